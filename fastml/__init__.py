@@ -1,0 +1,35 @@
+"""fastml: a CPU machine-learning engine with a scikit-learn API.
+
+Names resolve on first use, so importing the package loads nothing else.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False  # importing `typing` would take longer than all the rest of this file
+if TYPE_CHECKING:
+    from typing import Any
+
+__version__ = "0.1.0"
+
+_SUBPACKAGES = ("linear", "nn")
+_EXPORTS = {
+    "_config": ("show_config",),
+    "linear": ("Perceptron", "SGDClassifier", "SGDRegressor"),
+    "nn": ("MLPClassifier", "MLPRegressor", "NetClassifier", "NetRegressor"),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = sorted([*_HOMES, *_SUBPACKAGES])
+
+
+def __getattr__(name: str) -> "Any":
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""What every estimator shares: validation, schedules, stopping and progress."""

@@ -1,0 +1,186 @@
+"""Turns whatever the user passes as X into something a kernel can trust."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+
+from fastml.kernels.scan import all_finite
+
+# A C-contiguous array, or a CSR matrix whose structure has been checked.
+Matrix = Any
+
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def check_X(
+    estimator: BaseEstimator,
+    X: Any,
+    *,
+    reset: bool,
+    dtypes: tuple[np.dtype, ...] = FLOATS,
+    allow_nd: bool = False,
+    computed_in: np.dtype | None = None,
+    name: str = "X",
+) -> Matrix:
+    """Validate X as `as_matrix` does, and record its columns (`reset`) or match them to the fit's.
+
+    A frame with the fitted columns in another order is put in the fitted order.
+    """
+    known = estimator.__dict__
+    if (
+        not reset
+        and _is_ready(X, dtypes, allow_nd)
+        and X.shape[1] == known.get("n_features_in_")
+        and "feature_names_in_" not in known
+    ):  # the path of a server that predicts row by row: a microsecond or two
+        return _require_finite(X, computed_in, estimator.n_jobs, name)
+
+    if not reset and "feature_names_in_" in known and hasattr(X, "columns"):
+        fitted, given = list(known["feature_names_in_"]), list(X.columns)
+        if given != fitted and len(given) == len(fitted) and set(given) == set(fitted):
+            X = X[fitted]
+    matrix = as_matrix(X, dtypes, allow_nd, computed_in, estimator.n_jobs, name)
+    validate_data(
+        estimator, X if hasattr(X, "columns") else matrix, reset=reset, skip_check_array=True
+    )
+    return matrix
+
+
+def as_matrix(
+    X: Any,
+    dtypes: tuple[np.dtype, ...] = FLOATS,
+    allow_nd: bool = False,
+    computed_in: np.dtype | None = None,
+    n_jobs: int | None = None,
+    name: str = "X",
+) -> Matrix:
+    """X as a non-empty, finite, C-contiguous array or a sound CSR matrix.
+
+    It keeps its dtype if that is one of `dtypes`, and otherwise takes the first. It is not copied
+    if it is ready as it is. `computed_in` is the float type that its values must fit.
+    """
+    if _is_ready(X, dtypes, allow_nd):
+        return _require_finite(X, computed_in, n_jobs, name)
+    if sp.issparse(X):
+        _check_structure(X, name)  # before SciPy's conversions, which trust it too
+    elif np.ma.is_masked(X):
+        raise ValueError(f"{name} has masked entries; fill them in or drop their rows.")
+    try:
+        with np.errstate(over="ignore"):
+            X = check_array(
+                X,
+                accept_sparse="csr",
+                dtype=list(dtypes),
+                order="C",
+                allow_nd=allow_nd,
+                ensure_all_finite=False,
+                input_name=name,
+            )
+    except ValueError as error:
+        if hasattr(X, "columns") and (cause := _text_column(X)):
+            raise ValueError(f"{name} must hold numbers, but {cause}") from error
+        raise
+    if sp.issparse(X):
+        index = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
+        parts = [(X.data[: X.nnz], dtypes[0] if X.dtype not in dtypes else X.dtype)]
+        parts += [(X.indices[: X.nnz], index), (X.indptr, index)]
+        X = sp.csr_array(X.shape)  # filled by hand: the constructor would narrow the indices
+        X.data, X.indices, X.indptr = (np.require(part, dtype, "CA") for part, dtype in parts)
+    else:
+        X = np.require(X, X.dtype if X.dtype in dtypes else dtypes[0], "CAE")
+    return _require_finite(X, computed_in, n_jobs, name)
+
+
+def _is_ready(X: Any, dtypes: tuple[np.dtype, ...], allow_nd: bool) -> bool:
+    return (
+        type(X) is np.ndarray
+        and (X.ndim == 2 or (allow_nd and X.ndim > 2))
+        and X.size > 0
+        and X.dtype in dtypes
+        and X.flags.c_contiguous
+        and X.flags.aligned
+    )
+
+
+def _require_finite(X: Matrix, dtype: np.dtype | None, n_jobs: int | None, name: str) -> Matrix:
+    values = X if type(X) is np.ndarray else X.data
+    if values.dtype.kind != "f" or all_finite(values, dtype, n_jobs):
+        return X
+
+    limit = np.finfo(dtype or values.dtype).max
+    flat = values.reshape(-1)
+    first = int(np.argmin(np.abs(flat) <= limit))
+    if values is X:
+        row, column = divmod(first, X[0].size)
+    else:
+        row, column = int(np.searchsorted(X.indptr, first, "right")) - 1, X.indices[first]
+    place = f"row {row}, column {column}"
+    if values is X and X[row].size > 1 and np.isnan(X[row]).all():
+        cause = f"NaN in all of row {row}; drop empty rows, as with frame.dropna(how='all')"
+    elif values is X and len(X) > 1 and np.isnan(X.reshape(len(X), -1)[:, column]).all():
+        cause = f"NaN in all of column {column}; drop the empty column"
+    elif np.isnan(flat[first]):
+        cause = f"NaN at {place}; impute or drop missing values"
+    elif np.isinf(flat[first]):
+        cause = f"infinity, or a value too large for {limit.dtype}, at {place}; clip or drop it"
+    else:
+        cause = f"{flat[first]:g} at {place}, too large for {limit.dtype}; scale the data"
+    raise ValueError(f"{name} contains {cause}.")
+
+
+def _text_column(frame: Any) -> str | None:
+    """Describe the first cell that is no number, with the likely reason."""
+    for label, cells in zip(frame.columns, np.asarray(frame, dtype=object).T, strict=True):
+        for row, cell in enumerate(cells):
+            if not isinstance(cell, str) or _is_number(cell):
+                continue
+            if _is_number(cell.replace(",", ".")) and frame.shape[1] > 1:
+                cure = "If that is a decimal comma, read the file with decimal=','."
+            elif frame.shape[1] == 1 and (seen := [s for s in ";\t|, " if s in cell]):
+                cure = f"If the file separates its columns so, read it with sep={seen[0]!r}."
+            else:
+                cure = "Encode text columns, and read missing-value marks with na_values."
+            return f"column {label!r} has the text {cell[:60]!r} in row {row}. {cure}"
+    return None
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _check_structure(X: Any, name: str) -> None:
+    def require(condition: Any, fault: str) -> None:
+        if not condition:
+            raise ValueError(f"{name} is a malformed sparse matrix: {fault}. Build it again.")
+
+    def require_within(indices: np.ndarray, size: int) -> None:
+        require(indices.ndim == 1 and indices.dtype.kind == "i", "its indices are not integers")
+        unsigned = indices.view(f"u{indices.itemsize}")  # negatives become huge: one pass does
+        require(not indices.size or unsigned.max() < size, f"an index is outside 0..{size - 1}")
+
+    if X.ndim != 2:
+        raise ValueError(f"{name} must be 2-D, but is a sparse array of shape {X.shape}.")
+    if X.format == "coo":
+        for indices, size in zip(X.coords, X.shape, strict=True):
+            require(len(indices) == len(X.data), "its coordinates and data differ in length")
+            require_within(indices, size)
+    elif X.format in ("csr", "csc", "bsr"):
+        height, width = X.blocksize if X.format == "bsr" else (1, 1)
+        lines, size = X.shape[0] // height, X.shape[1] // width
+        if X.format == "csc":
+            lines, size = size, lines
+        starts = X.indptr
+        require(starts.shape == (lines + 1,), f"indptr does not have {lines + 1} entries")
+        require(starts.dtype.kind == "i", "indptr does not hold integers")
+        require(starts[0] == 0 and (starts[1:] >= starts[:-1]).all(), "indptr does not rise from 0")
+        require(starts[-1] <= min(len(X.indices), len(X.data)), "indptr points past the data")
+        require_within(X.indices[: starts[-1]], size)
+    else:
+        _check_structure(X.tocsr(), name)

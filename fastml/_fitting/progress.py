@@ -1,0 +1,54 @@
+"""Keeping a long compiled loop responsive, and showing how far it is."""
+
+from collections.abc import Iterator
+from time import perf_counter
+from typing import Any, Self
+
+# Python regains control about this often, to see Ctrl-C and to move the progress bar.
+SECONDS_PER_CALL = 0.1
+
+
+class Pacer:
+    """Cuts runs of steps into kernel calls, from a guess at a step's time and then by the clock.
+
+    Where the cuts fall must not change the kernel's result.
+    """
+
+    def __init__(self, seconds_per_step: float) -> None:
+        self._steps = max(1, int(SECONDS_PER_CALL / seconds_per_step))
+
+    def slices(self, count: int) -> Iterator[slice]:
+        start = 0
+        while start < count:
+            stop, began = min(start + self._steps, count), perf_counter()
+            yield slice(start, stop)
+            pace = (stop - start) / max(perf_counter() - began, 1e-6)
+            self._steps = max(1, min(int(SECONDS_PER_CALL * pace), 4 * self._steps))
+            start = stop
+
+
+class Progress:
+    """A progress bar on stderr if `verbose`, and otherwise nothing at no cost."""
+
+    def __init__(self, verbose: int, total: float, unit: str = "epoch") -> None:
+        self._bar: Any = None
+        if verbose:
+            from tqdm.auto import tqdm
+
+            layout = "{l_bar}{bar}| {n:.1f}/{total} {unit}s [{elapsed}<{remaining}{postfix}]"
+            self._bar = tqdm(total=total, unit=unit, bar_format=layout)
+
+    def advance(self, amount: float = 1) -> None:
+        if self._bar is not None:
+            self._bar.update(min(amount, self._bar.total - self._bar.n))
+
+    def show(self, **figures: float) -> None:
+        if self._bar is not None:
+            self._bar.set_postfix(figures, refresh=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,121 @@
+"""Validation of labels, real targets and sample weights."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+
+def check_labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
+    """One class label for each of `rows` rows, none of them missing."""
+    _require_given(y, name)
+    labels = column_or_1d(y, warn=True, input_name=name)
+    _require_length(labels, rows, name)
+    if labels.dtype.kind == "f":
+        missing = ~np.isfinite(labels)
+    elif labels.dtype == object:
+        missing = np.array([_is_missing(label) for label in labels], dtype=bool)
+    else:
+        return labels
+    if missing.any():
+        row = missing.argmax()
+        raise ValueError(f"{name} has no label in row {row} (NaN, infinity or None); drop the row.")
+    if labels.dtype.kind == "f":
+        check_classification_targets(labels)  # refuses continuous values
+    elif not all(isinstance(label, str) for label in labels):
+        if any(isinstance(label, str) for label in labels):
+            raise ValueError(f"{name} mixes text and other labels; convert them to one type.")
+        check_classification_targets(labels)
+    return labels
+
+
+def find_classes(labels: Any) -> np.ndarray:
+    """The sorted distinct labels, of which there must be at least two."""
+    classes = np.unique(labels)
+    if len(classes) < 2:
+        raise ValueError(
+            f"A classifier needs at least two classes, but there is one class: {classes.tolist()}."
+        )
+    return classes
+
+
+def encode_labels(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarray:
+    """Each label's int64 position in the sorted `classes`."""
+    try:
+        codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+        unknown = classes[codes] != labels
+    except TypeError:  # text against numbers
+        unknown = np.ones(len(labels), dtype=bool)
+    if unknown.any():
+        raise ValueError(
+            f"{name} has the label {labels[unknown][:1].tolist()[0]!r}, "
+            f"which is not among the model's classes {classes[:20].tolist()}."
+        )
+    return codes.astype(np.int64, copy=False)
+
+
+def classes_for_partial_fit(estimator: Any, classes: Any) -> np.ndarray:
+    """The classes that the first call of `partial_fit` must name and later calls may repeat."""
+    known = getattr(estimator, "classes_", None)
+    if known is None:
+        if classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return find_classes(classes)
+    if classes is not None and not np.array_equal(np.unique(classes), known):
+        raise ValueError(
+            f"classes={np.unique(classes).tolist()} is not the same as on the last call to "
+            f"partial_fit: {known.tolist()}."
+        )
+    return known
+
+
+def check_real_targets(
+    y: Any, rows: int, dtype: np.dtype, *, multi_output: bool = False, name: str = "y"
+) -> np.ndarray:
+    """Finite C-contiguous targets: (rows,), or with `multi_output` any shape of that length."""
+    _require_given(y, name)
+    if multi_output and sp.issparse(y):
+        y = y.toarray()
+    with np.errstate(over="ignore"):  # reported below, as a value too large for the dtype
+        y = check_array(y, dtype=dtype, order="C", ensure_2d=False, allow_nd=True, input_name=name)
+    if not multi_output:
+        y = column_or_1d(y, warn=True, input_name=name)
+    _require_length(y, rows, name)
+    return np.require(y, requirements="CAE")
+
+
+def check_sample_weight(sample_weight: Any, rows: int) -> np.ndarray | None:
+    """Non-negative float64 weights, not all zero; None stays None."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(rows, sample_weight)
+    weights = check_array(
+        sample_weight, dtype=np.float64, order="C", ensure_2d=False, input_name="sample_weight"
+    )
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows.")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative in row {weights.argmin()}.")
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def _is_missing(label: Any) -> bool:
+    same = label == label  # False for NaN, and not a truth value at all for pandas.NA
+    return label is None or not isinstance(same, bool | np.bool_) or not same
+
+
+def _require_given(y: Any, name: str) -> None:
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+
+
+def _require_length(y: np.ndarray, rows: int, name: str) -> None:
+    if len(y) != rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {rows} rows of input but {len(y)} in {name}."
+        )

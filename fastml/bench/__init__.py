@@ -1,0 +1,1 @@
+"""The workloads, and the runner behind `fastml bench`. Internal."""

@@ -1,0 +1,1 @@
+"""Compiled kernels: one pass over arrays that the caller owns, without the GIL. Internal."""

@@ -1,0 +1,1 @@
+"""The compiled Cython modules, named `<module>_<instruction set>_<precision>`."""

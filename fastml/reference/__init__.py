@@ -1,0 +1,1 @@
+"""The pure NumPy twin of every kernel: the readable statement of each algorithm. Internal."""

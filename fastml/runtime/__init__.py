@@ -1,0 +1,1 @@
+"""The thread team, CPU detection, aligned memory and random streams. Internal."""

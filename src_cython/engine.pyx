@@ -1,0 +1,39 @@
+"""The network engine: layers, losses, optimisers and the minibatch loop.
+
+A `Program` is a chain of layers over tensors that are allocated once. Every thread of a team
+runs the same loop; each layer gives the thread its share of a phase, and a barrier separates the
+phases. The parts are included into one module so that they inline into each other.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+from libc.math cimport INFINITY, cos, fabs, log, log1p, sin, sqrt
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
+
+from buffers cimport address
+from simd cimport (
+    LANES, at_least, at_most, ceil_div, if_greater, lane_sum, load, prefetch, real, round_up,
+    splat, store, transpose4, vec, vexp, vfma, vsigmoid, vsqrt, vtanh,
+)
+from streams cimport draw, draw32
+from team cimport Barrier, barrier_wait, flush_denormals, restore_float_mode
+from tile cimport PANEL, TILE_ROWS, Product, multiply, product
+
+import numpy as np
+
+from fastml.runtime.memory import aligned_zeros
+
+include "network/step.pxi"
+include "network/activations.pxi"
+include "network/tensor.pxi"
+include "network/optimizers.pxi"
+include "network/parameter.pxi"
+include "network/layer.pxi"
+include "network/dense.pxi"
+include "network/elementwise.pxi"
+include "network/batch_norm.pxi"
+include "network/inputs.pxi"
+include "network/losses.pxi"
+include "network/program.pxi"

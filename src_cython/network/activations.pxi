@@ -1,0 +1,75 @@
+# Elementwise activations on runs of whole vectors. Every slope is a function of the output, so
+# the backward pass needs no copy of the input.
+
+cdef enum:
+    IDENTITY, RELU, SIGMOID, TANH, STEP, EXP
+
+ACTIVATIONS = {
+    None: IDENTITY, "identity": IDENTITY, "relu": RELU, "sigmoid": SIGMOID, "tanh": TANH,
+    "step": STEP, "exp": EXP,
+}
+
+
+cdef inline void activate(int kind, real* x, ptrdiff_t count) noexcept nogil:
+    cdef ptrdiff_t j
+    cdef vec zero = splat(0)
+    if kind == RELU:
+        for j from 0 <= j < count by LANES:
+            store(x + j, at_least(load(x + j), zero))
+    elif kind == SIGMOID:
+        for j from 0 <= j < count by LANES:
+            store(x + j, vsigmoid(load(x + j)))
+    elif kind == TANH:
+        for j from 0 <= j < count by LANES:
+            store(x + j, vtanh(load(x + j)))
+    elif kind == STEP:
+        for j from 0 <= j < count by LANES:
+            store(x + j, if_greater(load(x + j), zero, splat(1), zero))
+    elif kind == EXP:
+        for j from 0 <= j < count by LANES:
+            store(x + j, vexp(load(x + j)))
+
+
+cdef inline void apply_slope(int kind, real* g, const real* y, ptrdiff_t count) noexcept nogil:
+    cdef ptrdiff_t j
+    cdef vec zero = splat(0), one = splat(1)
+    if kind == RELU:
+        for j from 0 <= j < count by LANES:
+            store(g + j, if_greater(load(y + j), zero, load(g + j), zero))
+    elif kind == SIGMOID:
+        for j from 0 <= j < count by LANES:
+            store(g + j, load(g + j) * load(y + j) * (one - load(y + j)))
+    elif kind == TANH:
+        for j from 0 <= j < count by LANES:
+            store(g + j, load(g + j) * (one - load(y + j) * load(y + j)))
+    elif kind == STEP:
+        for j from 0 <= j < count by LANES:
+            store(g + j, zero)
+    elif kind == EXP:
+        for j from 0 <= j < count by LANES:
+            store(g + j, load(g + j) * load(y + j))
+
+
+cdef inline double softmax(real* p, const real* z, ptrdiff_t count, real gain) noexcept nogil:
+    """p = gain * softmax(z), with zeros in the padding. Returns log(sum(exp(z)))."""
+    cdef ptrdiff_t j
+    cdef real top = z[0]
+    cdef vec e, total = splat(0)
+    for j in range(1, count):
+        top = z[j] if z[j] > top else top
+    for j from 0 <= j < count by LANES:
+        e = keep_first(vexp(load(z + j) - splat(top)), count - j)
+        store(p + j, e)
+        total += e
+    cdef real norm = lane_sum(total)
+    for j from 0 <= j < count by LANES:
+        store(p + j, load(p + j) * splat(gain / norm))
+    return top + log(norm)
+
+
+cdef real LANE_NUMBERS[16]
+LANE_NUMBERS[:] = list(range(16))
+
+
+cdef inline vec keep_first(vec x, ptrdiff_t count) noexcept nogil:
+    return if_greater(splat(count), load(LANE_NUMBERS), x, splat(0))

@@ -1,0 +1,124 @@
+# Batch normalisation over all the rows of a batch, channel by channel.
+
+cdef enum:
+    # Sums over the rows are taken in at most this many parts, of at least so many rows each.
+    SUM_PARTS = 16
+    MIN_PART_ROWS = 32
+
+
+@cython.final
+cdef class BatchNorm(Layer):
+    """output = (source - mean) / sqrt(variance + epsilon) * weight + bias.
+
+    Each pass has three phases: float64 sums over fixed parts of the rows; their merge, by
+    channels, into the coefficients of a linear map; and that map, by rows.
+    """
+
+    cdef Parameter weight, bias, running_mean, running_variance
+    cdef double momentum, epsilon
+    cdef double* sums  # (SUM_PARTS, 2, stride)
+    cdef double* inverse_std
+    cdef real* mean
+    cdef real* gain
+    cdef real* slope
+    cdef real* shift
+
+    def __init__(
+        self, Tensor source, Tensor output, Parameter weight, Parameter bias,
+        Parameter running_mean, Parameter running_variance, momentum, epsilon,
+    ):
+        super().__init__(source, output)
+        self.weight, self.bias = weight, bias
+        self.running_mean, self.running_variance = running_mean, running_variance
+        self.momentum, self.epsilon = momentum, epsilon
+        self.scratch_size = 2 * weight.size
+        self.sums = <double*>self.allocate(SUM_PARTS * 2 * source.stride, sizeof(double))
+        self.inverse_std = <double*>self.allocate(source.stride, sizeof(double))
+        self.mean, self.gain = self.reals(source.stride), self.reals(source.stride)
+        self.slope, self.shift = self.reals(source.stride), self.reals(source.stride)
+
+    cdef void sum_rows(self, const Step* step, const real* centre, bint backward) noexcept nogil:
+        """With d = source - centre, leave in `sums`, for this thread's channels, the totals of
+        d and d * d; or, backward, of the output's gradient g and g * d."""
+        cdef ptrdiff_t rows = self.source.rows(step), stride = self.source.stride
+        cdef ptrdiff_t parts = max(1, min(SUM_PARTS, rows // MIN_PART_ROWS)), p, i, j
+        cdef Span mine = share(step, parts), span
+        cdef double* sums
+        cdef const real* x
+        cdef const real* g
+        cdef double d, term
+        for p in range(mine.start, mine.stop):
+            sums, span = self.sums + p * 2 * stride, part(rows, p, parts)
+            memset(sums, 0, 2 * stride * sizeof(double))
+            for i in range(span.start, span.stop):
+                x = self.source.row(i)
+                g = self.output.gradient_row(i) if backward else x
+                for j in range(self.source.width):
+                    d = <double>x[j] - <double>centre[j]
+                    term = g[j] if backward else d
+                    sums[j] += term
+                    sums[stride + j] += term * d
+        synchronize(step)
+        mine = share(step, self.source.width, PANEL)
+        for p in range(1, parts):
+            for j in range(mine.start, mine.stop):
+                self.sums[j] += self.sums[p * 2 * stride + j]
+                self.sums[stride + j] += self.sums[(p * 2 + 1) * stride + j]
+
+    cdef void forward(self, const Step* step) noexcept nogil:
+        cdef ptrdiff_t i, j, rows = self.source.rows(step)
+        cdef Span mine = share(step, self.source.width, PANEL)
+        cdef real* running_mean = self.running_mean.values
+        cdef real* running_variance = self.running_variance.values
+        cdef double mean, variance
+        if step.training:
+            self.sum_rows(step, self.source.values, False)  # around the first row
+        for j in range(mine.start, mine.stop):
+            if step.training:
+                mean = self.sums[j] / rows
+                variance = max(self.sums[self.source.stride + j] / rows - mean * mean, 0)
+                mean += self.source.values[j]
+                running_mean[j] += self.momentum * (mean - running_mean[j])
+                running_variance[j] += self.momentum * (
+                    variance * rows / max(rows - 1, 1) - running_variance[j]
+                )
+            else:
+                mean, variance = running_mean[j], running_variance[j]
+            self.inverse_std[j] = 1 / sqrt(variance + self.epsilon)
+            self.mean[j], self.gain[j] = mean, self.weight.values[j] * self.inverse_std[j]
+        synchronize(step)
+
+        mine = share(step, rows)
+        for i in range(mine.start, mine.stop):
+            for j from 0 <= j < self.source.width by LANES:
+                store(self.output.row(i) + j, vfma(
+                    load(self.source.row(i) + j) - load(self.mean + j),
+                    load(self.gain + j), load(self.bias.values + j),
+                ))
+
+    cdef void backward(self, const Step* step) noexcept nogil:
+        cdef ptrdiff_t i, j, rows = self.source.rows(step)
+        cdef Span mine = share(step, self.source.width, PANEL)
+        cdef real* bias_gradient = step.scratch
+        cdef real* weight_gradient = step.scratch + self.weight.size
+        self.sum_rows(step, self.mean, True)
+        memset(step.scratch, 0, self.scratch_size * sizeof(real))
+        for j in range(mine.start, mine.stop):
+            bias_gradient[j] = self.sums[j]
+            weight_gradient[j] = self.sums[self.source.stride + j] * self.inverse_std[j]
+            self.shift[j] = bias_gradient[j] / rows
+            self.slope[j] = weight_gradient[j] * self.inverse_std[j] / rows
+        self.bias.absorb(step, mine.start, length(mine), bias_gradient + mine.start)
+        self.weight.absorb(step, mine.start, length(mine), weight_gradient + mine.start)
+        if not self.source.gradient:
+            return
+        synchronize(step)
+
+        mine = share(step, rows)
+        for i in range(mine.start, mine.stop):
+            for j from 0 <= j < self.source.width by LANES:
+                store(self.source.gradient_row(i) + j, load(self.gain + j) * (
+                    load(self.output.gradient_row(i) + j) - load(self.shift + j)
+                    - load(self.slope + j) * (load(self.source.row(i) + j) - load(self.mean + j))
+                ))
+            self.source.finish_gradient(self.source.whole(Span(i, i + 1)))

@@ -1,0 +1,88 @@
+# Data sets, and the gathering of a batch from them. The caller has checked every index.
+
+ctypedef fused stored:
+    float
+    double
+    uint8_t
+
+
+cdef inline void convert(real* target, const stored* source, ptrdiff_t count) noexcept nogil:
+    cdef ptrdiff_t j
+    for j in range(count):
+        target[j] = source[j]
+
+
+cdef class Inputs(Owner):
+    cdef readonly ptrdiff_t samples
+
+    cdef void gather(self, const Step* step, Tensor batch) noexcept nogil:
+        """Copy this thread's share of the samples `step.ids` into `batch`."""
+
+
+@cython.final
+cdef class DenseInputs(Inputs):
+    """A C-contiguous float32, float64 or uint8 array, converted as it is gathered."""
+
+    cdef const char* data
+    cdef ptrdiff_t itemsize, sample_bytes
+
+    def __init__(self, array, ptrdiff_t sample_size):
+        self.samples, self.itemsize = len(array), array.itemsize
+        self.sample_bytes = sample_size * self.itemsize
+        self.data = <char*>self.hold(array, self.itemsize, self.samples * sample_size)
+
+    cdef void gather(self, const Step* step, Tensor batch) noexcept nogil:
+        cdef Span mine = share(step, step.samples)
+        cdef ptrdiff_t s, i, at
+        cdef const char* source
+        for s in range(mine.start, mine.stop):
+            if s + 2 < mine.stop:  # the hardware cannot guess where a shuffled row starts
+                source = self.data + step.ids[s + 2] * self.sample_bytes
+                for at from 0 <= at < min(self.sample_bytes, 8 * CACHE_LINE) by CACHE_LINE:
+                    prefetch(source + at)
+            source = self.data + step.ids[s] * self.sample_bytes
+            for i in range(s * batch.positions, (s + 1) * batch.positions):
+                if self.itemsize == 1:
+                    convert(batch.row(i), <const uint8_t*>source, batch.width)
+                elif self.itemsize == 4:
+                    convert(batch.row(i), <const float*>source, batch.width)
+                else:
+                    convert(batch.row(i), <const double*>source, batch.width)
+                source += batch.width * self.itemsize
+
+
+@cython.final
+cdef class SparseInputs(Inputs):
+    """A CSR matrix of float32 or float64, made dense one batch at a time."""
+
+    cdef const void* data
+    cdef const void* indices
+    cdef const void* starts
+    cdef bint wide_data, wide_indices
+
+    def __init__(self, matrix):
+        self.samples = matrix.shape[0]
+        index_size = matrix.indices.itemsize
+        self.wide_data, self.wide_indices = matrix.data.itemsize == 8, index_size == 8
+        self.data = self.hold(matrix.data, matrix.data.itemsize, matrix.nnz)
+        self.indices = self.hold(matrix.indices, index_size, matrix.nnz)
+        self.starts = self.hold(matrix.indptr, index_size, self.samples + 1)
+
+    cdef inline ptrdiff_t index(self, const void* array, ptrdiff_t k) noexcept nogil:
+        return (<const int64_t*>array)[k] if self.wide_indices else (<const int32_t*>array)[k]
+
+    cdef void gather(self, const Step* step, Tensor batch) noexcept nogil:
+        cdef Span mine = share(step, step.samples)
+        cdef ptrdiff_t s, k, j, row
+        cdef real* target
+        for s in range(mine.start, mine.stop):
+            target, row = batch.row(s * batch.positions), step.ids[s]
+            memset(target, 0, batch.positions * batch.stride * sizeof(real))
+            for k in range(self.index(self.starts, row), self.index(self.starts, row + 1)):
+                j = self.index(self.indices, k)
+                if batch.positions > 1:
+                    j = j // batch.width * batch.stride + j % batch.width
+                target[j] += (
+                    (<const double*>self.data)[k] if self.wide_data
+                    else (<const float*>self.data)[k]
+                )

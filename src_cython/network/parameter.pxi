@@ -1,0 +1,114 @@
+# Weights, with their gradient and optimiser state.
+
+cdef enum:
+    # Squared norms are summed in this many fixed parts, whatever the number of threads.
+    NORM_PARTS = 16
+
+
+cdef class Parameter(Owner):
+    """A (rows, columns) matrix in panels: element (i, j) is at `offset(i, j)`.
+
+    The arrays belong to the caller and share that layout. Their padding is zero and stays so,
+    because its gradient is zero. `gradient`, `first` and `second` may be None where unused.
+    """
+
+    cdef real* values
+    cdef real* gradient
+    cdef real* first
+    cdef real* second
+    cdef ptrdiff_t rows, columns, size
+    cdef bint decays
+    cdef double squares[NORM_PARTS]
+
+    def __init__(self, rows, columns, bint decays, values, gradient=None, first=None, second=None):
+        self.rows, self.columns, self.decays = rows, columns, decays
+        self.size = self.rows * round_up(columns, PANEL)
+        self.values = <real*>self.hold(values, sizeof(real), self.size)
+        self.gradient = <real*>self.hold(gradient, sizeof(real), self.size)
+        self.first = <real*>self.hold(first, sizeof(real), self.size)
+        self.second = <real*>self.hold(second, sizeof(real), self.size)
+
+    @cython.final
+    cdef inline ptrdiff_t offset(self, ptrdiff_t i, ptrdiff_t j) noexcept nogil:
+        return (j // PANEL * self.rows + i) * PANEL + j % PANEL
+
+    @cython.final
+    cdef void absorb(
+        self, const Step* step, ptrdiff_t at, ptrdiff_t count, const real* gradient
+    ) noexcept nogil:
+        """Take the finished gradient of `count` elements from `at` on, while it is in cache."""
+        if step.deferred:
+            memcpy(self.gradient + at, gradient, round_up(count, LANES) * sizeof(real))
+        else:
+            self.descend(step.rule, at, count, gradient)
+
+    @cython.final
+    cdef void descend(
+        self, Rule rule, ptrdiff_t at, ptrdiff_t count, const real* gradient
+    ) noexcept nogil:
+        if not self.decays:
+            rule.shrink, rule.l2 = 1, 0
+        update(
+            &rule, self.values + at, self.first + at if self.first else NULL,
+            self.second + at if self.second else NULL, gradient, count,
+        )
+
+    cdef void measure_gradient(self, const Step* step) noexcept nogil:
+        """Fill `squares`, whose sum is the squared norm of the stored gradient."""
+        cdef Span parts = share(step, NORM_PARTS), vectors
+        cdef ptrdiff_t p
+        for p in range(parts.start, parts.stop):
+            vectors = part(self.size // LANES, p, NORM_PARTS)
+            self.squares[p] = squared_norm(
+                self.gradient + vectors.start * LANES, length(vectors) * LANES
+            )
+
+    cdef void apply_gradient(self, const Step* step, real factor) noexcept nogil:
+        """Step along `factor` times the stored gradient."""
+        cdef Span mine = share(step, self.size, PANEL)
+        scale(self.gradient + mine.start, length(mine), factor)
+        self.descend(step.rule, mine.start, length(mine), self.gradient + mine.start)
+
+    @cython.final
+    cdef void transpose(self, const Step* step, real* target) noexcept nogil:
+        """Write this thread's share of the transposed matrix, in panels, to `target`."""
+        cdef Span mine = share(step, self.rows, PANEL)
+        cdef ptrdiff_t i, j, k, m
+        cdef real* panel
+        cdef const real* source
+        for j in range(0, self.columns, 4):
+            source = self.values + self.offset(0, j)
+            for i in range(mine.start, mine.stop, 4):
+                panel = target + (i // PANEL * self.columns + j) * PANEL + i % PANEL
+                if i + 4 <= self.rows and j + 4 <= self.columns:
+                    transpose4(panel, PANEL, source + i * PANEL, PANEL)
+                    continue
+                for k in range(min(4, self.rows - i)):
+                    for m in range(min(4, self.columns - j)):
+                        panel[m * PANEL + k] = source[(i + k) * PANEL + m]
+
+    @cython.final
+    cdef ptrdiff_t transposed_size(self) noexcept:
+        return self.columns * round_up(self.rows, PANEL)
+
+
+cdef inline void scale(real* x, ptrdiff_t count, real factor) noexcept nogil:
+    cdef ptrdiff_t j
+    if factor != 1:
+        for j from 0 <= j < count by LANES:
+            store(x + j, load(x + j) * splat(factor))
+
+
+cdef double squared_norm(const real* x, ptrdiff_t count) noexcept nogil:
+    # In float64: the gradients most in need of clipping are those whose squares overflow float32.
+    cdef double sums[16]
+    cdef double total = 0
+    cdef ptrdiff_t j, k
+    for k in range(LANES):
+        sums[k] = 0
+    for j from 0 <= j < count by LANES:
+        for k in range(LANES):
+            sums[k] += <double>x[j + k] * <double>x[j + k]
+    for k in range(LANES):
+        total += sums[k]
+    return total

@@ -1,0 +1,62 @@
+# What one thread knows about the batch in hand, and how it finds its share of the work.
+
+cdef struct Rule:
+    # One optimiser step; `update` gives the formulas.
+    int kind
+    real rate, epsilon
+    real first_decay, first_gain, second_decay, second_gain
+    real shrink, l2  # decoupled and coupled weight decay
+
+
+cdef struct Step:
+    int rank, threads
+    Barrier* barrier
+    real* scratch  # private to the thread, and free for any layer to use within one phase
+    ptrdiff_t samples
+    const int64_t* ids  # the samples' numbers in the data set
+    bint training
+    uint64_t key  # of this step's random streams
+    bint deferred  # gradients are stored for later, not applied as they are computed
+    Rule rule
+
+
+cdef struct Span:
+    ptrdiff_t start, stop
+
+
+cdef struct Block:
+    Span rows, columns
+
+
+cdef inline void synchronize(const Step* step) noexcept nogil:
+    if step.threads > 1:
+        barrier_wait(step.barrier)
+
+
+cdef inline Span part(ptrdiff_t count, ptrdiff_t number, ptrdiff_t parts) noexcept nogil:
+    return Span(count * number // parts, count * (number + 1) // parts)
+
+
+cdef inline Span share(const Step* step, ptrdiff_t count, ptrdiff_t unit=1) noexcept nogil:
+    """This thread's part of range(count), cut at multiples of `unit`."""
+    if step.threads == 1:
+        return Span(0, count)
+    cdef Span units = part(ceil_div(count, unit), step.rank, step.threads)
+    return Span(min(units.start * unit, count), min(units.stop * unit, count))
+
+
+cdef inline Block share_block(const Step* step, ptrdiff_t rows, ptrdiff_t columns) noexcept nogil:
+    """This thread's part of a product's output.
+
+    Whole panels are preferred, so that a thread keeps its columns of the weights in its own
+    cache from step to step. Rows are split when the panels would leave threads idle for longer.
+    """
+    cdef ptrdiff_t by_columns = ceil_div(ceil_div(columns, PANEL), step.threads) * PANEL * rows
+    cdef ptrdiff_t by_rows = max(ceil_div(rows, step.threads), TILE_ROWS) * round_up(columns, PANEL)
+    if 8 * by_columns <= 9 * by_rows:
+        return Block(Span(0, rows), share(step, columns, PANEL))
+    return Block(share(step, rows), Span(0, columns))
+
+
+cdef inline ptrdiff_t length(Span span) noexcept nogil:
+    return span.stop - span.start

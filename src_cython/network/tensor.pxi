@@ -1,0 +1,88 @@
+# The values that pass between layers.
+
+dtype = np.dtype(np.float32 if sizeof(real) == 4 else np.float64)
+
+cdef enum:
+    CACHE_LINE = 64
+
+
+cdef class Owner:
+    """Keeps alive the arrays behind an object's pointers."""
+
+    cdef list arrays
+
+    def __cinit__(self):
+        self.arrays = []
+
+    cdef void* hold(self, array, ptrdiff_t itemsize, ptrdiff_t count) except? NULL:
+        self.arrays.append(array)
+        return address(array, itemsize, count)
+
+    cdef void* allocate(self, count, ptrdiff_t itemsize) except NULL:
+        return self.hold(aligned_zeros(count * itemsize + CACHE_LINE, np.uint8), 1, 0)
+
+    cdef real* reals(self, count) except NULL:
+        return <real*>self.allocate(count, sizeof(real))
+
+
+cdef inline ptrdiff_t row_stride(ptrdiff_t width) noexcept nogil:
+    """Room for whole vectors. A stride of many cache lines is made odd, or else the rows of one
+    column would compete for a few sets of the cache."""
+    cdef ptrdiff_t line = CACHE_LINE // sizeof(real)
+    if width <= 4 * line:
+        return round_up(width, LANES)
+    return (ceil_div(width, line) | 1) * line
+
+
+@cython.final
+cdef class Tensor(Owner):
+    """A batch as a matrix: `positions` rows for each sample, and `width` channels a row.
+
+    `values` are those after the `activation`, and `gradient` is that before it: whoever writes a
+    block of the gradient calls `finish_gradient` on it while it is still in cache. Past `width`,
+    values mean nothing and gradients are zero. `gradient` is NULL where nothing needs it.
+    """
+
+    cdef real* values
+    cdef real* gradient
+    cdef readonly ptrdiff_t capacity, positions, width, stride
+    cdef int activation
+
+    def __init__(self, capacity, positions, width, bint differentiable, activation=None):
+        self.capacity, self.positions, self.width = capacity, positions, width
+        self.stride = row_stride(width)
+        self.activation = ACTIVATIONS[activation]
+        self.values = self.reals(capacity * positions * self.stride)
+        if differentiable:
+            self.gradient = self.reals(capacity * positions * self.stride)
+
+    @property
+    def differentiable(self):
+        return self.gradient != NULL
+
+    cdef inline ptrdiff_t rows(self, const Step* step) noexcept nogil:
+        return step.samples * self.positions
+
+    cdef inline real* row(self, ptrdiff_t i) noexcept nogil:
+        return self.values + i * self.stride
+
+    cdef inline real* gradient_row(self, ptrdiff_t i) noexcept nogil:
+        return self.gradient + i * self.stride
+
+    cdef void finish_values(self, Block block) noexcept nogil:
+        cdef ptrdiff_t i
+        if self.activation != IDENTITY:
+            for i in range(block.rows.start, block.rows.stop):
+                activate(self.activation, self.row(i) + block.columns.start, length(block.columns))
+
+    cdef void finish_gradient(self, Block block) noexcept nogil:
+        cdef ptrdiff_t i, j = block.columns.start
+        if self.activation != IDENTITY:
+            for i in range(block.rows.start, block.rows.stop):
+                apply_slope(
+                    self.activation, self.gradient_row(i) + j, self.row(i) + j,
+                    length(block.columns),
+                )
+
+    cdef inline Block whole(self, Span rows) noexcept nogil:
+        return Block(rows, Span(0, self.width))

@@ -1,0 +1,87 @@
+"""Kernels on plain arrays: the tile product, panel packing, scans and probes of the hardware."""
+
+from libc.stddef cimport ptrdiff_t
+from libc.string cimport memcpy
+
+from buffers cimport address
+from simd cimport (
+    LANES, ceil_div, lane_sum, load, real, round_up, splat, vec, vfma,
+)
+from tile cimport PANEL, Product, multiply, product
+
+lanes = LANES
+panel = PANEL
+
+
+cdef real* reals(array, ptrdiff_t count) except? NULL:
+    return <real*>address(array, sizeof(real), count)
+
+
+def pack(matrix, panels, ptrdiff_t rows, ptrdiff_t columns):
+    """Copy a (rows, columns) matrix into `panels`, shaped (ceil(columns / panel), rows, panel)."""
+    cdef const real* source = reals(matrix, rows * columns)
+    cdef real* target = reals(panels, rows * round_up(columns, PANEL))
+    cdef ptrdiff_t i, j, p, whole = columns // PANEL
+    for i in range(rows):
+        for p in range(whole):
+            memcpy(target + (p * rows + i) * PANEL, source + p * PANEL, PANEL * sizeof(real))
+        for j in range(whole * PANEL, columns):
+            target[(whole * rows + i) * PANEL + j % PANEL] = source[j]
+        source += columns
+
+
+def matmul(a, panels, out, bias=None, bint relu=False):
+    """out = a @ B + bias, with B packed in `panels`. `out` has a whole number of vectors a row."""
+    cdef Product p = product(a.shape[0], out.shape[1], a.shape[1])
+    if p.columns % LANES:
+        raise ValueError(f"out needs a multiple of {LANES} columns.")
+    p.a = reals(a, p.rows * p.depth)
+    p.b = reals(panels, p.depth * round_up(p.columns, PANEL))
+    p.c, p.c_row = reals(out, p.rows * p.columns), p.columns
+    p.bias, p.relu = reals(bias, p.columns), relu
+    with nogil:
+        multiply(&p)
+
+
+cdef real scan(const real* x, ptrdiff_t count, real gain, real weight) noexcept nogil:
+    # The sum of (x * gain) * weight. Reading four distant streams at once keeps more cache
+    # misses in flight than reading one.
+    cdef ptrdiff_t i, part = count // (4 * LANES) * LANES
+    cdef vec g = splat(gain), w = splat(weight), a = splat(0), b = a, c = a, d = a
+    for i in range(ceil_div(part, LANES)):
+        a = vfma(load(x + i * LANES) * g, w, a)
+        b = vfma(load(x + i * LANES + part) * g, w, b)
+        c = vfma(load(x + i * LANES + 2 * part) * g, w, c)
+        d = vfma(load(x + i * LANES + 3 * part) * g, w, d)
+    cdef real total = lane_sum(a + b + c + d)
+    for i in range(4 * part, count):
+        total += x[i] * gain * weight
+    return total
+
+
+def all_finite(array, real gain=1):
+    """Whether every element is still finite after multiplication by `gain`."""
+    cdef ptrdiff_t count = array.size
+    cdef const real* x = reals(array, count)
+    cdef real zero_or_nan
+    if count < 4096:  # not worth giving up the GIL
+        return scan(x, count, gain, 0) == 0
+    with nogil:
+        zero_or_nan = scan(x, count, gain, 0)
+    return zero_or_nan == 0
+
+
+def fma_loop(ptrdiff_t rounds, real factor):
+    """Run twelve independent chains of multiply-adds; return their sum and the operation count."""
+    cdef vec chains[12]
+    cdef vec f = splat(factor)
+    cdef ptrdiff_t i, _
+    with nogil:
+        for i in range(12):
+            chains[i] = splat(i)
+        for _ in range(rounds):
+            for i in range(12):
+                chains[i] = vfma(chains[i], f, f)
+        for i in range(1, 12):
+            chains[0] += chains[i]
+    return lane_sum(chains[0]), rounds * 24 * LANES

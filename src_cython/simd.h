@@ -1,0 +1,146 @@
+/* Vectors of `real`. The build defines REAL_BYTES (4 or 8) and VECTOR_BYTES (16, 32 or 64). */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if REAL_BYTES == 4
+typedef float real;
+typedef int32_t real_bits;
+#define BY_PRECISION(single, double_) single
+#else
+typedef double real;
+typedef int64_t real_bits;
+#define BY_PRECISION(single, double_) double_
+#endif
+
+enum { LANES = VECTOR_BYTES / REAL_BYTES };
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits mask __attribute__((vector_size(VECTOR_BYTES)));
+typedef real loose_vec __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES), may_alias));
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+#define X86(op) BY_PRECISION(_mm512_##op##_ps, _mm512_##op##_pd)
+#elif VECTOR_BYTES == 32
+#define X86(op) BY_PRECISION(_mm256_##op##_ps, _mm256_##op##_pd)
+#elif VECTOR_BYTES == 16
+#define X86(op) BY_PRECISION(_mm_##op##_ps, _mm_##op##_pd)
+#endif
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define NEON(op) BY_PRECISION(v##op##q_f32, v##op##q_f64)
+#endif
+
+INLINE vec load(const real *from) { return *(const loose_vec *)from; }
+INLINE void store(real *to, vec v) { *(loose_vec *)to = v; }
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE void prefetch(const void *line) { __builtin_prefetch(line); }
+
+/* Lane by lane: a > b ? then : otherwise. */
+INLINE vec if_greater(vec a, vec b, vec then, vec otherwise) {
+    mask chosen = (mask)(a > b);
+    return (vec)((chosen & (mask)then) | (~chosen & (mask)otherwise));
+}
+
+/* a * b + c. Spelt out, because a compiler may fuse in one loop and not in its neighbour, and
+ * a result must not depend on which tile computed it. */
+INLINE vec vfma(vec a, vec b, vec c) {
+#if defined(X86) && defined(__FMA__)
+    return X86(fmadd)(a, b, c);
+#elif defined(NEON)
+    return NEON(fma)(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+/* Both return `x` where it is NaN. */
+#if defined(X86)
+INLINE vec at_least(vec x, vec low) { return X86(max)(low, x); }
+INLINE vec at_most(vec x, vec high) { return X86(min)(high, x); }
+#else
+INLINE vec at_least(vec x, vec low) { return if_greater(low, x, low, x); }
+INLINE vec at_most(vec x, vec high) { return if_greater(x, high, high, x); }
+#endif
+
+INLINE vec vsqrt(vec x) {
+#if defined(X86)
+    return X86(sqrt)(x);
+#elif defined(NEON)
+    return NEON(sqrt)(x);
+#else
+    for (int i = 0; i < LANES; i++) x[i] = __builtin_sqrt(x[i]);
+    return x;
+#endif
+}
+
+INLINE real lane_sum(vec v) {
+    UNROLLED for (int half = LANES / 2; half; half /= 2)
+        UNROLLED for (int i = 0; i < half; i++) v[i] += v[i + half];
+    return v[0];
+}
+
+/* Writes exp(x) as power * (1 + rest), with power = 2^n and |log(1 + rest)| <= log(2) / 2.
+ * x is clamped so that `power` is a normal number. The Taylor series of `rest` is cut where its
+ * next term is below half a unit in the last place. */
+INLINE vec exp_parts(vec x, vec *power) {
+    static const real inverse_factorial[] = {
+        1., 1., 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+        1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
+    enum { DEGREE = BY_PRECISION(7, 13), MANTISSA = BY_PRECISION(23, 52) };
+    const real limit = BY_PRECISION(87, 708);
+    /* Adding 1.5 * 2^MANTISSA rounds to an integer and leaves it, biased, in the low bits. */
+    const vec rounder = splat(BY_PRECISION(0x1.8p23 + 127, 0x1.8p52 + 1023));
+    /* log(2) in two parts, the first so short that its product with n is exact. */
+    const real log2_high = BY_PRECISION(0x1.62ep-1, 0x1.62e42feep-1);
+    const real log2_low = BY_PRECISION(3.1946184945309417e-05, 1.9082149292705877e-10);
+
+    x = at_most(at_least(x, splat(-limit)), splat(limit));
+    vec biased = vfma(x, splat(1.4426950408889634), rounder), n = biased - rounder;
+    vec r = vfma(n, splat(-log2_low), vfma(n, splat(-log2_high), x));
+    vec series = splat(inverse_factorial[DEGREE]);
+    UNROLLED for (int k = DEGREE - 1; k >= 1; k--)
+        series = vfma(series, r, splat(inverse_factorial[k]));
+    *power = (vec)(((mask)biased & BY_PRECISION(0xff, 0x7ff)) << MANTISSA);
+    return series * r;
+}
+
+INLINE vec vexp(vec x) {
+    vec power, rest = exp_parts(x, &power);
+    return vfma(power, rest, power);
+}
+
+INLINE vec vsigmoid(vec x) { return splat(1) / (splat(1) + vexp(-x)); }
+
+/* By way of exp(2x) - 1, which keeps the relative error small near zero. */
+INLINE vec vtanh(vec x) {
+    vec power, rest = exp_parts(x + x, &power);
+    vec grown = vfma(power, rest, power - splat(1));
+    return grown / (grown + splat(2));
+}
+
+#if defined(__clang__)
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+typedef real_bits quad_index __attribute__((vector_size(4 * REAL_BYTES)));
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (quad_index){__VA_ARGS__})
+#endif
+
+/* to[j][i] = from[i][j] for a 4 x 4 block. */
+INLINE void transpose4(real *to, ptrdiff_t to_stride, const real *from, ptrdiff_t from_stride) {
+    typedef real quad __attribute__((vector_size(4 * REAL_BYTES), aligned(REAL_BYTES), may_alias));
+    quad a = *(const quad *)from, b = *(const quad *)(from + from_stride);
+    quad c = *(const quad *)(from + 2 * from_stride), d = *(const quad *)(from + 3 * from_stride);
+    quad ab_low = SHUFFLE(a, b, 0, 4, 1, 5), ab_high = SHUFFLE(a, b, 2, 6, 3, 7);
+    quad cd_low = SHUFFLE(c, d, 0, 4, 1, 5), cd_high = SHUFFLE(c, d, 2, 6, 3, 7);
+    *(quad *)to = SHUFFLE(ab_low, cd_low, 0, 1, 4, 5);
+    *(quad *)(to + to_stride) = SHUFFLE(ab_low, cd_low, 2, 3, 6, 7);
+    *(quad *)(to + 2 * to_stride) = SHUFFLE(ab_high, cd_high, 0, 1, 4, 5);
+    *(quad *)(to + 3 * to_stride) = SHUFFLE(ab_high, cd_high, 2, 3, 6, 7);
+}

@@ -1,0 +1,32 @@
+from libc.stddef cimport ptrdiff_t
+
+
+cdef extern from "simd.h" nogil:
+    # The C compiler sees the true types. Cython only has to know that arithmetic works on them.
+    ctypedef double real
+    ctypedef double vec
+
+    const ptrdiff_t LANES
+
+    vec load(const real* source)
+    void store(real* target, vec value)
+    vec splat(real value)
+    void prefetch(const void* line)
+    vec if_greater(vec a, vec b, vec then, vec otherwise)
+    vec at_least(vec x, vec low)
+    vec at_most(vec x, vec high)
+    vec vfma(vec a, vec b, vec c)
+    vec vsqrt(vec x)
+    vec vexp(vec x)
+    vec vsigmoid(vec x)
+    vec vtanh(vec x)
+    real lane_sum(vec x)
+    void transpose4(real* target, ptrdiff_t target_stride, const real* source, ptrdiff_t stride)
+
+
+cdef inline ptrdiff_t ceil_div(ptrdiff_t count, ptrdiff_t unit) noexcept nogil:
+    return (count + unit - 1) // unit
+
+
+cdef inline ptrdiff_t round_up(ptrdiff_t count, ptrdiff_t unit) noexcept nogil:
+    return ceil_div(count, unit) * unit

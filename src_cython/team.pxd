@@ -1,0 +1,11 @@
+from libc.stdint cimport uint64_t
+
+
+cdef extern from "team.h" nogil:
+    ctypedef struct Barrier:
+        int parties
+
+    void barrier_wait(Barrier* barrier)
+    void barrier_break(Barrier* barrier)
+    uint64_t flush_denormals()
+    void restore_float_mode(uint64_t mode)

@@ -1,0 +1,129 @@
+/* C = A B by register tiles: the one matrix product behind every layer.
+ *
+ * Each element of C is summed in the order of k, whatever tile, block or thread computes it.
+ * That is why any split of C gives the same bits. Nothing is packed or allocated here. */
+#pragma once
+
+#include "simd.h"
+
+enum {
+    PANEL = 2 * LANES,
+    /* Two accumulators a row, two vectors of B and a broadcast must fit the registers. */
+#if defined(__AVX512F__) || defined(__aarch64__)
+    TILE_ROWS = 8,
+#else
+    TILE_ROWS = 6,
+#endif
+    /* A single vector of columns needs eight rows to hide the latency of two FMA units. */
+    NARROW_ROWS = 8,
+    /* This much of a panel of B fills half of L1, and this much of A a third of L2. */
+    DEPTH_BLOCK = 18432 / (PANEL * REAL_BYTES),
+    BLOCK_ITEMS = 163840 / REAL_BYTES,
+};
+
+typedef struct {
+    ptrdiff_t rows, columns, depth;
+    /* A[i, k] is a[i * a_row + k * a_step]. A table, where given, replaces its stride:
+     * a[row_offsets[i] + step_offsets[k]] reads image patches in place. */
+    const real *a;
+    ptrdiff_t a_row, a_step;
+    const ptrdiff_t *row_offsets, *step_offsets;
+    /* B[k, j] is b[j / PANEL * b_panel + k * b_step + j % PANEL]: panels, or plain rows. */
+    const real *b;
+    ptrdiff_t b_step, b_panel;
+    /* Rows of B and C are read and written in whole vectors, so they must have the room. */
+    real *c;
+    ptrdiff_t c_row;
+    const real *bias; /* or NULL; added to every row */
+    int accumulate;   /* add to C instead, ignoring the bias */
+    int relu;
+} Product;
+
+INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int rows,
+                 const int vectors, const int tabled) {
+    const real *a[8], *b = p->b + column / PANEL * p->b_panel;
+    real *c = p->c + row * p->c_row + column;
+    const ptrdiff_t a_step = p->a_step, b_step = p->b_step, b_panel = p->b_panel, c_row = p->c_row;
+    const ptrdiff_t *offsets = p->step_offsets;
+    vec sum[8][8];
+
+    UNROLLED for (int i = 0; i < rows; i++)
+        a[i] = p->a + (p->row_offsets ? p->row_offsets[row + i] : (row + i) * p->a_row);
+    if (p->accumulate) {
+        UNROLLED for (int i = 0; i < rows; i++)
+            UNROLLED for (int v = 0; v < vectors; v++) sum[i][v] = load(c + i * c_row + v * LANES);
+    } else {
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            vec start = p->bias ? load(p->bias + column + v * LANES) : splat(0);
+            UNROLLED for (int i = 0; i < rows; i++) sum[i][v] = start;
+        }
+    }
+
+    for (ptrdiff_t k = 0, at = 0, depth = p->depth; k < depth; k++, at += a_step, b += b_step) {
+        if (tabled) at = offsets[k];
+        UNROLLED for (int i = 0; i < rows; i++) {
+            vec left = splat(a[i][at]);
+            UNROLLED for (int v = 0; v < vectors; v++)
+                sum[i][v] = vfma(left, load(b + v / 2 * b_panel + v % 2 * LANES), sum[i][v]);
+        }
+    }
+
+    const vec floor = splat(p->relu ? 0 : -__builtin_inf());
+    UNROLLED for (int i = 0; i < rows; i++)
+        UNROLLED for (int v = 0; v < vectors; v++)
+            store(c + i * c_row + v * LANES, at_least(sum[i][v], floor));
+}
+
+/* Rows [row, end) of one panel. The last two tiles share their rows evenly, since a tile of one
+ * or two rows would wait on FMA latency. */
+INLINE void tile_column(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_t column,
+                        const int most, const int vectors, const int tabled) {
+    while (row < end) {
+        ptrdiff_t left = end - row;
+        int rows = left <= most ? left : left < 2 * most - 2 ? (left + 1) / 2 : most;
+        if (rows == most) tile(p, row, column, most, vectors, tabled);
+#define FEWER(n) else if (n < most && rows == n) tile(p, row, column, n, vectors, tabled);
+        FEWER(7) FEWER(6) FEWER(5) FEWER(4) FEWER(3) FEWER(2) FEWER(1)
+#undef FEWER
+        row += rows;
+    }
+}
+
+INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, const int tabled) {
+    ptrdiff_t column = 0, columns = (p->columns + LANES - 1) / LANES * LANES;
+    /* With very few rows, independent sums have to come from several panels at once. */
+    if (!tabled && end - row == 1)
+        for (; column + 4 * PANEL <= columns; column += 4 * PANEL) tile(p, row, column, 1, 8, 0);
+    if (!tabled && end - row <= 2)
+        for (; column + 2 * PANEL <= columns; column += 2 * PANEL)
+            tile_column(p, row, end, column, 2, 4, 0);
+    for (; column + PANEL <= columns; column += PANEL)
+        tile_column(p, row, end, column, TILE_ROWS, 2, tabled);
+    if (column < columns) tile_column(p, row, end, column, NARROW_ROWS, 1, tabled);
+}
+
+static __attribute__((noinline, unused)) void multiply(const Product *whole) {
+    if (whole->rows <= 0 || whole->columns <= 0) return;
+    Product p = *whole;
+    ptrdiff_t depth_block = whole->depth, row_block = p.rows, k = 0;
+    if (p.rows > TILE_ROWS && depth_block > DEPTH_BLOCK) {
+        ptrdiff_t blocks = (depth_block + DEPTH_BLOCK - 1) / DEPTH_BLOCK;
+        depth_block = (depth_block + blocks - 1) / blocks;
+    }
+    if (p.rows > TILE_ROWS && p.rows * depth_block > BLOCK_ITEMS)
+        row_block = BLOCK_ITEMS / depth_block / 24 * 24; /* whole tiles of either height */
+
+    do {
+        p.depth = whole->depth - k < depth_block ? whole->depth - k : depth_block;
+        p.relu = whole->relu && k + p.depth == whole->depth;
+        for (ptrdiff_t row = 0; row < p.rows; row += row_block) {
+            ptrdiff_t end = row + row_block < p.rows ? row + row_block : p.rows;
+            if (p.step_offsets) tile_block(&p, row, end, 1);
+            else tile_block(&p, row, end, 0);
+        }
+        if (p.step_offsets) p.step_offsets += p.depth;
+        else p.a += p.depth * p.a_step;
+        p.b += p.depth * p.b_step;
+        p.accumulate = 1;
+    } while ((k += p.depth) < whole->depth);
+}

@@ -1,0 +1,33 @@
+from libc.stddef cimport ptrdiff_t
+from libc.string cimport memset
+
+from simd cimport real
+
+
+cdef extern from "tile.h" nogil:
+    const ptrdiff_t PANEL, TILE_ROWS
+
+    ctypedef struct Product:
+        ptrdiff_t rows, columns, depth
+        const real* a
+        ptrdiff_t a_row, a_step
+        const ptrdiff_t* row_offsets
+        const ptrdiff_t* step_offsets
+        const real* b
+        ptrdiff_t b_step, b_panel
+        real* c
+        ptrdiff_t c_row
+        const real* bias
+        bint accumulate, relu
+
+    void multiply(const Product* product)
+
+
+cdef inline Product product(ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t depth) noexcept nogil:
+    """A product of this size, with a row-major A, a B in panels and no options."""
+    cdef Product p
+    memset(&p, 0, sizeof(p))
+    p.rows, p.columns, p.depth = rows, columns, depth
+    p.a_row, p.a_step = depth, 1
+    p.b_step, p.b_panel = PANEL, depth * PANEL
+    return p

@@ -1,0 +1,66 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fastml.kernels import compiled
+from fastml.runtime import team
+
+settings.register_profile(
+    "fastml",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("fastml")
+
+
+@pytest.fixture(params=compiled.available_isas())
+def isa(request, monkeypatch):
+    """Runs the test once on each build of the Cython kernels that this machine can run."""
+    monkeypatch.setenv("FASTML_ISA", request.param)
+    for cached in (compiled.active_isa, compiled.load):
+        cached.cache_clear()
+        request.addfinalizer(cached.cache_clear)
+    return request.param
+
+
+@pytest.fixture
+def eager_threads(monkeypatch):
+    """Makes even the smallest job use as many threads as `n_jobs` allows."""
+    monkeypatch.setattr(team, "MIN_SECONDS_PER_CALL", 1e-15)
+    monkeypatch.setattr(team, "MIN_SECONDS_PER_PHASE", 1e-15)
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """scikit-learn's digits in [0, 1], as X_train, X_test, y_train, y_test."""
+    from sklearn.datasets import load_digits
+    from sklearn.model_selection import train_test_split
+
+    X, y = load_digits(return_X_y=True)
+    return train_test_split(X / 16, y, random_state=0, stratify=y)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets that FASTML_DATA names."""
+    folder = os.environ.get("FASTML_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("FASTML_DATA does not name the folder of public data sets")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def fashion():
+    """Fashion-MNIST as float32 rows in [0, 1]: X_train, X_test, y_train, y_test."""
+    from fastml.bench.data import fashion_mnist
+
+    try:
+        (X, y), (X_test, y_test) = fashion_mnist("train"), fashion_mnist("test")
+    except FileNotFoundError as error:
+        pytest.skip(str(error))
+    return X, X_test, y, y_test
