@@ -44,8 +44,8 @@ cdef class BatchNorm(Layer):
         cdef ptrdiff_t parts = max(1, min(SUM_PARTS, rows // MIN_PART_ROWS)), p, i, j
         cdef Span mine = share(step, parts), span
         cdef double* sums
-        cdef const real* x
-        cdef const real* g
+        cdef real* x
+        cdef real* g
         cdef double d, term
         for p in range(mine.start, mine.stop):
             sums, span = self.sums + p * 2 * stride, part(rows, p, parts)

@@ -61,6 +61,15 @@ cdef class NoisyLayer(RowLayer):
     cdef inline uint64_t row_key(self, const Step* step, ptrdiff_t i) noexcept nogil:
         return draw(draw(step.key, self.stream), i)
 
+    cdef void perturb_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
+        pass
+
+    cdef void forward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
+        if step.training:
+            self.perturb_row(step, i)
+        else:
+            RowLayer.forward_row(self, step, i)
+
 
 @cython.final
 cdef class Dropout(NoisyLayer):
@@ -78,7 +87,7 @@ cdef class Dropout(NoisyLayer):
         for j in range(self.source.width):
             target[j] = x[j] * (gain if draw32(key, j) >= threshold else zero)
 
-    cdef void forward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
+    cdef void perturb_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
         self.mask(self.output.row(i), self.source.row(i), self.row_key(step, i))
 
     cdef void backward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
@@ -93,7 +102,7 @@ cdef class GaussianNoise(NoisyLayer):
         super().__init__(source, output)
         self.stream, self.std = stream, std
 
-    cdef void forward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
+    cdef void perturb_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
         # Box-Muller gives two values at a time; an odd width puts the last one in the padding.
         cdef uint64_t bits, key = self.row_key(step, i)
         cdef const real* x = self.source.row(i)

@@ -7,7 +7,8 @@ cdef class Lesson(Owner):
     Step k takes the samples order[bounds[k]:bounds[k + 1]], draws its noise from the stream
     (key, first_step + k), applies row k of `coefficients`, and writes its mean loss and total
     sample weight to `record[k]`. The columns of `coefficients` are the fields of Rule from `rate`
-    to `shrink`. With `rule` None, gradients are stored and no step is taken.
+    to `shrink`. With `kind` None, gradients are stored and no step is taken. Without
+    `training`, only the loss is computed, as in prediction.
     """
 
     cdef Inputs inputs
@@ -24,7 +25,7 @@ cdef class Lesson(Owner):
 
     def __init__(
         self, Inputs inputs, Targets targets, order, bounds, record, *, training, key, first_step,
-        rule=None, coefficients=None, l2=0, clip_norm=None,
+        kind=None, coefficients=None, l2=0, clip_norm=None,
     ):
         self.inputs, self.targets, self.steps = inputs, targets, len(bounds) - 1
         self.bounds = <int64_t*>self.hold(bounds, 8, self.steps + 1)
@@ -32,7 +33,7 @@ cdef class Lesson(Owner):
         self.record = <double*>self.hold(record, 8, 2 * self.steps)
         self.coefficients = <double*>self.hold(coefficients, 8, 7 * self.steps)
         self.training, self.key, self.first_step = training, key, first_step
-        self.descends, self.kind = rule is not None, RULES.get(rule, 0)
+        self.descends, self.kind = kind is not None, RULES.get(kind, 0)
         self.l2, self.clip_norm = l2, clip_norm or INFINITY
 
     cdef Rule rule(self, ptrdiff_t k, double total_weight) noexcept nogil:
@@ -120,6 +121,8 @@ cdef class Program(Owner):
             for s in range(step.samples):
                 loss += self.losses[s]
             lesson.record[2 * k], lesson.record[2 * k + 1] = loss, total_weight
+        if not step.training:
+            return
         self.backward(step)
         if lesson.descends and step.deferred:
             self.descend_clipped(step, lesson.clip_norm)
@@ -140,11 +143,12 @@ cdef class Program(Owner):
                 self.learn(&step, lesson, k)
             restore_float_mode(mode)
 
-    def predict(self, Inputs inputs, ptrdiff_t start, ptrdiff_t stop, out):
-        """Write the outputs of samples [start, stop) to their rows of `out`, on this thread.
+    def predict(self, Inputs inputs, order, ptrdiff_t start, ptrdiff_t stop, out):
+        """Fill out[start:stop] with the outputs of the samples order[start:stop], on this thread.
 
-        Returns whether they are all finite.
+        `order` None stands for all samples in turn. Returns whether the outputs are all finite.
         """
+        cdef const int64_t* ids = <int64_t*>address(order, 8, stop)
         cdef ptrdiff_t first, s, i, j, width = self.output.width, rows = self.output.positions
         cdef real* target = <real*>address(out, sizeof(real), stop * rows * width)
         cdef bint finite = True
@@ -158,7 +162,7 @@ cdef class Program(Owner):
             while first < stop:
                 step.samples = min(self.batch.capacity, stop - first)
                 for s in range(step.samples):
-                    self.ids[s] = first + s
+                    self.ids[s] = ids[first + s] if ids else first + s
                 self.forward(&step, inputs)
                 for i in range(step.samples * rows):
                     for j in range(width):

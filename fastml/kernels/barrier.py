@@ -1,0 +1,10 @@
+"""The team's native barrier for Numba kernels: `barrier_wait(member.barrier.address)`."""
+
+from llvmlite.binding import add_symbol
+from numba import types
+
+from fastml.runtime._native import barrier_wait_address
+
+# Linked by name, so that a cached kernel holds no address from the process that compiled it.
+add_symbol("fastml_barrier_wait", barrier_wait_address())
+barrier_wait = types.ExternalFunction("fastml_barrier_wait", types.void(types.intp))

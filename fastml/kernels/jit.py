@@ -1,0 +1,47 @@
+"""How every Numba function is compiled: on first use, without the GIL, and cached on disk.
+
+Kernels work in arrays that the caller owns, so they are built without Numba's reference counting,
+whose atomic operations would make threads fight over every array that they slice.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls."""
+    compiled = njit(nogil=True, **_OPTIONS)(function)
+    # With no folder to write to, Numba raises; each process then compiles for itself.
+    with suppress(RuntimeError, AttributeError):
+        compiled.enable_caching()
+        # Numba would watch the kernel's own file only, and miss a change in what it calls.
+        compiled._cache._cache_file._source_stamp = _digest_of_sources()
+    return compiled
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call, and that becomes part of them."""
+    return njit(**INLINED)(function)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view, so that one compilation serves writable and read-only input."""
+    view = array.view()
+    view.setflags(False)
+    return view
+
+
+@cache
+def _digest_of_sources() -> bytes:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()

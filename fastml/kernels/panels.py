@@ -1,0 +1,62 @@
+"""Matrices in the layout that the tile kernel reads."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastml.kernels import compiled
+from fastml.runtime.memory import aligned_zeros
+
+
+class Panels:
+    """Named arrays, all zero at first, in one buffer `flat`.
+
+    An array of shape (..., columns) is stored as (panels, rows, panel width), padded with zeros.
+    The width depends on the CPU, so indexing and pickling go through the plain shapes.
+    """
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]], dtype: np.dtype) -> None:
+        self.shapes, self.dtype = shapes, dtype
+        primitives = compiled.load("primitives", dtype)
+        self._pack, width = primitives.pack, primitives.panel
+        layouts = {
+            name: (-(-shape[-1] // width), math.prod(shape[:-1]), width)
+            for name, shape in shapes.items()
+        }
+        self.flat = aligned_zeros(sum(map(math.prod, layouts.values())), dtype)
+        self._packed, start = {}, 0
+        for name, layout in layouts.items():
+            self._packed[name] = self.flat[start : start + math.prod(layout)].reshape(layout)
+            start += math.prod(layout)
+
+    def packed(self, name: str) -> np.ndarray:
+        return self._packed[name]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """A copy, in the plain shape."""
+        packed, shape = self._packed[name], self.shapes[name]
+        rows = packed.transpose(1, 0, 2).reshape(packed.shape[1], -1)
+        return rows[:, : shape[-1]].copy().reshape(shape)
+
+    def __setitem__(self, name: str, values: Any) -> None:
+        packed, shape = self._packed[name], self.shapes[name]
+        values = np.ascontiguousarray(values, self.dtype)
+        if values.shape != shape:
+            raise ValueError(f"The weight {name!r} has shape {shape}, not {values.shape}.")
+        self._pack(values, packed, packed.shape[1], shape[-1])
+
+    def unpacked(self) -> dict[str, np.ndarray]:
+        return {name: self[name] for name in self.shapes}
+
+    def zeros_like(self) -> "Panels":
+        return Panels(self.shapes, self.dtype)
+
+    def copy(self) -> "Panels":
+        twin = self.zeros_like()
+        twin.flat[:] = self.flat
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Panels, (self.shapes, self.dtype), None, None, iter(self.unpacked().items())

@@ -1,0 +1,264 @@
+"""What Perceptron, SGDClassifier and SGDRegressor share: from their parameters to a descent."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.extmath import row_norms
+
+from fastml._fitting.inputs import Matrix
+from fastml._fitting.schedules import Schedule
+from fastml._fitting.stopping import diverged, hold_out, warn_if_blown_up, warn_not_converged
+from fastml.kernels.jit import frozen
+from fastml.kernels.losses import UNBOUNDED_SLOPE
+from fastml.kernels.rows import as_rows, rows_ahead, zero_vectors
+from fastml.kernels.sgd import GRADIENT, REGRESSION, Data, Settings, State
+from fastml.linear._base import LinearModel, evaluate
+from fastml.linear._descent import Descent, Plan
+from fastml.linear._passes import choose_passes
+from fastml.runtime.streams import draw, key_from
+
+# How small the scale of the weights may get: far from overflowing the vector that it scales,
+# and when averaging, large enough that the lazy sums keep most digits of each float type.
+_MIN_SCALE = 1e-9
+_MIN_AVERAGED_SCALE = {"f": 1e-2, "d": 1e-5}
+
+# Shuffles are keyed by step numbers, which never come this far.
+_SPLIT_STREAM = 2**63
+
+_ABSENT = np.empty(0)
+
+
+class Recipe(NamedTuple):
+    """What sets one online estimator apart from another."""
+
+    loss: int
+    threshold: float
+    rate: float
+    schedule: Schedule | None = None
+    adaptive: bool = False
+    rule: int = GRADIENT
+    batch_size: int | None = 1
+
+
+class Sample(NamedTuple):
+    """Checked rows. Targets are real values or class numbers, in float64."""
+
+    X: Matrix
+    targets: np.ndarray
+    weights: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        weights = None if self.weights is None else self.weights[rows]
+        return Sample(self.X[rows], self.targets[rows], weights)
+
+
+class OnlineModel(LinearModel):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "penalty": [StrOptions({"l2", "l1", "elasticnet"}), None],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
+        "fit_intercept": ["boolean"],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="left"), None],
+        "shuffle": ["boolean"],
+        "verbose": ["verbose"],
+        "eta0": [Interval(Real, 0, None, closed="neither")],
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state", np.random.Generator],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
+        "warm_start": ["boolean"],
+        "average": [Interval(Integral, 0, None, closed="left"), "boolean"],
+        "asynchronous": ["boolean"],
+    }
+
+    def _recipe(self) -> Recipe:
+        raise NotImplementedError
+
+    def _learn(
+        self,
+        sample: Sample,
+        models: np.ndarray,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        validation: Sample | None = None,
+        partial: bool = False,
+    ) -> None:
+        """Train the fresh MODEL records `models`, and set the fitted attributes."""
+        if partial and self.early_stopping:
+            raise ValueError("early_stopping should be False with partial_fit.")
+        recipe, key = self._recipe(), key_from(self.random_state)
+        resumed = partial and hasattr(self, "t_")
+        if (partial or self.warm_start) and hasattr(self, "coef_"):
+            coef_init = self.coef_ if coef_init is None else coef_init
+            intercept_init = self.intercept_ if intercept_init is None else intercept_init
+
+        rows = np.arange(len(sample.targets))
+        if self.early_stopping and validation is None:
+            rows, validation = self._split(sample, models, draw(key, _SPLIT_STREAM))
+        settings = self._settings(recipe, len(rows), sample.X.dtype)
+        state = self._start(sample.X, models, settings, coef_init, intercept_init, resumed)
+        X, data = _kernel_data(sample, settings)
+        plan = Plan(
+            rate=float(recipe.rate),
+            schedule=recipe.schedule,
+            adaptive=recipe.adaptive,
+            first_step=int(self.t_) - 1 if resumed else 0,
+            max_epochs=1 if partial else int(self.max_iter),
+            tol=self.tol,
+            patience=int(self.n_iter_no_change),
+            shuffle_key=key if self.shuffle else None,
+            verbose=self.verbose,
+        )
+        passes = choose_passes(X, data, state, settings, self.n_jobs, self.asynchronous)
+        validate = None if validation is None else self._validator(validation)
+        descent = Descent(passes, plan, rows, validate)
+        descent.run()
+
+        coef, self.intercept_ = _estimate(state, X.shape[1])
+        if not (np.isfinite(coef).all() and np.isfinite(self.intercept_).all()):
+            raise diverged(descent.epochs)
+        self.coef_ = coef[0] if models["label"][0] == REGRESSION else coef
+        self.n_iter_ = descent.epochs
+        steps = -(-X.shape[0] // (recipe.batch_size or X.shape[0]))
+        self.t_: float = plan.first_step + descent.epochs * steps + 1.0
+        self.loss_curve_: list[float] = (self.loss_curve_ if resumed else []) + descent.loss_curve
+        self.validation_scores_ = None if validation is None else descent.validation_scores
+        self._averaging: State | None = state._replace(l1_paid=None) if self.average else None
+        self._describe(X, data, state, rows, resumed)
+
+        if settings.loss in UNBOUNDED_SLOPE:
+            self._check_stability(sample, models, max(descent.objectives), resumed)
+        if not partial and self.tol is not None and not descent.converged:
+            warn_not_converged("max_iter", self.max_iter)
+
+    def _describe(
+        self, X: Matrix, data: Data, state: State, rows: np.ndarray, resumed: bool
+    ) -> None:
+        """Set the fitted attributes that are a subclass's own."""
+
+    def _settings(self, recipe: Recipe, rows: int, dtype: np.dtype) -> Settings:
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
+        alpha = 0.0 if self.penalty is None else float(self.alpha)
+        l1_ratio = float({"l1": 1, "elasticnet": self.l1_ratio}.get(self.penalty, 0))
+        batch_size = min(int(recipe.batch_size or rows), rows)
+        return Settings(
+            loss=recipe.loss,
+            threshold=float(recipe.threshold),
+            rule=recipe.rule,
+            l2=alpha * (1 - l1_ratio),
+            l1=alpha * l1_ratio,
+            fit_intercept=bool(self.fit_intercept),
+            batch_size=batch_size,
+            epoch_rows=rows,
+            average_from=-(-int(self.average) // batch_size),
+            min_scale=_MIN_AVERAGED_SCALE[dtype.char] if self.average else _MIN_SCALE,
+        )
+
+    def _start(
+        self,
+        X: Matrix,
+        models: np.ndarray,
+        settings: Settings,
+        coef: Any,
+        intercept: Any,
+        resumed: bool,
+    ) -> State:
+        shape = len(models), X.shape[1]
+        state = State(
+            models,
+            vectors=zero_vectors(*shape, X.dtype),
+            sums=zero_vectors(*shape, np.float64) if self.average else None,
+            l1_paid=zero_vectors(*shape, np.float64) if settings.l1 else None,
+        )
+        models["steps"] = self.t_ - 1 if resumed else 0
+        if resumed and self.average and self._averaging is not None:
+            # coef_ is the average. The descent goes on from the last iterate.
+            state.vectors[:], state.sums[:] = self._averaging.vectors, self._averaging.sums
+            for field in ("intercept", "intercept_sum", "averaged"):
+                models[field] = self._averaging.models[field]
+            return state
+        if coef is not None:
+            state.vectors[:, : shape[1]] = _initial(coef, shape, X.dtype, "coef")
+        if intercept is not None:
+            models["intercept"] = _initial(intercept, shape[:1], X.dtype, "intercept")
+        return state
+
+    def _split(self, sample: Sample, models: np.ndarray, key: int) -> tuple[np.ndarray, Sample]:
+        labels = None if models["label"][0] == REGRESSION else sample.targets
+        rows, held = hold_out(len(sample.targets), self.validation_fraction, key, labels)
+        if sample.weights is not None and not sample.weights[held].any():
+            raise ValueError(
+                "The sample weights of the validation rows are all zero; "
+                "change random_state or validation_fraction, or pass X_val and y_val."
+            )
+        return rows, sample.take(held)
+
+    def _validator(self, validation: Sample) -> Callable[[State], np.ndarray]:
+        """Each model's accuracy on its own two-class problem, or a regression's R²."""
+        X, targets, weights = validation
+
+        def validate(state: State) -> np.ndarray:
+            scores = evaluate(X, *_estimate(state, X.shape[1]), self.n_jobs)[0]
+            labels = state.models["label"]
+            if labels[0] != REGRESSION:
+                return np.average((scores > 0) == (targets[:, None] == labels), 0, weights)
+            with np.errstate(over="ignore", invalid="ignore"):
+                spread = np.cov(targets, aweights=weights, ddof=0)
+                return 1 - np.average((scores - targets[:, None]) ** 2, 0, weights) / (spread or 1)
+
+        return validate
+
+    def _check_stability(
+        self, sample: Sample, models: np.ndarray, objective: float, resumed: bool
+    ) -> None:
+        untrained = 1.0
+        if models["label"][0] == REGRESSION:
+            with np.errstate(over="ignore"):
+                untrained = float(np.square(sample.targets).mean())
+        # One call of partial_fit may bring only targets near zero, so remember the earlier ones.
+        earlier = getattr(self, "_untrained_loss", 0.0) if resumed else 0.0
+        self._untrained_loss = max(untrained, earlier)
+        warn_if_blown_up(objective, self._untrained_loss)
+
+
+def _kernel_data(sample: Sample, settings: Settings) -> tuple[Matrix, Data]:
+    X, targets, weights = sample
+    if (settings.l1 or settings.rule != GRADIENT) and sp.issparse(X) and not X.has_canonical_format:
+        X = X.copy()  # these rules are not linear in a row, so its repeated columns must be summed
+        X.sum_duplicates()
+    norms = _ABSENT if settings.rule == GRADIENT else row_norms(X, squared=True).astype(np.float64)
+    weights = _ABSENT if weights is None else weights
+    return X, Data(as_rows(X), frozen(targets), frozen(weights), norms, rows_ahead(X))
+
+
+def _estimate(state: State, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and intercepts between epochs: their averages, where averaging has begun."""
+    models, coef = state.models, state.vectors[:, :columns].copy()
+    intercept = models["intercept"].copy()
+    if state.sums is not None:
+        for index in np.flatnonzero(models["averaged"]):
+            coef[index] = state.sums[index, :columns] / models["averaged"][index]
+            intercept[index] = models["intercept_sum"][index] / models["averaged"][index]
+    with np.errstate(over="ignore"):
+        return coef, intercept.astype(coef.dtype)
+
+
+def _initial(value: Any, shape: tuple[int, ...], dtype: np.dtype, name: str) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        array = np.asarray(value.toarray() if sp.issparse(value) else value, dtype)
+    if array.shape != shape and (shape[0] > 1 or array.shape != shape[1:]):
+        raise ValueError(
+            f"Provided {name}_init does not match the data: its shape is {array.shape}, "
+            f"not {shape}. A warm start needs the same columns and classes as the last fit."
+        )
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name}_init holds NaN, infinity or a value too large for {dtype}.")
+    return array

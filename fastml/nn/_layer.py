@@ -1,0 +1,79 @@
+"""What a layer description must say about itself."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from fastml.nn._assembly import Assembly
+
+# Of one sample. The last axis holds the features or channels.
+Shape = tuple[int, ...]
+
+ACTIVATIONS = (None, "identity", "relu", "sigmoid", "tanh", "softmax", "step")
+INITIALIZERS = (None, "gaussian", "glorot", "he")
+
+
+class Weight(NamedTuple):
+    """One array that a layer owns."""
+
+    shape: tuple[int, ...]
+    initial: Callable[[np.random.Generator], np.ndarray | float]
+    decays: bool = False
+    trainable: bool = True
+
+
+class ShapeError(ValueError):
+    """Raised with the end of a sentence; the network puts the layer's name before it."""
+
+
+@dataclass(frozen=True, repr=False)
+class Layer(ABC):
+    """Base of the layers, which are immutable descriptions: a `Network` holds the weights."""
+
+    def _output_shape(self, shape: Shape) -> Shape:
+        """Raises ShapeError if the layer cannot take `shape`."""
+        return shape
+
+    def _weights(self, shape: Shape) -> dict[str, Weight]:
+        return {}
+
+    def _operations(self, shape: Shape) -> int:
+        """Roughly the floating-point operations of one sample's forward pass."""
+        return 8 * math.prod(shape)
+
+    @abstractmethod
+    def _assemble(self, assembly: "Assembly") -> None:
+        """Append this layer's kernels."""
+
+    def __repr__(self) -> str:
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        given = (f"{field.name}={value!r}" for field, value in values if value != field.default)
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+def random_matrix(shape: tuple[int, ...], init: str | None, activation: str | None) -> Weight:
+    """A weight shaped (..., inputs, outputs). By default He's suits ReLU and Glorot's the rest."""
+    fan_in = math.prod(shape[:-1])
+    fan_out = math.prod(shape[:-2]) * shape[-1]
+    init = init or ("he" if activation == "relu" else "glorot")
+
+    def initial(rng: np.random.Generator) -> np.ndarray:
+        if init == "glorot":
+            limit = math.sqrt(6 / (fan_in + fan_out))
+            return rng.uniform(-limit, limit, shape)
+        return rng.normal(0, math.sqrt((2 if init == "he" else 1) / fan_in), shape)
+
+    return Weight(shape, initial, decays=True)
+
+
+def filled(size: int, value: float = 0.0, *, trainable: bool = True) -> Weight:
+    return Weight((size,), lambda rng: value, trainable=trainable)
+
+
+def show(shape: Shape) -> str:
+    return "x".join(map(str, shape))

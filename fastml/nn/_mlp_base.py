@@ -1,0 +1,210 @@
+"""scikit-learn's multi-layer perceptron, expressed in layers, an optimiser and settings."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.stopping import warn_not_converged
+from fastml.nn._data import Examples
+from fastml.nn._estimator import NetworkEstimator
+from fastml.nn._layer import Layer, Shape
+from fastml.nn._lbfgs import fit_lbfgs
+from fastml.nn._solver import History, Settings
+from fastml.nn.layers import Activation, BatchNorm, Dense, Dropout, GaussianNoise
+from fastml.nn.network import Network
+from fastml.nn.optimizers import SGD, Adam, _Coefficients
+
+_ACTIVATIONS = {"identity": None, "logistic": "sigmoid", "tanh": "tanh", "relu": "relu"}
+_FRACTION = Interval(Real, 0, 1, closed="left")
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+_NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+_COUNT = Interval(Integral, 1, None, closed="left")
+
+
+@dataclass(frozen=True)
+class _ScikitAdam(Adam):
+    """Adds epsilon before the bias correction, not after."""
+
+    def _coefficients(self, rates: np.ndarray, steps: np.ndarray) -> _Coefficients:
+        return super()._coefficients(rates, steps)._replace(epsilon=self.epsilon)
+
+
+@dataclass(frozen=True)
+class _ScikitSGD(SGD):
+    """Keeps the rate inside the velocity, so a new rate acts on new gradients only."""
+
+    def __post_init__(self) -> None:
+        """The estimator has checked the values, and allows a momentum of 1."""
+
+    def _coefficients(self, rates: np.ndarray, steps: np.ndarray) -> _Coefficients:
+        return _Coefficients(1.0, first_decay=self.momentum, first_gain=rates)
+
+
+class BaseMLP(NetworkEstimator):
+    _parameter_constraints: ClassVar[dict] = {
+        **NetworkEstimator._parameter_constraints,
+        "hidden_layer_sizes": ["array-like", _COUNT],
+        "activation": [StrOptions(set(_ACTIVATIONS))],
+        "solver": [StrOptions({"adam", "sgd", "lbfgs"})],
+        "alpha": [_NON_NEGATIVE],
+        "batch_size": [StrOptions({"auto"}), _COUNT],
+        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
+        "learning_rate_init": [_POSITIVE],
+        "power_t": [_NON_NEGATIVE],
+        "max_iter": [_COUNT],
+        "momentum": [Interval(Real, 0, 1, closed="both")],
+        "nesterovs_momentum": ["boolean"],
+        "beta_1": [_FRACTION],
+        "beta_2": [_FRACTION],
+        "epsilon": [_POSITIVE],
+        "max_fun": [_COUNT],
+        "dropout": [_FRACTION],
+        "batch_norm": ["boolean"],
+        "input_noise": [_NON_NEGATIVE],
+    }
+    _allow_nd = False
+
+    @atomic_fit
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train until the loss stalls. With `X_val` and `y_val`, until their score does."""
+        return self._fit(X, y, sample_weight, X_val, y_val)
+
+    # The network keeps its weights packed. Once a user has been handed plain arrays, those are the
+    # truth: they may be edited in place, so they are packed again before each use.
+
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        return self._handed_out("weight")
+
+    @coefs_.setter
+    def coefs_(self, arrays: list[np.ndarray]) -> None:
+        self._plain = {**self._plain, "weight": arrays}
+
+    @property
+    def intercepts_(self) -> list[np.ndarray]:
+        return self._handed_out("bias")
+
+    @intercepts_.setter
+    def intercepts_(self, arrays: list[np.ndarray]) -> None:
+        self._plain = {**self._plain, "bias": arrays}
+
+    def _handed_out(self, kind: str) -> list[np.ndarray]:
+        weights = super()._network()._weights
+        if kind not in self._plain:
+            self._plain[kind] = [weights[name] for name in self._dense_names[kind]]
+        return self._plain[kind]
+
+    def _network(self) -> Network:
+        network = super()._network()
+        for kind, arrays in tuple(self._plain.items()):
+            for name, array in zip(self._dense_names[kind], arrays, strict=True):
+                network._weights[name] = array
+        return network
+
+    def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
+        sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
+        if not all(isinstance(size, int) and size > 0 for size in sizes):
+            raise ValueError(f"hidden_layer_sizes must be > 0 and whole, got {sizes}.")
+        activation: Any = _ACTIVATIONS[self.activation]
+        layers: list[Layer] = [GaussianNoise(self.input_noise)] if self.input_noise else []
+        for size in sizes:
+            if self.batch_norm:
+                layers += [Dense(size), BatchNorm(), Activation(activation)]
+            else:
+                layers.append(Dense(size, activation))
+            if self.dropout:
+                layers.append(Dropout(self.dropout))
+        return (*layers, self._head()[0])
+
+    def _new_network(self, sample_shape: Shape, dtype: np.dtype) -> Network:
+        network = super()._new_network(sample_shape, dtype)
+        dense = [stage for stage in network._plan.stages if isinstance(stage.layer, Dense)]
+        self._dense_names = {
+            kind: [f"{stage.position}.{kind}" for stage in dense] for kind in ("weight", "bias")
+        }
+        # scikit-learn's start: biases are random too, and the range is narrower for a sigmoid.
+        rng = np.random.default_rng(network._key)
+        for stage in dense:
+            fans = stage.input_shape[0] + stage.output_shape[0]
+            limit = math.sqrt((2 if self.activation == "logistic" else 6) / fans)
+            for name, weight in stage.weights.items():
+                network._weights[name] = rng.uniform(-limit, limit, weight.shape)
+        return network
+
+    def _settings(self, samples: int, validated: bool) -> Settings:
+        rate, schedule = self.learning_rate_init, self.solver == "sgd" and self.learning_rate
+        return Settings(
+            _ScikitSGD(rate, self.momentum, self.nesterovs_momentum)
+            if self.solver == "sgd"
+            else _ScikitAdam(rate, self.beta_1, self.beta_2, self.epsilon),
+            self.max_iter,
+            200 if self.batch_size == "auto" else self.batch_size,
+            self.shuffle,
+            self.tol,
+            self.n_iter_no_change + 1,
+            self.n_jobs,
+            self.verbose,
+            l2=self.alpha,
+            loss_scale=1 / self.n_outputs_ if self._head()[1] == "half_squared_error" else 1,
+            power_t=self.power_t if schedule == "invscaling" else 0,
+            adaptive=schedule == "adaptive",
+        )
+
+    def _splits_off_validation(self) -> bool:
+        return self.early_stopping and self.solver != "lbfgs"
+
+    def _validation_score(self) -> Callable[[Examples, np.ndarray], float]:
+        return self._score_outputs
+
+    def _train(
+        self,
+        network: Network,
+        history: History,
+        examples: Examples,
+        held_out: Examples | None,
+        settings: Settings,
+    ) -> bool:
+        self._plain: dict[str, list[np.ndarray]] = {}
+        self.n_layers_ = len(self._dense_names["weight"]) + 1
+        activation = network.layers[-1].activation  # type: ignore[attr-defined]
+        link = "exp" if network.loss == "poisson" else activation or "identity"
+        self.out_activation_ = "logistic" if link == "sigmoid" else link
+        if self.solver == "lbfgs":
+            if self.dropout or self.batch_norm or self.input_noise or held_out:
+                raise ValueError(
+                    "solver='lbfgs' needs one fixed objective, so it takes no dropout, batch_norm, "
+                    "input_noise or X_val; use solver='adam'."
+                )
+            self._history, self.t_ = history, history.samples_seen
+            self.n_iter_, self.loss_ = fit_lbfgs(network, examples, settings, self.max_fun)
+            return True
+
+        converged = super()._train(network, history, examples, held_out, settings)
+        scores = list(self._history.validation_scores)
+        self.t_ = self._history.samples_seen
+        self.best_loss_ = None if held_out else min(self.loss_curve_)
+        self.validation_scores_ = scores if held_out else None
+        self.best_validation_score_ = max(scores[-self.n_iter_ :]) if held_out else None
+        if not converged and settings.tol is not None:
+            warn_not_converged("max_iter", self.max_iter)
+        return converged
+
+    def _is_stochastic(self) -> bool:
+        if self.solver == "lbfgs":
+            raise AttributeError("partial_fit needs a stochastic solver, not 'lbfgs'.")
+        return True

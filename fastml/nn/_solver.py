@@ -1,0 +1,214 @@
+"""The loop over epochs: batches, stopping, progress and warnings."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._fitting import stopping
+from fastml._fitting.progress import Progress
+from fastml.kernels.panels import Panels
+from fastml.kernels.scan import all_finite
+from fastml.nn._data import Examples
+from fastml.nn._session import SHUFFLE_STREAM, Session, batch_bounds, weighted_mean
+from fastml.nn.layers import BatchNorm
+from fastml.nn.network import Network
+from fastml.nn.optimizers import Optimizer
+from fastml.runtime import streams
+
+# Which of the two moments each rule keeps.
+_MOMENTS = {
+    "descent": (False, False),
+    "momentum": (True, False),
+    "nesterov": (True, False),
+    "adaptive": (False, True),
+    "adadelta": (True, True),
+    "adam": (True, True),
+}
+_PROBE_SAMPLES = 64  # enough to know the order of magnitude of the untrained loss
+_SMALLEST_ADAPTIVE_RATE = 1e-6
+
+
+class Settings(NamedTuple):
+    optimizer: Optimizer
+    epochs: int
+    batch_size: int
+    shuffle: bool
+    tol: float | None  # None never stops early
+    patience: float
+    n_jobs: int | None
+    verbose: int
+    # The rest serves scikit-learn's MLP.
+    l2: float = 0.0  # a batch's loss gains l2 / 2 * |weights|^2 / its total sample weight
+    loss_scale: float = 1.0  # of the reported loss only
+    power_t: float = 0.0  # an epoch's rate is divided by (samples seen + 1) ** power_t
+    adaptive: bool = False  # on a plateau, divide the rate by 5 instead of stopping
+
+
+class Validation(NamedTuple):
+    """Rows that judge each epoch: by `score` of the network's output, or without one by loss."""
+
+    examples: Examples
+    score: Callable[[Examples, np.ndarray], float] | None
+
+
+@dataclass
+class History:
+    """What a later call needs to go on where this one stopped, bit for bit."""
+
+    rule: str = ""
+    moments: tuple[Panels | None, ...] = ()
+    steps: int = 0
+    rule_steps: int = 0  # since the moments were last zero
+    samples_seen: int = 0
+    rate_factor: float = 1.0
+    untrained_loss: float = math.nan
+    losses: list[float] = field(default_factory=list)
+    validation_losses: list[float] = field(default_factory=list)
+    validation_scores: list[float] = field(default_factory=list)
+
+    def continued(self, optimizer: Optimizer, weights: Panels) -> "History":
+        """A copy for `optimizer` to write to. Another kind of optimiser starts from rest."""
+        twin = copy.copy(self)
+        for curve in ("losses", "validation_losses", "validation_scores"):
+            setattr(twin, curve, list(getattr(self, curve)))
+        twin.rule = f"{type(optimizer).__name__}:{optimizer._kind()}"
+        if twin.rule == self.rule:
+            twin.moments = tuple(moment and moment.copy() for moment in self.moments)
+        else:
+            kept = _MOMENTS[optimizer._kind()]
+            twin.moments = tuple(weights.zeros_like() if keep else None for keep in kept)
+            twin.rule_steps = 0
+        return twin
+
+
+class Solver:
+    """Trains `network` in place on `examples`, and writes to `history`."""
+
+    def __init__(
+        self, network: Network, history: History, examples: Examples, settings: Settings
+    ) -> None:
+        self.network, self.history = network, history
+        self.examples, self.settings = examples, settings
+        self.bounds = _batches(network, len(examples.rows), settings.batch_size)
+        clipped = settings.optimizer.clip_norm is not None
+        first, second = history.moments
+        self.session = Session(
+            network._training_plan,
+            network._fused_loss,
+            network._key,
+            network._weights,
+            (network._weights.zeros_like() if clipped else None, first, second),
+            int(np.diff(self.bounds).max()),
+            settings.n_jobs,
+            steps=len(self.bounds) - 1,
+        )
+
+    def fit(self, validation: Validation | None) -> tuple[int, bool]:
+        """Returns the epochs run, and whether a plateau ended them.
+
+        With `validation`, the network ends with the weights of its best epoch.
+        """
+        settings, history, weights = self.settings, self.history, self.network._weights.flat
+        if not history.steps:
+            probe = self.examples._replace(rows=self.examples.rows[:_PROBE_SAMPLES])
+            history.untrained_loss = settings.loss_scale * self.session.mean_loss(probe)
+        plateau, best = stopping.Plateau(settings.tol, settings.patience), None
+        epochs = 0
+        with Progress(settings.verbose, settings.epochs) as progress:
+            while epochs < settings.epochs and not plateau.reached:
+                loss = self._epoch(progress)
+                epochs += 1
+                progress.show(loss=loss)
+                if validation is None:
+                    plateau.update(loss)
+                elif plateau.update(self._validate(validation)):
+                    best = weights.copy()
+                rate = settings.optimizer.learning_rate * history.rate_factor
+                if plateau.reached and settings.adaptive and rate > _SMALLEST_ADAPTIVE_RATE:
+                    history.rate_factor /= 5
+                    plateau.stalled = 0
+        if best is not None:
+            weights[:] = best
+        # ReLU units die in a blow-up, after which the loss falls back to that of a constant.
+        curve = history.losses[-epochs:]
+        recovered = curve[-1] < history.untrained_loss / 2
+        stopping.warn_if_blown_up(curve[-1] if recovered else max(curve), history.untrained_loss)
+        return epochs, plateau.reached
+
+    def _epoch(self, progress: Progress) -> float:
+        settings, history, examples = self.settings, self.history, self.examples
+        optimizer, batches = settings.optimizer, len(self.bounds) - 1
+        if settings.shuffle:
+            key = streams.draw(streams.draw(self.network._key, SHUFFLE_STREAM), history.steps)
+            examples = examples._replace(rows=streams.shuffled(examples.rows, key))
+        factor = history.rate_factor / (history.samples_seen + 1) ** settings.power_t
+        table = partial(optimizer._table, factor=factor)
+        restart = history.steps - history.rule_steps
+        before = self._squared_weights()
+
+        records = []
+        for record in self.session.run(
+            examples,
+            self.bounds,
+            history.steps,
+            lambda steps: table(steps - restart),
+            training=True,
+            kind=optimizer._kind(),
+            l2=settings.l2,
+            clip_norm=optimizer.clip_norm,
+        ):
+            records.append(record)
+            progress.advance(len(record) / batches)
+            if not np.isfinite(record).all():
+                raise stopping.diverged(len(history.losses) + 1)
+
+        record = np.concatenate(records)
+        # The norm is not summed at every step, but interpolated between the epoch's ends.
+        norm = before + (self._squared_weights() - before) * (batches - 1) / (2 * batches)
+        penalty = settings.l2 / 2 * norm * batches / record[:, 1].sum()
+        loss = float(settings.loss_scale * weighted_mean(record) + penalty)
+        state = (self.network._weights, *history.moments)
+        if not (math.isfinite(loss) and all(all_finite(part.flat) for part in state if part)):
+            raise stopping.diverged(len(history.losses) + 1)
+        history.steps += batches
+        history.rule_steps += batches
+        history.samples_seen += len(examples.rows)
+        history.losses.append(loss)
+        return loss
+
+    def _squared_weights(self) -> float:
+        if not self.settings.l2:
+            return 0.0
+        weights = self.network._weights
+        decaying = (name for name, weight in self.network._plan.weights.items() if weight.decays)
+        with np.errstate(over="ignore"):
+            return sum(float(np.square(weights.packed(name)).sum()) for name in decaying)
+
+    def _validate(self, validation: Validation) -> float:
+        """Record how the network does on the validation rows; the lower the result, the better."""
+        examples, history = validation.examples, self.history
+        history.validation_losses.append(self.settings.loss_scale * self.session.mean_loss(examples))
+        if validation.score is None:
+            return history.validation_losses[-1]
+        outputs = self.network._predict(examples.X, self.settings.n_jobs, examples.rows)
+        history.validation_scores.append(float(validation.score(examples, outputs)))
+        return -history.validation_scores[-1]
+
+
+def _batches(network: Network, samples: int, size: int) -> np.ndarray:
+    """Where batches begin and end. One row has no variance, so BatchNorm never gets it alone."""
+    bounds = batch_bounds(samples, min(size, samples))
+    for stage in network._plan.stages:
+        if isinstance(stage.layer, BatchNorm) and math.prod(stage.input_shape[:-1]) == 1:
+            if min(size, samples) == 1:
+                raise ValueError(
+                    f"BatchNorm (layer {stage.position}) needs at least 2 rows in a batch, "
+                    f"but batch_size is {size} and there are n_samples = {samples}."
+                )
+            return bounds[bounds != samples - 1]
+    return bounds

@@ -1,0 +1,149 @@
+"""Classification and regression on a network: targets, the output layer and predictions."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
+from sklearn.utils.class_weight import compute_class_weight
+
+from fastml._fitting import targets
+from fastml.nn._data import Examples
+from fastml.nn._estimator import NetworkEstimator
+from fastml.nn._layer import Layer
+from fastml.nn._losses import require_in_range
+from fastml.nn.layers import Dense
+
+
+class Classification(ClassifierMixin, NetworkEstimator):
+    """Softmax over three or more classes, one sigmoid for two, and one for each of many labels."""
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The likeliest class of each sample, or for multi-label targets a 0/1 matrix."""
+        decided = self._decide(self._outputs(X))
+        return decided if self._multilabel else self.classes_[decided]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Probabilities, (n_samples, n_classes), in the order of `classes_`."""
+        outputs = self._outputs(X)
+        return np.concatenate([1 - outputs, outputs], axis=1) if self.n_outputs_ == 1 else outputs
+
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def _decide(self, outputs: np.ndarray) -> np.ndarray:
+        if self._multilabel:
+            return (outputs > 0.5).astype(np.int64)
+        return (outputs[..., 0] > 0.5).astype(np.int64) if self.n_outputs_ == 1 else outputs.argmax(-1)
+
+    def _learn_targets(self, y: Any, samples: int, classes: Any) -> None:
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+        self._multilabel = len(shape) == 2 and shape[1] > 1
+        if self._multilabel:
+            self.classes_, self.n_outputs_ = np.arange(shape[1]), shape[1]
+            return
+        labels = targets.check_labels(y, samples) if classes is None else classes
+        self.classes_ = targets.find_classes(labels)
+        self.n_outputs_ = len(self.classes_) if len(self.classes_) > 2 else 1
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Any:
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all the labels at once; give partial_fit a dict."
+            )
+        classes = targets.classes_for_partial_fit(self, classes)
+        return self._fit(X, y, sample_weight, incremental=True, classes=classes)
+
+    def _encode(self, y: Any, samples: int, dtype: np.dtype, name: str = "y") -> np.ndarray:
+        if not self._multilabel:
+            labels = targets.check_labels(y, samples, name)
+            codes = targets.encode_labels(labels, self.classes_, name)
+            return codes.astype(dtype) if self.n_outputs_ == 1 else codes
+        y = y.toarray() if sp.issparse(y) else np.asarray(y)
+        if y.shape[1:] != (self.n_outputs_,) or not np.isin(y, (0, 1)).all():
+            raise ValueError(
+                f"Multi-label targets are a 0/1 matrix of {self.n_outputs_} columns, which {name} "
+                "is not. For several multiclass outputs, use MultiOutputClassifier."
+            )
+        return targets.check_real_targets(y, samples, dtype, multi_output=True, name=name)
+
+    def _head(self) -> tuple[Layer, str]:
+        exclusive = self.n_outputs_ > 1 and not self._multilabel
+        return Dense(self.n_outputs_, "softmax" if exclusive else "sigmoid"), "log_loss"
+
+    def _weigh(self, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        if self.class_weight is None:
+            return sample_weight
+        if self._multilabel:
+            raise ValueError("class_weight does not apply to multi-label targets.")
+        codes = y.astype(np.int64)
+        if self.class_weight == "balanced":
+            present, codes = np.unique(codes, return_inverse=True)
+            by_class = compute_class_weight(
+                "balanced", classes=np.arange(len(present)), y=codes, sample_weight=sample_weight
+            )
+        else:
+            by_class = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+        weights = by_class[codes] * (1 if sample_weight is None else sample_weight)
+        return targets.check_sample_weight(weights, len(y))
+
+    def _strata(self, y: np.ndarray) -> np.ndarray | None:
+        enough = not self._multilabel and np.unique(y, return_counts=True)[1].min() > 1
+        return y if enough and len(y) * self.validation_fraction >= len(self.classes_) else None
+
+    def _score_outputs(self, examples: Examples, outputs: np.ndarray) -> float:
+        y, weights = examples.chosen_targets()
+        return accuracy_score(y, self._decide(outputs), sample_weight=weights)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class Regression(RegressorMixin, NetworkEstimator):
+    """One linear output for each target."""
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predictions, shaped for each sample as its target was."""
+        outputs = _mean(self._outputs(X), self.network_.loss)
+        return outputs.reshape(len(outputs), *self._target_shape)
+
+    def _learn_targets(self, y: Any, samples: int, classes: Any) -> None:
+        y = targets.check_real_targets(y, samples, np.dtype(np.float64), multi_output=True)
+        self._target_shape = y.shape[1:]
+        self.n_outputs_ = math.prod(self._target_shape)
+
+    def _encode(self, y: Any, samples: int, dtype: np.dtype, name: str = "y") -> np.ndarray:
+        y = targets.check_real_targets(y, samples, dtype, multi_output=True, name=name)
+        if y[0].size != self.n_outputs_:
+            raise ValueError(f"{name} has {y[0].size} outputs, but the model has {self.n_outputs_}.")
+        require_in_range(y, self._loss())
+        return y.reshape(samples, -1)
+
+    def _loss(self) -> str:
+        return "squared_error"
+
+    def _head(self) -> tuple[Layer, str]:
+        return Dense(self.n_outputs_), self._loss()
+
+    def _score_outputs(self, examples: Examples, outputs: np.ndarray) -> float:
+        y, weights = examples.chosen_targets()
+        if len(y) < 2:
+            raise ValueError("The validation set is too small: R^2 needs at least 2 rows.")
+        return r2_score(y, _mean(outputs, self._loss()), sample_weight=weights)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _mean(outputs: np.ndarray, loss: str) -> np.ndarray:
+    return np.exp(outputs) if loss == "poisson" else outputs
