@@ -59,5 +59,10 @@ def engine_inputs(X: Matrix, dtype: np.dtype) -> Any:
 def engine_targets(examples: Examples, loss: str, shape: Shape, dtype: np.dtype) -> Any:
     samples = len(examples.y)
     return compiled.load("engine", dtype).Targets(
-        loss, examples.y, examples.sample_weight, samples, samples * math.prod(shape[:-1]), shape[-1]
+        loss,
+        examples.y,
+        examples.sample_weight,
+        samples,
+        samples * math.prod(shape[:-1]),
+        shape[-1],
     )

@@ -192,7 +192,9 @@ class Solver:
     def _validate(self, validation: Validation) -> float:
         """Record how the network does on the validation rows; the lower the result, the better."""
         examples, history = validation.examples, self.history
-        history.validation_losses.append(self.settings.loss_scale * self.session.mean_loss(examples))
+        history.validation_losses.append(
+            self.settings.loss_scale * self.session.mean_loss(examples)
+        )
         if validation.score is None:
             return history.validation_losses[-1]
         outputs = self.network._predict(examples.X, self.settings.n_jobs, examples.rows)

@@ -40,7 +40,9 @@ class Classification(ClassifierMixin, NetworkEstimator):
     def _decide(self, outputs: np.ndarray) -> np.ndarray:
         if self._multilabel:
             return (outputs > 0.5).astype(np.int64)
-        return (outputs[..., 0] > 0.5).astype(np.int64) if self.n_outputs_ == 1 else outputs.argmax(-1)
+        return (
+            (outputs[..., 0] > 0.5).astype(np.int64) if self.n_outputs_ == 1 else outputs.argmax(-1)
+        )
 
     def _learn_targets(self, y: Any, samples: int, classes: Any) -> None:
         shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
@@ -89,7 +91,9 @@ class Classification(ClassifierMixin, NetworkEstimator):
                 "balanced", classes=np.arange(len(present)), y=codes, sample_weight=sample_weight
             )
         else:
-            by_class = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+            by_class = compute_class_weight(
+                self.class_weight, classes=self.classes_, y=self.classes_
+            )
         weights = by_class[codes] * (1 if sample_weight is None else sample_weight)
         return targets.check_sample_weight(weights, len(y))
 
@@ -123,7 +127,9 @@ class Regression(RegressorMixin, NetworkEstimator):
     def _encode(self, y: Any, samples: int, dtype: np.dtype, name: str = "y") -> np.ndarray:
         y = targets.check_real_targets(y, samples, dtype, multi_output=True, name=name)
         if y[0].size != self.n_outputs_:
-            raise ValueError(f"{name} has {y[0].size} outputs, but the model has {self.n_outputs_}.")
+            raise ValueError(
+                f"{name} has {y[0].size} outputs, but the model has {self.n_outputs_}."
+            )
         require_in_range(y, self._loss())
         return y.reshape(samples, -1)
 

@@ -138,7 +138,9 @@ class MLPRegressor(Regression, BaseMLP):
 
     @available_if(BaseMLP._is_stochastic)
     @atomic_fit
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """One more epoch on these rows."""
         return self._fit(X, y, sample_weight, incremental=True)
 

@@ -184,6 +184,8 @@ class NetRegressor(Regression, _Net):
     """
 
     @atomic_fit
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """One more epoch on these rows."""
         return self._fit(X, y, sample_weight, incremental=True)
