@@ -1,0 +1,90 @@
+"""JAX, both as a jitted step and as a whole epoch under `scan`. Its data is placed beforehand."""
+
+from functools import partial, singledispatch
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.peers import by_layer
+from fastml import nn
+from fastml.bench.networks import ADAM, Training
+from fastml.bench.race import Contender
+
+ACTIVATIONS = {"relu": jax.nn.relu, "sigmoid": jax.nn.sigmoid, "tanh": jnp.tanh}
+
+
+def activate(name, x):
+    return x if name in (None, "identity") else ACTIVATIONS[name](x)
+
+
+# Each entry takes a layer, a batch and the layer's weights in fastml's layout.
+LAYERS = {
+    nn.Activation: lambda layer, x: activate(layer.name, x),
+    nn.Dense: lambda layer, x, weight, bias: activate(layer.activation, x @ weight + bias),
+    nn.Flatten: lambda layer, x: x.reshape(len(x), -1),
+}
+
+
+def logits(layers, weights, x):
+    for layer, own in by_layer(layers, weights):
+        x = LAYERS[type(layer)](layer, x, **own)
+    return x
+
+
+def loss(layers, weights, x, y):
+    log_probabilities = jax.nn.log_softmax(logits(layers, weights, x))
+    return -jnp.mean(jnp.sum(log_probabilities * jax.nn.one_hot(y, layers[-1].units), axis=1))
+
+
+def adam_step(layers, state, X, y, rows):
+    weights, m, v, t = state
+    g, t = jax.grad(loss, 1)(layers, weights, X[rows], y[rows]), t + 1
+    m = jax.tree.map(lambda m, g: ADAM.beta_1 * m + (1 - ADAM.beta_1) * g, m, g)
+    v = jax.tree.map(lambda v, g: ADAM.beta_2 * v + (1 - ADAM.beta_2) * g * g, v, g)
+    rate = ADAM.learning_rate * jnp.sqrt(1 - ADAM.beta_2**t) / (1 - ADAM.beta_1**t)
+    weights = jax.tree.map(
+        lambda w, m, v: w - rate * m / (jnp.sqrt(v) + ADAM.epsilon), weights, m, v
+    )
+    return weights, m, v, t
+
+
+@singledispatch
+def contenders(workload, data):
+    raise NotImplementedError(f"JAX has no version of {workload.name}.")
+
+
+@contenders.register
+def training(workload: Training, data):
+    layers, initial = workload.layers(data, output=None), workload.initial_weights(data)
+    X, y = jnp.asarray(data.X), jnp.asarray(data.y)
+    step = jax.jit(partial(adam_step, layers), donate_argnums=0)
+
+    def stepped(state, X, y, batches):
+        for rows in batches:
+            state = step(state, X, y, rows)
+        return state
+
+    @partial(jax.jit, donate_argnums=0)
+    def scanned(state, X, y, batches):
+        return jax.lax.scan(lambda state, rows: (step(state, X, y, rows), None), state, batches)[0]
+
+    def fit(epoch):
+        rng = np.random.default_rng(0)
+        m, v = (jax.tree.map(jnp.zeros_like, initial) for _ in range(2))
+        state = jax.tree.map(jnp.array, initial), m, v, jnp.float32(0)
+        whole = len(X) - len(X) % workload.batch_size
+        for _ in range(workload.epochs):
+            order = rng.permutation(len(X)).astype(np.int32)
+            state = epoch(state, X, y, order[:whole].reshape(-1, workload.batch_size))
+            if whole < len(X):
+                state = step(state, X, y, order[whole:])
+        return jax.block_until_ready(state[0])
+
+    def score(weights):
+        return data.accuracy(logits(layers, weights, data.X_test).argmax(1))
+
+    return {
+        "JAX step": Contender(partial(fit, stepped), score),
+        "JAX scan": Contender(partial(fit, scanned), score),
+    }

@@ -1,0 +1,47 @@
+"""scikit-learn."""
+
+from functools import singledispatch
+
+from sklearn import linear_model
+from sklearn.neural_network import MLPClassifier
+
+from fastml.bench.linear import Online, Prediction
+from fastml.bench.networks import Inference
+from fastml.bench.workload import predicting
+from fastml.runtime.cpu import usable_cores
+
+# On fewer values than this, starting joblib's threads costs more than they save.
+MIN_VALUES_FOR_THREADS = 500_000
+
+
+@singledispatch
+def contenders(workload, data):
+    raise NotImplementedError(f"scikit-learn has no version of {workload.name}.")
+
+
+@contenders.register
+def online(workload: Online, data):
+    n_jobs = usable_cores() if data.X.size >= MIN_VALUES_FOR_THREADS else 1
+    return {"scikit-learn": workload.fitting(linear_model, data, n_jobs)}
+
+
+@contenders.register
+def prediction(workload: Prediction, data):
+    ours = workload.fitted(data)
+    model = linear_model.Perceptron().partial_fit(data.X, data.y, ours.classes_)
+    model.coef_, model.intercept_ = ours.coef_, ours.intercept_
+    return {"scikit-learn": predicting(model.predict, data.X, 1, ours.predict(data.X))}
+
+
+@contenders.register
+def inference(workload: Inference, data):
+    """For dense layers with ReLU."""
+    ours = workload.fitted(data)
+    model = MLPClassifier([layer.units for layer in workload.hidden])
+    model.partial_fit(data.X, data.y, classes=ours.classes_)
+    weights = ours.network_.get_weights()
+    for position in range(len(model.coefs_)):
+        model.coefs_[position] = weights[f"{position}.weight"]
+        model.intercepts_[position] = weights[f"{position}.bias"]
+    expected = ours.predict(data.X)
+    return {"scikit-learn": predicting(model.predict, data.X, workload.batch_size, expected)}

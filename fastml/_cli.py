@@ -1,0 +1,85 @@
+"""The `fastml` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+
+import fastml
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = vars(_parser().parse_args(argv))
+    try:
+        arguments.pop("command")(**arguments)
+    except (ValueError, OSError) as error:
+        sys.exit(f"fastml: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="fastml", description="A CPU machine-learning engine.")
+    parser.add_argument("--version", action="version", version=f"fastml {fastml.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="command")
+
+    demo = commands.add_parser("demo", help="train each kind of model beside its NumPy reference")
+    demo.set_defaults(command=_demo)
+
+    bench = commands.add_parser("bench", help="time the workloads against this machine's limits")
+    bench.set_defaults(command=_bench)
+    bench.add_argument("names", nargs="*", help="workloads, or their first words (default: all)")
+    bench.add_argument("--list", action="store_true", dest="list_only", help="only name them")
+    bench.add_argument("--quick", action="store_true", help="use a tenth of the rows")
+    for option, purpose in ("json", "write every measurement"), ("plot", "draw the table"):
+        bench.add_argument(
+            f"--{option}", type=_new_file, metavar="FILE", dest=f"{option}_file", help=purpose
+        )
+
+    config = commands.add_parser("config", help="show versions, instruction sets and threads")
+    config.set_defaults(command=lambda: fastml.show_config())
+    return parser
+
+
+def _new_file(text: str) -> Path:
+    """Checked before the benchmark runs, rather than minutes later."""
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} must name a file in a folder that exists")
+    return path
+
+
+def _demo() -> None:
+    from fastml.bench import demo
+
+    demo.run()
+
+
+def _bench(
+    names: list[str], list_only: bool, quick: bool, json_file: Path | None, plot_file: Path | None
+) -> None:
+    from fastml._config import configuration
+    from fastml.bench import catalog, report, trial
+    from fastml.bench.inputs import Source
+
+    workloads = catalog.select(names)
+    if list_only:
+        print(*(workload.name for workload in workloads), sep="\n")
+        return
+    if plot_file:
+        if not find_spec("matplotlib"):
+            raise ValueError("--plot needs matplotlib; run `pip install matplotlib`.")
+        from fastml.bench import plot
+
+        plot.check_format(plot_file)
+
+    source = Source(fraction=0.1 if quick else 1)
+    results = report.print_each(trial.measure(workload, source) for workload in workloads)
+    if json_file:
+        record = {"config": configuration(), "quick": quick, "results": [*map(asdict, results)]}
+        json_file.write_text(json.dumps(record, indent=2) + "\n")
+    if plot_file:
+        plot.draw(results).savefig(plot_file, dpi=150)

@@ -1,0 +1,25 @@
+"""Every family's workloads. A family is a module with the lists `WORKLOADS` and `DEMOS`."""
+
+from collections.abc import Sequence
+
+from fastml.bench import linear, networks
+from fastml.bench.workload import Workload
+
+_FAMILIES = (linear, networks)
+
+WORKLOADS: dict[str, Workload] = {w.name: w for family in _FAMILIES for w in family.WORKLOADS}
+DEMOS: list[Workload] = [demo for family in _FAMILIES for demo in family.DEMOS]
+
+
+def matching(name: str) -> list[str]:
+    """`name` if a workload has it, and otherwise the names that begin with those words."""
+    return [name] if name in WORKLOADS else [w for w in WORKLOADS if w.startswith(f"{name}_")]
+
+
+def select(names: Sequence[str]) -> list[Workload]:
+    """The workloads that match any of `names`, or all if there are none."""
+    for name in names:
+        if not matching(name):
+            raise ValueError(f"There is no workload {name!r}; choose from {', '.join(WORKLOADS)}.")
+    chosen = {match: WORKLOADS[match] for name in names for match in matching(name)}
+    return list((chosen or WORKLOADS).values())

@@ -1,0 +1,99 @@
+"""Descriptions of a workload's data, which load at any size, from real or generated images."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.model_selection import train_test_split
+
+from fastml.bench.data import fashion_mnist, generated_images, sparse_rows
+
+TEST_ROWS = 5000  # an accuracy on this many has a standard error below 0.007
+_MIN_ROWS = 1000  # shrinking further would leave a model too little to learn from
+
+
+class Source(NamedTuple):
+    """Whether images are Fashion-MNIST or generated, and the fraction of the rows to load."""
+
+    real: bool = False
+    fraction: float = 1
+
+    def rows(self, full: int) -> int:
+        return max(round(full * self.fraction), min(full, _MIN_ROWS))
+
+
+class Split(NamedTuple):
+    """Float32 samples with labels counted from 0, to train on and to test on."""
+
+    X: Any
+    y: np.ndarray
+    X_test: Any
+    y_test: np.ndarray
+
+    @classmethod
+    def at(cls, rows: int, X: Any, y: np.ndarray) -> "Split":
+        return cls(X[:rows], y[:rows], X[rows:], y[rows:])
+
+    @property
+    def classes(self) -> int:
+        return int(self.y.max()) + 1
+
+    def reshape(self, shape: tuple[int, ...]) -> "Split":
+        return self._replace(X=self.X.reshape(-1, *shape), X_test=self.X_test.reshape(-1, *shape))
+
+    def accuracy(self, predicted: Any) -> float:
+        return float(np.mean(np.asarray(predicted) == self.y_test))
+
+
+@dataclass(frozen=True)
+class Images:
+    """Ten classes of images of 784 pixels, each folded into `shape`."""
+
+    rows: int
+    shape: tuple[int, ...] = (784,)
+
+    def __call__(self, source: Source) -> Split:
+        rows = source.rows(self.rows)
+        if not source.real:
+            return Split.at(rows, *generated_images(rows + TEST_ROWS)).reshape(self.shape)
+        (X, y), (X_test, y_test) = fashion_mnist("train"), fashion_mnist("test")
+        return Split(X[:rows], y[:rows], X_test, y_test).reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class Components:
+    """The first `count` whitened principal components of those images."""
+
+    rows: int
+    count: int
+
+    def __call__(self, source: Source) -> Split:
+        X, y, X_test, y_test = Images(self.rows)(source)
+        pca = PCA(self.count, whiten=True, svd_solver="covariance_eigh").fit(X)
+        return Split(pca.transform(X), y, pca.transform(X_test), y_test)
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """Two classes of rows with 60 entries in 100,000 columns. Always generated."""
+
+    rows: int
+
+    def __call__(self, source: Source) -> Split:
+        rows = source.rows(self.rows)
+        return Split.at(rows, *sparse_rows(rows + TEST_ROWS))
+
+
+@dataclass(frozen=True)
+class Digits:
+    """scikit-learn's bundled digits of 64 pixels in [0, 1], each folded into `shape`."""
+
+    shape: tuple[int, ...] = (64,)
+
+    def __call__(self, source: Source) -> Split:
+        X, y = load_digits(return_X_y=True)
+        pixels = X.astype(np.float32) / 16
+        X, X_test, y, y_test = train_test_split(pixels, y, random_state=0, stratify=y)
+        return Split(X, y, X_test, y_test).reshape(self.shape)

@@ -1,0 +1,121 @@
+"""Workloads of networks. Each is a list of hidden layers, data and a batch size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fastml import nn
+from fastml.bench.inputs import Components, Digits, Images, Split
+from fastml.bench.limits import Limit, fma_peak
+from fastml.bench.race import Contender
+from fastml.bench.workload import Workload, predicting
+from fastml.nn._plan import Plan
+from fastml.reference.network import Network as Reference
+
+ADAM = nn.Adam(learning_rate=1e-3)
+
+
+@dataclass(frozen=True)
+class NetworkWorkload(Workload):
+    """A classifier of the `hidden` layers, whose output must be flat, and a softmax layer."""
+
+    hidden: Sequence[nn.Layer]
+    batch_size: int
+
+    def layers(self, data: Split, output: str | None = "softmax") -> list[nn.Layer]:
+        return [*self.hidden, nn.Dense(data.classes, output)]
+
+    def _products(self, data: Split) -> list[int]:
+        """The operations of one sample's forward pass through each layer that has weights."""
+        stages = Plan(self.layers(data), data.X.shape[1:]).stages
+        return [stage.layer._operations(stage.input_shape) for stage in stages if stage.weights]
+
+    def _classifier(self, epochs: int, batch_size: int, n_jobs: int | None) -> nn.NetClassifier:
+        return nn.NetClassifier(
+            self.hidden,
+            optimizer=ADAM,
+            epochs=epochs,
+            batch_size=batch_size,
+            random_state=0,
+            n_jobs=n_jobs,
+        )
+
+
+@dataclass(frozen=True)
+class Training(NetworkWorkload):
+    epochs: int = 1
+
+    def initial_weights(self, data: Split) -> dict[str, np.ndarray]:
+        return nn.Network(self.layers(data), data.X.shape[1:], random_state=0).get_weights()
+
+    def ours(self, data: Split, n_jobs: int | None) -> Contender:
+        return Contender(
+            lambda: self._classifier(self.epochs, self.batch_size, n_jobs).fit(data.X, data.y),
+            lambda model: data.accuracy(model.predict(data.X_test)),
+        )
+
+    def reference(self, data: Split) -> Contender:
+        layers, weights = self.layers(data), self.initial_weights(data)
+
+        def fit() -> Reference:
+            network = Reference(layers, {name: w.copy() for name, w in weights.items()})
+            return network.fit(data.X, data.y, ADAM, self.epochs, self.batch_size)
+
+        return Contender(fit, lambda network: data.accuracy(network.forward(data.X_test).argmax(1)))
+
+    def limit(self, data: Split) -> Limit:
+        # Backward costs twice as much as forward, but nobody needs the gradient of the data.
+        first, *rest = self._products(data)
+        return fma_peak((2 * first + 3 * sum(rest)) * len(data.X) * self.epochs)
+
+
+@dataclass(frozen=True)
+class Inference(NetworkWorkload):
+    """Labels the training rows a batch at a time. All contenders get the weights of `fitted`."""
+
+    measure: ClassVar[str] = "agreement"
+
+    def fitted(self, data: Split, n_jobs: int | None = None) -> nn.NetClassifier:
+        return self._classifier(1, 32, n_jobs).fit(data.X, data.y)
+
+    def ours(self, data: Split, n_jobs: int | None) -> Contender:
+        model = self.fitted(data, n_jobs)
+        return predicting(model.predict, data.X, self.batch_size, model.predict(data.X))
+
+    def reference(self, data: Split) -> Contender:
+        model = self.fitted(data)
+        forward = Reference(self.layers(data), model.network_.get_weights()).forward
+        expected = model.predict(data.X)
+        return predicting(lambda X: forward(X).argmax(1), data.X, self.batch_size, expected)
+
+    def limit(self, data: Split) -> Limit:
+        return fma_peak(sum(self._products(data)) * len(data.X))
+
+
+def relu(*widths: int) -> list[nn.Layer]:
+    return [nn.Dense(width, "relu") for width in widths]
+
+
+def times(ratio: float) -> dict[str, float]:
+    """A target against the faster of PyTorch and JAX."""
+    return {"pytorch": ratio, "jax": ratio}
+
+
+WORKLOADS = [
+    Training("mlp_wide", Images(60_000), relu(256, 128), 128, targets=times(1.5), scaling=0.8),
+    Training(
+        "mlp_small", Components(60_000, 32), relu(64, 64), 32, targets={"pytorch": 20, "jax": 1.5}
+    ),
+    Training("mlp_odd", Components(30_000, 45), relu(131, 77, 19), 50, targets=times(1)),
+    Training("mlp_batch_1", Components(2000, 32), relu(64, 64), 1, targets=times(1), spread=0.06),
+    Training("mlp_batch_7", Images(5000), relu(100), 7, targets=times(1), spread=0.06),
+    Training("mlp_batch_500", Images(60_000), relu(300, 100), 500, targets=times(1)),
+    Training("mlp_tiny", Digits(), relu(32), 32, epochs=20, targets=times(1)),
+    Inference("predict_one_mlp", Components(1000, 32), relu(64, 64), 1, targets={"sklearn": 10}),
+]
+
+DEMOS = [
+    Training("dense network", Digits(), relu(64, 64), 32, epochs=30),
+]

@@ -1,0 +1,59 @@
+"""What a workload must say about itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastml.bench.inputs import Source
+from fastml.bench.limits import Limit
+from fastml.bench.race import Contender
+
+
+@dataclass(frozen=True)
+class Workload(ABC):
+    """One job, as fastml and its NumPy reference do it.
+
+    Parameters
+    ----------
+    name : str
+    load : callable
+        Gives the `data` that the methods take.
+    targets : mapping
+        How many times faster than each peer fastml should be. Only these peers are run.
+    scaling : float or None
+        The share of its limit's speed-up that all cores should give. Any workload should be at
+        least as fast on all cores as on one.
+    spread : float
+        How far the contenders' scores may lie apart: about as far as seeds move them.
+    """
+
+    measure: ClassVar[str] = "accuracy"
+
+    name: str
+    load: Callable[[Source], Any]
+    _: KW_ONLY
+    targets: Mapping[str, float] = field(default_factory=dict)
+    scaling: float | None = None
+    spread: float = 0.03
+
+    @abstractmethod
+    def ours(self, data: Any, n_jobs: int | None) -> Contender: ...
+
+    @abstractmethod
+    def reference(self, data: Any) -> Contender: ...
+
+    @abstractmethod
+    def limit(self, data: Any) -> Limit:
+        """The resource that binds the job, and how much of it the job needs."""
+
+
+def predicting(predict: Callable, X: Any, batch_size: int, expected: np.ndarray) -> Contender:
+    """Calls `predict` on each batch of X, and scores the share of labels that are as expected."""
+    batches = [X[start : start + batch_size] for start in range(0, len(X), batch_size)]
+    return Contender(
+        lambda: [predict(batch) for batch in batches],
+        lambda labels: float(np.mean(np.concatenate(labels) == expected)),
+    )

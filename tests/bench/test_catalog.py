@@ -1,0 +1,39 @@
+import pytest
+
+from fastml.bench import catalog
+from fastml.bench.inputs import Source
+from fastml.bench.trial import Trial
+
+SMALLEST = Source(fraction=0)
+
+
+@pytest.mark.parametrize("name", catalog.WORKLOADS)
+def test_workload_runs_and_matches_its_reference(name):
+    workload = catalog.WORKLOADS[name]
+    Trial(workload, workload.load(SMALLEST), peers={})
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["sgd"], ["sgd"]),
+        (["predict_one"], ["predict_one_linear", "predict_one_mlp"]),
+        (["mlp_wide", "sgd", "mlp_wide"], ["mlp_wide", "sgd"]),
+        ([], list(catalog.WORKLOADS)),
+    ],
+)
+def test_select(names, expected):
+    assert [workload.name for workload in catalog.select(names)] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "work"),
+    [
+        ("mlp_wide", 1000 * 2 * (2 * 784 * 256 + 3 * 256 * 128 + 3 * 128 * 10)),
+        ("predict_one_mlp", 1000 * 2 * (32 * 64 + 64 * 64 + 64 * 10)),
+        ("perceptron", 5 * 1000 * 784 * 4),
+    ],
+)
+def test_work_is_counted(name, work):
+    workload = catalog.WORKLOADS[name]
+    assert workload.limit(workload.load(SMALLEST)).work == work

@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from matplotlib.image import imread
+
+import fastml
+from fastml._cli import main
+from fastml.bench import catalog
+
+
+def test_runs_as_a_module():
+    printed = subprocess.check_output([sys.executable, "-m", "fastml", "--version"], text=True)
+    assert printed == f"fastml {fastml.__version__}\n"
+
+
+def test_config(capsys):
+    main(["config"])
+    assert "instruction set active" in capsys.readouterr().out
+
+
+def test_demo_trains_every_model(capsys):
+    main(["demo"])
+    rows = capsys.readouterr().out.splitlines()[-len(catalog.DEMOS) :]
+    for demo, row in zip(catalog.DEMOS, rows, strict=True):
+        ours, _, _, reference, *_ = row.removeprefix(demo.name).split()
+        assert min(float(ours), float(reference)) > 0.85
+
+
+def test_bench_prints_saves_and_draws(tmp_path, capsys):
+    names = ["perceptron_tiny", "predict_one_mlp"]
+    record, picture = tmp_path / "bench.json", tmp_path / "bench.png"
+    main(["bench", *names, "--quick", "--json", str(record), "--plot", str(picture)])
+
+    rows = [row for row in capsys.readouterr().out.splitlines() if row.startswith(tuple(names))]
+    assert "GB/s" in rows[0]
+    assert "GFLOP/s" in rows[1]
+    saved = json.loads(record.read_text())
+    assert saved["quick"]
+    assert saved["config"]["fastml"] == fastml.__version__
+    assert [result["name"] for result in saved["results"]] == names
+    for result in saved["results"]:
+        assert len(result["threads"]) == len(result["seconds"]) == len(result["peak_rates"])
+        assert result["scores"].keys() == {"fastml", "reference"}
+    assert imread(picture).std() > 0
+
+
+def test_bench_lists_its_workloads(capsys):
+    main(["bench", "--list"])
+    assert capsys.readouterr().out.split() == list(catalog.WORKLOADS)
+
+
+def test_unknown_workload():
+    with pytest.raises(SystemExit, match=r"no workload 'mlp_wid'; choose from .*mlp_wide"):
+        main(["bench", "sgd", "mlp_wid"])
+
+
+def test_plot_without_matplotlib(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(SystemExit, match="pip install matplotlib"):
+        main(["bench", "--plot", str(tmp_path / "bench.png")])
+
+
+def test_plot_of_unknown_format(tmp_path):
+    with pytest.raises(SystemExit, match=r"Cannot draw 'bench\.txt'"):
+        main(["bench", "--plot", str(tmp_path / "bench.txt")])
+
+
+@pytest.mark.parametrize("option", ["--json", "--plot"])
+@pytest.mark.parametrize("path", [".", "absent/bench.png"])
+def test_output_is_checked_before_the_run(option, path, tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        main(["bench", option, str(tmp_path / path)])
+    assert "a folder that exists" in capsys.readouterr().err
