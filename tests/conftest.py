@@ -22,10 +22,14 @@ settings.load_profile("fastml")
 def isa(request, monkeypatch):
     """Runs the test once on each build of the Cython kernels that this machine can run."""
     monkeypatch.setenv("FASTML_ISA", request.param)
-    for cached in (compiled.active_isa, compiled.load):
-        cached.cache_clear()
-        request.addfinalizer(cached.cache_clear)
-    return request.param
+    forget_builds()
+    yield request.param
+    forget_builds()
+
+
+def forget_builds():
+    compiled.active_isa.cache_clear()
+    compiled.load.cache_clear()
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ class Plan:
         for position, layer in enumerate(layers):
             if not isinstance(layer, Layer):
                 raise TypeError(
-                    f"Layer {position} is {layer!r}; use the layers of fastml.nn, as in nn.Dense(8)."
+                    f"Layer {position} is {layer!r}; use those of fastml.nn, as in nn.Dense(8)."
                 )
             try:
                 output_shape = layer._output_shape(shape)

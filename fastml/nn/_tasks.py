@@ -17,6 +17,7 @@ from fastml.nn._estimator import NetworkEstimator
 from fastml.nn._layer import Layer
 from fastml.nn._losses import require_in_range
 from fastml.nn.layers import Dense
+from fastml.nn.network import overflowed
 
 
 class Classification(ClassifierMixin, NetworkEstimator):
@@ -115,8 +116,10 @@ class Regression(RegressorMixin, NetworkEstimator):
     """One linear output for each target."""
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Predictions, shaped for each sample as its target was."""
+        """Predictions shaped like the targets; float64 unless X and `dtype` are both float32."""
         outputs = _mean(self._outputs(X), self.network_.loss)
+        if getattr(X, "dtype", None) != outputs.dtype:
+            outputs = outputs.astype(np.float64, copy=False)
         return outputs.reshape(len(outputs), *self._target_shape)
 
     def _learn_targets(self, y: Any, samples: int, classes: Any) -> None:
@@ -152,4 +155,8 @@ class Regression(RegressorMixin, NetworkEstimator):
 
 
 def _mean(outputs: np.ndarray, loss: str) -> np.ndarray:
-    return np.exp(outputs) if loss == "poisson" else outputs
+    if loss != "poisson":
+        return outputs
+    if outputs.max() > math.log(np.finfo(outputs.dtype).max):
+        raise overflowed(outputs.dtype)
+    return np.exp(outputs)

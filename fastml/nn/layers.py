@@ -69,7 +69,7 @@ class Activation(Layer):
 
 @dataclass(frozen=True, repr=False)
 class Dropout(Layer):
-    """In training, zeroes each value with probability `rate` and scales the rest to keep the mean."""
+    """In training, zeroes each value with probability `rate` and scales up the rest to match."""
 
     rate: float
 

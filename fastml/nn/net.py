@@ -63,7 +63,7 @@ class _Net(NetworkEstimator):
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
-        """Train for `epochs`. With `X_val` and `y_val`, all of X trains and they decide the stop."""
+        """Train for `epochs`. With `X_val` and `y_val`, all of X trains and they stop it."""
         return self._fit(X, y, sample_weight, X_val, y_val)
 
     def set_params(self, **params: Any) -> Self:

@@ -172,6 +172,10 @@ class Network:
         finite = program.predict(inputs, rows, start, stop, out)
         self._idle_programs.append(program)
         if not finite:
-            raise FloatingPointError(
-                f"The network's output overflowed {self.dtype}. Scale X as the training data was."
-            )
+            raise overflowed(self.dtype)
+
+
+def overflowed(dtype: np.dtype) -> FloatingPointError:
+    return FloatingPointError(
+        f"The network's output overflowed {dtype}. Scale X as the training data was."
+    )
