@@ -48,4 +48,4 @@ def test_import(scoreboard):
         for _ in range(ROUNDS)
     ]
     ours, numpy = map(min, zip(*rounds, strict=True))
-    scoreboard.at_most("import", "import fastml, against import numpy", ours, numpy)
+    scoreboard.at_most("import fastml", "against import numpy", ours, numpy)

@@ -39,7 +39,7 @@ class Online(Workload):
         fit: Callable = partial(sgd.fit, loss=self.loss) if self.loss else perceptron.fit
         return Contender(
             lambda: fit(data.X, data.y, self.epochs),
-            lambda weights: data.accuracy(_labels(*weights, data.X_test)),
+            lambda weights: data.accuracy(_labels(weights, data.X_test)),
         )
 
     def limit(self, data: Split) -> Limit:
@@ -63,14 +63,15 @@ class Prediction(Workload):
 
     def reference(self, data: Split) -> Contender:
         model = self.fitted(data)
-        predict = partial(_labels, model.coef_, model.intercept_)
+        predict = partial(_labels, (model.coef_, model.intercept_))
         return predicting(predict, data.X, 1, model.predict(data.X))
 
     def limit(self, data: Split) -> Limit:
         return bandwidth(data.classes * data.X[0].nbytes, passes=len(data.X))
 
 
-def _labels(coef: np.ndarray, intercept: np.ndarray, X: Any) -> np.ndarray:
+def _labels(weights: tuple[np.ndarray, np.ndarray], X: Any) -> np.ndarray:
+    coef, intercept = weights
     scores = X @ coef.T + intercept
     return scores.argmax(1) if len(coef) > 1 else scores[:, 0] > 0
 

@@ -13,8 +13,10 @@ from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, predicting
 from fastml.nn._plan import Plan
 from fastml.reference.network import Network as Reference
+from fastml.runtime.streams import key_from
 
 ADAM = nn.Adam(learning_rate=1e-3)
+SEED = 0
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class NetworkWorkload(Workload):
             optimizer=ADAM,
             epochs=epochs,
             batch_size=batch_size,
-            random_state=0,
+            random_state=SEED,
             n_jobs=n_jobs,
         )
 
@@ -48,7 +50,7 @@ class Training(NetworkWorkload):
     epochs: int = 1
 
     def initial_weights(self, data: Split) -> dict[str, np.ndarray]:
-        return nn.Network(self.layers(data), data.X.shape[1:], random_state=0).get_weights()
+        return nn.Network(self.layers(data), data.X.shape[1:], random_state=SEED).get_weights()
 
     def ours(self, data: Split, n_jobs: int | None) -> Contender:
         return Contender(
@@ -60,7 +62,7 @@ class Training(NetworkWorkload):
         layers, weights = self.layers(data), self.initial_weights(data)
 
         def fit() -> Reference:
-            network = Reference(layers, {name: w.copy() for name, w in weights.items()})
+            network = Reference(layers, weights, key=key_from(SEED))
             return network.fit(data.X, data.y, ADAM, self.epochs, self.batch_size)
 
         return Contender(fit, lambda network: data.accuracy(network.forward(data.X_test).argmax(1)))
