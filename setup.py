@@ -27,7 +27,7 @@ ISAS = {
 }
 DEFAULT_ISAS = {"x86_64": "baseline,avx2,avx512", "aarch64": "neon", "arm64": "neon"}
 
-FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-wrapv", "-Wno-psabi"]
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-wrapv", "-Wno-psabi", "-Wno-unused-function"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,

@@ -7,14 +7,14 @@ phases. The parts are included into one module so that they inline into each oth
 
 cimport cython
 from cpython.object cimport PyObject
-from libc.math cimport INFINITY, cos, fabs, log, sin, sqrt
+from libc.math cimport INFINITY, cos, fabs, log, logf, sin, sqrt
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from buffers cimport address
 from simd cimport (
-    LANES, at_least, ceil_div, if_greater, lane_sum, load, prefetch, real, round_up,
+    LANES, at_least, ceil_div, if_greater, lane_max, lane_sum, load, prefetch, real, round_up,
     splat, store, transpose4, vec, vexp, vfma, vsigmoid, vsqrt, vtanh,
 )
 from streams cimport draw, draw32

@@ -80,9 +80,20 @@ INLINE vec vsqrt(vec x) {
 #endif
 }
 
+/* Exchanges the lanes that are `distance`, a power of two, apart. */
+INLINE vec exchange(vec v, const int distance) {
+    vec other;
+    UNROLLED for (int i = 0; i < LANES; i++) other[i] = v[i ^ distance];
+    return other;
+}
+
 INLINE real lane_sum(vec v) {
-    UNROLLED for (int half = LANES / 2; half; half /= 2)
-        UNROLLED for (int i = 0; i < half; i++) v[i] += v[i + half];
+    UNROLLED for (int half = LANES / 2; half; half /= 2) v += exchange(v, half);
+    return v[0];
+}
+
+INLINE real lane_max(vec v) {
+    UNROLLED for (int half = LANES / 2; half; half /= 2) v = at_least(v, exchange(v, half));
     return v[0];
 }
 

@@ -53,10 +53,10 @@ cdef inline void apply_slope(int kind, real* g, const real* y, ptrdiff_t count) 
 cdef inline double softmax(real* p, const real* z, ptrdiff_t count, real gain) noexcept nogil:
     """p = gain * softmax(z), with zeros in the padding. Returns log(sum(exp(z)))."""
     cdef ptrdiff_t j
-    cdef real top = z[0]
-    cdef vec e, total = splat(0)
-    for j in range(1, count):
-        top = z[j] if z[j] > top else top
+    cdef vec e, total = splat(0), tops = splat(z[0])
+    for j from 0 <= j < count by LANES:
+        tops = at_least(tops, if_greater(splat(count - j), load(LANE_NUMBERS), load(z + j), tops))
+    cdef real top = lane_max(tops)
     for j from 0 <= j < count by LANES:
         e = keep_first(vexp(load(z + j) - splat(top)), count - j)
         store(p + j, e)
@@ -64,7 +64,7 @@ cdef inline double softmax(real* p, const real* z, ptrdiff_t count, real gain) n
     cdef real norm = lane_sum(total)
     for j from 0 <= j < count by LANES:
         store(p + j, load(p + j) * splat(gain / norm))
-    return top + log(norm)
+    return top + (logf(<float>norm) if sizeof(real) == 4 else log(norm))
 
 
 cdef real LANE_NUMBERS[16]

@@ -1,5 +1,9 @@
 # Data sets, and the gathering of a batch from them. The caller has checked every index.
 
+cdef enum:
+    BYTES_AHEAD = 4096  # between a prefetch and its use: enough to cover the latency of memory
+
+
 ctypedef fused stored:
     float
     double
@@ -24,11 +28,12 @@ cdef class DenseInputs(Inputs):
     """A C-contiguous float32, float64 or uint8 array, converted as it is gathered."""
 
     cdef const char* data
-    cdef ptrdiff_t itemsize, sample_bytes
+    cdef ptrdiff_t itemsize, sample_bytes, ahead
 
     def __init__(self, array, ptrdiff_t sample_size):
         self.samples, self.itemsize = len(array), array.itemsize
         self.sample_bytes = sample_size * self.itemsize
+        self.ahead = min(max(BYTES_AHEAD // self.sample_bytes, 2), 32)
         self.data = <char*>self.hold(array, self.itemsize, self.samples * sample_size)
 
     cdef void gather(self, const Step* step, Tensor batch) noexcept nogil:
@@ -36,9 +41,9 @@ cdef class DenseInputs(Inputs):
         cdef ptrdiff_t s, i, at
         cdef const char* source
         for s in range(mine.start, mine.stop):
-            if s + 2 < mine.stop:  # the hardware cannot guess where a shuffled row starts
-                source = self.data + step.ids[s + 2] * self.sample_bytes
-                for at from 0 <= at < min(self.sample_bytes, 8 * CACHE_LINE) by CACHE_LINE:
+            if s + self.ahead < step.known:  # hardware cannot guess where a shuffled row starts
+                source = self.data + step.ids[s + self.ahead] * self.sample_bytes
+                for at from 0 <= at <= min(self.sample_bytes, 8 * CACHE_LINE) by CACHE_LINE:
                     prefetch(source + at)
             source = self.data + step.ids[s] * self.sample_bytes
             for i in range(s * batch.positions, (s + 1) * batch.positions):

@@ -109,6 +109,7 @@ cdef class Program(Owner):
         cdef ptrdiff_t s
         step.ids = lesson.order + lesson.bounds[k]
         step.samples = lesson.bounds[k + 1] - lesson.bounds[k]
+        step.known = lesson.bounds[lesson.steps] - lesson.bounds[k]
         step.key = draw(lesson.key, lesson.first_step + k)
         cdef double loss = 0, total_weight = lesson.targets.total_weight(step)
         if lesson.descends:

@@ -14,6 +14,7 @@ cdef struct Step:
     real* scratch  # private to the thread, and free for any layer to use within one phase
     ptrdiff_t samples
     const int64_t* ids  # the samples' numbers in the data set
+    ptrdiff_t known  # how many `ids` there are, with those of the batches to come
     bint training
     uint64_t key  # of this step's random streams
     bint deferred  # gradients are stored for later, not applied as they are computed
