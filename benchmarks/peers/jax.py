@@ -70,12 +70,11 @@ def training(workload: Training, data):
         return jax.lax.scan(lambda state, rows: (step(state, X, y, rows), None), state, batches)[0]
 
     def fit(epoch):
-        rng = np.random.default_rng(0)
         m, v = (jax.tree.map(jnp.zeros_like, initial) for _ in range(2))
         state = jax.tree.map(jnp.array, initial), m, v, jnp.float32(0)
         whole = len(X) - len(X) % workload.batch_size
-        for _ in range(workload.epochs):
-            order = rng.permutation(len(X)).astype(np.int32)
+        for order in workload.orders(data):
+            order = order.astype(np.int32)
             state = epoch(state, X, y, order[:whole].reshape(-1, workload.batch_size))
             if whole < len(X):
                 state = step(state, X, y, order[whole:])

@@ -60,11 +60,10 @@ def training(workload: Training, data):
     X, y = torch.from_numpy(data.X), torch.from_numpy(data.y)
 
     def fit():
-        torch.manual_seed(0)
         model = deepcopy(initial)
         optimizer = torch.optim.Adam(model.parameters(), ADAM.learning_rate, fused=True)
-        for _ in range(workload.epochs):
-            for rows in torch.randperm(len(X)).split(workload.batch_size):
+        for order in workload.orders(data):
+            for rows in torch.from_numpy(order).split(workload.batch_size):
                 optimizer.zero_grad()
                 logits = model(X.index_select(0, rows))
                 torch.nn.functional.cross_entropy(logits, y.index_select(0, rows)).backward()

@@ -1,6 +1,6 @@
 """Workloads of networks. Each is a list of hidden layers, data and a batch size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,8 +12,9 @@ from fastml.bench.limits import Limit, fma_peak
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, predicting
 from fastml.nn._plan import Plan
+from fastml.nn._session import SHUFFLE_STREAM
 from fastml.reference.network import Network as Reference
-from fastml.runtime.streams import key_from
+from fastml.runtime.streams import draw, key_from, shuffled
 
 ADAM = nn.Adam(learning_rate=1e-3)
 SEED = 0
@@ -47,10 +48,18 @@ class NetworkWorkload(Workload):
 
 @dataclass(frozen=True)
 class Training(NetworkWorkload):
+    """All contenders start from the same weights and see the same batches, so luck has no part."""
+
     epochs: int = 1
 
     def initial_weights(self, data: Split) -> dict[str, np.ndarray]:
         return nn.Network(self.layers(data), data.X.shape[1:], random_state=SEED).get_weights()
+
+    def orders(self, data: Split) -> Iterator[np.ndarray]:
+        """The order in which fastml takes the rows in each epoch."""
+        rows, key = np.arange(len(data.X)), draw(key_from(SEED), SHUFFLE_STREAM)
+        steps = -(-len(rows) // self.batch_size)
+        return (shuffled(rows, draw(key, epoch * steps)) for epoch in range(self.epochs))
 
     def ours(self, data: Split, n_jobs: int | None) -> Contender:
         return Contender(
@@ -111,8 +120,8 @@ WORKLOADS = [
         "mlp_small", Components(60_000, 32), relu(64, 64), 32, targets={"pytorch": 20, "jax": 1.5}
     ),
     Training("mlp_odd", Components(30_000, 45), relu(131, 77, 19), 50, targets=times(1)),
-    Training("mlp_batch_1", Components(2000, 32), relu(64, 64), 1, targets=times(1), spread=0.06),
-    Training("mlp_batch_7", Images(5000), relu(100), 7, targets=times(1), spread=0.06),
+    Training("mlp_batch_1", Components(2000, 32), relu(64, 64), 1, targets=times(1)),
+    Training("mlp_batch_7", Images(5000), relu(100), 7, targets=times(1)),
     Training("mlp_batch_500", Images(60_000), relu(300, 100), 500, targets=times(1)),
     Training("mlp_tiny", Digits(), relu(32), 32, epochs=20, targets=times(1)),
     Inference("predict_one_mlp", Components(1000, 32), relu(64, 64), 1, targets={"sklearn": 10}),
