@@ -4,9 +4,10 @@ Kernels work in arrays that the caller owns, so they are built without Numba's r
 whose atomic operations would make threads fight over every array that they slice.
 """
 
+import gc
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls."""
     compiled = njit(nogil=True, **_OPTIONS)(function)
+    compiled.compile = _without_collections()(compiled.compile)
     # With no folder to write to, Numba raises; each process then compiles for itself.
     with suppress(RuntimeError, AttributeError):
         compiled.enable_caching()
@@ -34,11 +36,33 @@ def helper(function: Callable[..., Any]) -> Any:
     return njit(**INLINED)(function)
 
 
+def fragment(function: Callable[..., Any]) -> Any:
+    """As `helper`, but pasted into its caller before compilation rather than after.
+
+    A helper's machine code is generated once for itself and once for each caller above it, so a
+    long function that a kernel calls once compiles sooner as a fragment. Only a helper drops the
+    branches that an argument of None rules out.
+    """
+    return njit(inline="always", **INLINED)(function)
+
+
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view, so that one compilation serves writable and read-only input."""
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Numba's many small objects set off full garbage collections: a tenth of a compilation."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @cache

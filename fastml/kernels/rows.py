@@ -16,7 +16,7 @@ from fastml.runtime.memory import CACHE_LINE, aligned_zeros
 
 # A shuffled row is requested this far ahead of its use: enough to cover the latency of memory,
 # and little enough to leave the first-level cache to the weights.
-_BYTES_AHEAD = 4096
+_BYTES_AHEAD = 8192
 _MAX_ROWS_AHEAD = 8
 
 # Rough costs, for sharing out work: a row's scalar arithmetic, and a stored value's product.

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.kernels.jit import helper, kernel
+from fastml.kernels.jit import fragment, helper, kernel
 from fastml.kernels.losses import loss_and_slope
 from fastml.kernels.rows import Rows, add_row, entries, entry, locate, row_dots
 from fastml.kernels.simd import prefetch
@@ -82,7 +82,7 @@ class Settings(NamedTuple):
     min_scale: float  # a smaller scale is folded into the vector
 
 
-def new_models(labels: Sequence[int]) -> np.ndarray:
+def new_models(labels: Sequence[int] | np.ndarray) -> np.ndarray:
     models = aligned_zeros(len(labels), MODEL)
     models["label"] = labels
     for field in ("scale", "positive_weight", "negative_weight", "gain"):
@@ -131,7 +131,7 @@ def descend(
                 objectives[epoch, index] = close_epoch(state, settings, index)
 
 
-@helper
+@fragment
 def assess(
     data: Data,
     state: State,

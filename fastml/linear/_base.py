@@ -74,8 +74,11 @@ def evaluate(
     X: Matrix, coef: Any, intercept: Any, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The finite scores (rows, models) of a checked X, and the number of each row's class."""
-    if type(coef) is np.ndarray and coef.ndim == 1:
-        coef = coef[None]
+    if type(coef) is not np.ndarray and not sp.issparse(coef):  # memory-mapped, or a user's list
+        coef = np.asarray(coef)
+    if coef.ndim == 1:
+        coef = coef.reshape(1, -1)
+    intercept = np.asarray(intercept)
     if _suits_kernel(X, coef, intercept):
         scores, winners = np.empty((len(X), len(coef)), X.dtype), np.empty(len(X), np.intp)
         if X.size < _FEW_VALUES:
@@ -102,10 +105,10 @@ def evaluate(
     return scores, winners
 
 
-def _suits_kernel(X: Matrix, coef: Any, intercept: Any) -> bool:
+def _suits_kernel(X: Matrix, coef: Any, intercept: np.ndarray) -> bool:
     """The kernel trusts its arguments, and users may assign anything to `coef_`."""
     return (
-        type(X) is type(coef) is type(intercept) is np.ndarray
+        type(X) is type(coef) is np.ndarray
         and X.dtype == coef.dtype == intercept.dtype
         and coef.shape == (intercept.size, X.shape[1])
         and intercept.ndim == 1

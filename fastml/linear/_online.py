@@ -73,7 +73,7 @@ class OnlineModel(LinearModel):
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
         "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
         "warm_start": ["boolean"],
-        "average": [Interval(Integral, 0, None, closed="left"), "boolean"],
+        "average": [Interval(Integral, 0, 2**63, closed="left"), "boolean"],
         "asynchronous": ["boolean"],
     }
 
