@@ -32,9 +32,11 @@ def test_weights_are_scikit_learns(
 ):
     X, y = problem(classes=3 if estimator is SGDClassifier else 0)
     X += 0.01  # without zeros: there scikit-learn's dense and sparse L1 rules part
-    # Where a slope is unbounded, the first steps of "optimal" are stable only under a large alpha.
-    alpha = 0.05 if learning_rate == "optimal" and "squared" in loss else 0.002
-    models = both(estimator, loss=loss, penalty=penalty, learning_rate=learning_rate, alpha=alpha)
+    # On a quadratic, the first steps of "optimal" amplify rounding unless alpha is large.
+    quadratic = "squared" in loss or "huber" in loss
+    alpha = 0.05 if learning_rate == "optimal" and quadratic else 0.002
+    options = {"loss": loss, "penalty": penalty, "learning_rate": learning_rate, "alpha": alpha}
+    models = both(estimator, epsilon=1.0 if "huber" in loss else 0.1, **options)
     assert_same_model(*(model.fit(X, y) for model in models), 1e-7)
 
 
