@@ -15,10 +15,11 @@ demo: $(VENV)/demo.built
 test: lint
 	$(BIN)/pytest $(ARGS)
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/dev.built
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(CYTHON)
+	PATH="$(BIN):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
 
 # For one workload: make bench ARGS="-k mlp_wide"
