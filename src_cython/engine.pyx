@@ -13,9 +13,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_
 from libc.string cimport memcpy, memset
 
 from buffers cimport address
+from pooled cimport Pooled, multiply_pooled
 from simd cimport (
-    LANES, at_least, ceil_div, if_greater, lane_max, lane_sum, load, prefetch, real, round_up,
-    splat, store, transpose4, vec, vexp, vfma, vsigmoid, vsqrt, vtanh,
+    LANES, at_least, ceil_div, if_equal, if_greater, lane_max, lane_sum, load, prefetch, real,
+    round_up, splat, store, transpose4, vec, vexp, vfma, vsigmoid, vsqrt, vtanh,
 )
 from streams cimport draw, draw32
 from team cimport Barrier, barrier_wait, flush_denormals, restore_float_mode
@@ -35,6 +36,9 @@ include "network/dense.pxi"
 include "network/elementwise.pxi"
 include "network/reshape.pxi"
 include "network/batch_norm.pxi"
+include "network/pooling.pxi"
+include "network/patches.pxi"
+include "network/convolution.pxi"
 include "network/inputs.pxi"
 include "network/losses.pxi"
 include "network/program.pxi"

@@ -59,6 +59,15 @@ def barrier_wait_address():
     return <uintptr_t>&team.barrier_wait
 
 
+def current_cpu():
+    return team.current_cpu()
+
+
+def leave_cpu(int cpu):
+    with nogil:
+        team.leave_cpu(cpu)
+
+
 def draw(uint64_t key, uint64_t counter):
     return streams.draw(key, counter)
 

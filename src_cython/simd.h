@@ -48,6 +48,24 @@ INLINE vec if_greater(vec a, vec b, vec then, vec otherwise) {
     return (vec)((chosen & (mask)then) | (~chosen & (mask)otherwise));
 }
 
+INLINE vec if_equal(vec a, vec b, vec then, vec otherwise) {
+    mask chosen = (mask)(a == b);
+    return (vec)((chosen & (mask)then) | (~chosen & (mask)otherwise));
+}
+
+/* Bit i says whether a[i] == b[i]. */
+INLINE uint64_t equal_lanes(vec a, vec b) {
+#if defined(X86) && VECTOR_BYTES == 64
+    return BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_EQ_OQ);
+#elif defined(X86)
+    return X86(movemask)((vec)(a == b));
+#else
+    uint64_t bits = 0;
+    UNROLLED for (int i = 0; i < LANES; i++) bits |= (uint64_t)(a[i] == b[i]) << i;
+    return bits;
+#endif
+}
+
 /* a * b + c. Spelt out, because a compiler may fuse in one loop and not in its neighbour, and
  * a result must not depend on which tile computed it. */
 INLINE vec vfma(vec a, vec b, vec c) {

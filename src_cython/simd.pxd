@@ -13,6 +13,7 @@ cdef extern from "simd.h" nogil:
     vec splat(real value)
     void prefetch(const void* line)
     vec if_greater(vec a, vec b, vec then, vec otherwise)
+    vec if_equal(vec a, vec b, vec then, vec otherwise)
     vec at_least(vec x, vec low)
     vec at_most(vec x, vec high)
     vec vfma(vec a, vec b, vec c)

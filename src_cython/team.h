@@ -1,4 +1,4 @@
-/* What the threads of a team share: a barrier, and control of the floating-point mode. */
+/* What the threads of a team share: a barrier, placement, and the floating-point mode. */
 #pragma once
 
 #include <sched.h>
@@ -44,6 +44,23 @@ static inline void barrier_wait(Barrier *barrier) {
 }
 
 static inline void barrier_break(Barrier *barrier) { atomic_store(&barrier->broken, 1); }
+
+/* Linux may wake a worker on its waker's CPU, and leave the two there for a whole fit while
+ * another CPU idles. `leave_cpu` moves this thread off `cpu` without pinning it. */
+#if defined(__linux__)
+static inline int current_cpu(void) { return sched_getcpu(); }
+static inline void leave_cpu(int cpu) {
+    cpu_set_t allowed, others;
+    if (cpu < 0 || cpu != current_cpu() || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    others = allowed;
+    CPU_CLR(cpu, &others);
+    if (!sched_setaffinity(0, sizeof others, &others))
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+static inline int current_cpu(void) { return -1; }
+static inline void leave_cpu(int cpu) { (void)cpu; }
+#endif
 
 /* Optimiser moments decay into denormals, which are slow on many CPUs. `flush_denormals` makes
  * this thread treat them as zero and returns the mode to hand back to `restore_float_mode`. */

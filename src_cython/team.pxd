@@ -7,5 +7,7 @@ cdef extern from "team.h" nogil:
 
     void barrier_wait(Barrier* barrier)
     void barrier_break(Barrier* barrier)
+    int current_cpu()
+    void leave_cpu(int cpu)
     uint64_t flush_denormals()
     void restore_float_mode(uint64_t mode)

@@ -18,9 +18,26 @@ def activate(name, x):
     return x if name in (None, "identity") else ACTIVATIONS[name](x)
 
 
+def convolve(layer, x, weight, bias):
+    axes = weight.ndim - 2
+    layout = ("NWC", "WIO", "NWC") if axes == 1 else ("NHWC", "HWIO", "NHWC")
+    strides, padding = (layer.stride,) * axes, layer.padding.upper()
+    x = jax.lax.conv_general_dilated(x, weight, strides, padding, dimension_numbers=layout)
+    return activate(layer.activation, x + bias)
+
+
+def max_pool(layer, x):
+    window = (1, *[layer.size] * (x.ndim - 2), 1)
+    return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, window, window, "VALID")
+
+
 # Each entry takes a layer, a batch and the layer's weights in fastml's layout.
 LAYERS = {
     nn.Activation: lambda layer, x: activate(layer.name, x),
+    nn.Conv1D: convolve,
+    nn.Conv2D: convolve,
+    nn.MaxPool1D: max_pool,
+    nn.MaxPool2D: max_pool,
     nn.Dense: lambda layer, x, weight, bias: activate(layer.activation, x @ weight + bias),
     nn.Flatten: lambda layer, x: x.reshape(len(x), -1),
 }

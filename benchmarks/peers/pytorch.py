@@ -1,8 +1,9 @@
 """PyTorch in eager mode with fused Adam. `torch.compile` is slower on networks of this size."""
 
 from copy import deepcopy
-from functools import singledispatch
+from functools import partial, singledispatch
 
+import numpy as np
 import torch
 
 from benchmarks.peers import by_layer
@@ -14,7 +15,12 @@ from fastml.runtime.cpu import usable_cores
 
 torch.set_num_threads(usable_cores())
 
-ACTIVATIONS = {"relu": torch.nn.ReLU, "sigmoid": torch.nn.Sigmoid, "tanh": torch.nn.Tanh}
+PIECES = (64, 256)  # a large batch is predicted faster in pieces that stay in cache
+ACTIVATIONS = {
+    "relu": partial(torch.nn.ReLU, inplace=True),
+    "sigmoid": torch.nn.Sigmoid,
+    "tanh": torch.nn.Tanh,
+}
 
 
 def activation(name):
@@ -27,11 +33,36 @@ def dense(layer, weight, bias):
     return [linear, *activation(layer.activation)]
 
 
+class Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+def convolution(layer, weight, bias):
+    """A signal runs as an image of one row, since only images have a channels-last path."""
+    weight = weight.reshape(-1, *weight.shape[-3:])
+    *size, channels, filters = weight.shape
+    padding = tuple(span // 2 for span in size) if layer.padding == "same" else 0
+    conv = torch.nn.Conv2d(channels, filters, size, layer.stride, padding)
+    conv.load_state_dict({"weight": weight.permute(3, 2, 0, 1), "bias": bias})
+    return [conv.to(memory_format=torch.channels_last), *activation(layer.activation)]
+
+
+def channels_first(x):
+    """A view: the memory stays channels-last."""
+    return x.reshape(len(x), -1, *x.shape[-2:]).permute(0, 3, 1, 2)
+
+
 # Each entry takes a layer and its weights, as tensors in fastml's layout, and gives modules.
 LAYERS = {
     nn.Activation: lambda layer: activation(layer.name),
+    nn.Conv1D: convolution,
+    nn.Conv2D: convolution,
     nn.Dense: dense,
-    nn.Flatten: lambda layer: [torch.nn.Flatten()],
+    nn.Flatten: lambda layer: [Function(lambda x: x.movedim(1, -1).flatten(1))],
+    nn.MaxPool1D: lambda layer: [torch.nn.MaxPool2d((1, layer.size))],
+    nn.MaxPool2D: lambda layer: [torch.nn.MaxPool2d(layer.size)],
 }
 
 
@@ -39,9 +70,13 @@ def network(workload, data, weights):
     """The workload's network, ending in logits."""
     tensors = {name: torch.from_numpy(weight) for name, weight in weights.items()}
     layers = by_layer(workload.layers(data, output=None), tensors)
-    return torch.nn.Sequential(
-        *(module for layer, own in layers for module in LAYERS[type(layer)](layer, **own))
-    )
+    modules = [module for layer, own in layers for module in LAYERS[type(layer)](layer, **own)]
+    for i in range(len(modules) - 1):  # the same function, with less for ReLU to do
+        if isinstance(modules[i], torch.nn.ReLU) and isinstance(modules[i + 1], torch.nn.MaxPool2d):
+            modules[i : i + 2] = modules[i + 1], modules[i]
+    if isinstance(modules[0], torch.nn.Conv2d):
+        modules.insert(0, Function(channels_first))
+    return torch.nn.Sequential(*modules)
 
 
 @torch.inference_mode()
@@ -78,6 +113,16 @@ def inference(workload: Inference, data):
     ours = workload.fitted(data)
     model = network(workload, data, ours.network_.get_weights()).eval()
     expected = ours.predict(data.X)
+
+    def in_pieces(size):
+        def labels(X):
+            return np.concatenate([predict(model, X[i : i + size]) for i in range(0, len(X), size)])
+
+        return labels
+
+    ways = {"PyTorch": partial(predict, model)}
+    if workload.batch_size > max(PIECES):
+        ways = {f"PyTorch by {size}": in_pieces(size) for size in PIECES}
     return {
-        "PyTorch": predicting(lambda X: predict(model, X), data.X, workload.batch_size, expected)
+        name: predicting(way, data.X, workload.batch_size, expected) for name, way in ways.items()
     }

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
-_BOUNDS = {
+_BOUNDS: dict[str, Any] = {
     "at_least": operator.ge,
     "above": operator.gt,
     "at_most": operator.le,
@@ -32,7 +32,7 @@ def require_counts(owner: object, field: str, at_least: int = 1) -> tuple[int, .
     return tuple(map(int, values))
 
 
-def require_choice(owner: object, field: str, choices: Collection[str | None]) -> None:
+def require_choice(owner: object, field: str, choices: Collection[object]) -> None:
     value = getattr(owner, field)
     if value not in tuple(choices):
         raise ValueError(
@@ -41,7 +41,7 @@ def require_choice(owner: object, field: str, choices: Collection[str | None]) -
         )
 
 
-def _require(owner: object, field: str, value: Any, kind: type, bounds: dict[str, float]) -> None:
+def _require(owner: object, field: str, value: Any, kind: Any, bounds: dict[str, float]) -> None:
     wanted = " and ".join(f"{name.replace('_', ' ')} {bound}" for name, bound in bounds.items())
     message = (
         f"{type(owner).__name__} has {field}={getattr(owner, field)!r}; "

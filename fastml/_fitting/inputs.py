@@ -88,10 +88,14 @@ def as_matrix(
         parts = [(X.data[: X.nnz], dtypes[0] if X.dtype not in dtypes else X.dtype)]
         parts += [(X.indices[: X.nnz], index), (X.indptr, index)]
         X = sp.csr_array(X.shape)  # filled by hand: the constructor would narrow the indices
-        X.data, X.indices, X.indptr = (np.require(part, dtype, "CA") for part, dtype in parts)
+        X.data, X.indices, X.indptr = (_contiguous(part, dtype) for part, dtype in parts)
     else:
-        X = np.require(X, X.dtype if X.dtype in dtypes else dtypes[0], "CAE")
+        X = _contiguous(X, X.dtype if X.dtype in dtypes else dtypes[0])
     return _require_finite(X, computed_in, n_jobs, name)
+
+
+def _contiguous(array: np.ndarray, dtype: Any) -> np.ndarray:
+    return np.require(np.asarray(array, dtype), requirements=["C", "A"])
 
 
 def _is_ready(X: Any, dtypes: tuple[np.dtype, ...], allow_nd: bool) -> bool:

@@ -1,5 +1,7 @@
 """Validation of labels, real targets and sample weights."""
 
+from collections.abc import Set
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,33 +13,19 @@ from sklearn.utils.validation import check_array, column_or_1d
 def check_labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
     """One class label for each of `rows` rows, none of them missing."""
     _require_given(y, name)
-    labels = column_or_1d(y, warn=True, input_name=name)
+    labels = column_or_1d(y if sp.issparse(y) else np.asarray(y), warn=True, input_name=name)
     _require_length(labels, rows, name)
-    if labels.dtype.kind == "f":
-        missing = ~np.isfinite(labels)
-    elif labels.dtype == object:
-        missing = np.array([_is_missing(label) for label in labels], dtype=bool)
-    else:
-        return labels
-    if missing.any():
-        row = missing.argmax()
-        raise ValueError(f"{name} has no label in row {row} (NaN, infinity or None); drop the row.")
-    if labels.dtype.kind == "f":
-        check_classification_targets(labels)  # refuses continuous values
-    elif not all(isinstance(label, str) for label in labels):
-        if any(isinstance(label, str) for label in labels):
-            raise ValueError(f"{name} mixes text and other labels; convert them to one type.")
-        check_classification_targets(labels)
-    return labels
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        _checked(np.array(y, dtype=object).ravel(), name)  # NumPy turns a NaN among text into "nan"
+    return _checked(labels, name)
 
 
 def find_classes(labels: Any) -> np.ndarray:
     """The sorted distinct labels, of which there must be at least two."""
     classes = np.unique(labels)
     if len(classes) < 2:
-        raise ValueError(
-            f"A classifier needs at least two classes, but there is one class: {classes.tolist()}."
-        )
+        found = f"one class: {classes.tolist()}" if len(classes) else "none"
+        raise ValueError(f"A classifier needs at least two classes, but there is {found}.")
     return classes
 
 
@@ -59,6 +47,9 @@ def encode_labels(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> n
 def classes_for_partial_fit(estimator: Any, classes: Any) -> np.ndarray:
     """The classes that the first call of `partial_fit` must name and later calls may repeat."""
     known = getattr(estimator, "classes_", None)
+    if classes is not None:
+        classes = list(classes) if isinstance(classes, Set) else classes
+        classes = _checked(np.ravel(classes), "classes")
     if known is None:
         if classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -78,18 +69,21 @@ def check_real_targets(
     _require_given(y, name)
     if multi_output and sp.issparse(y):
         y = y.toarray()
+    if np.asarray(y).dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations; convert them to numbers of some unit.")
     with np.errstate(over="ignore"):  # reported below, as a value too large for the dtype
         y = check_array(y, dtype=dtype, order="C", ensure_2d=False, allow_nd=True, input_name=name)
     if not multi_output:
         y = column_or_1d(y, warn=True, input_name=name)
     _require_length(y, rows, name)
-    return np.require(y, requirements="CAE")
+    return np.require(np.asarray(y), requirements=["C", "A"])
 
 
 def check_sample_weight(sample_weight: Any, rows: int) -> np.ndarray | None:
     """Non-negative float64 weights, not all zero; None stays None."""
     if sample_weight is None:
         return None
+    _require_given(sample_weight, "sample_weight")
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
     weights = check_array(
@@ -104,6 +98,30 @@ def check_sample_weight(sample_weight: Any, rows: int) -> np.ndarray | None:
     return weights
 
 
+def _checked(labels: np.ndarray, name: str) -> np.ndarray:
+    """The labels, if all are present, discrete and of one type. Boxed numbers are unboxed."""
+    if labels.dtype.kind in "fmM":
+        missing = ~np.isfinite(labels)
+    elif labels.dtype == object:
+        missing = np.array([_is_missing(label) for label in labels], dtype=bool)
+    else:
+        return labels
+    if missing.any():
+        row = missing.argmax()
+        raise ValueError(f"{name} has no label in row {row} (NaN, infinity or None); drop the row.")
+    if labels.dtype == object:
+        texts = [isinstance(label, str) for label in labels]
+        if all(texts):
+            return labels
+        if any(texts):
+            raise ValueError(f"{name} mixes text and other labels; convert them to one type.")
+        if all(isinstance(label, Real | np.bool_) for label in labels):
+            labels = np.array(labels.tolist())
+    if labels.dtype.kind in "fO":
+        check_classification_targets(labels)  # refuses continuous values and unknown objects
+    return labels
+
+
 def _is_missing(label: Any) -> bool:
     same = label == label  # False for NaN, and not a truth value at all for pandas.NA
     return label is None or not isinstance(same, bool | np.bool_) or not same
@@ -112,6 +130,8 @@ def _is_missing(label: Any) -> bool:
 def _require_given(y: Any, name: str) -> None:
     if y is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        raise ValueError(f"{name} has masked entries; fill them in or drop their rows.")
 
 
 def _require_length(y: np.ndarray, rows: int, name: str) -> None:

@@ -63,6 +63,20 @@ class Images:
 
 
 @dataclass(frozen=True)
+class ColourImages:
+    """Those images as 32 x 32 x 3: padded with black, and shifted by a pixel in each channel."""
+
+    rows: int
+
+    def __call__(self, source: Source) -> Split:
+        def coloured(grey: np.ndarray) -> np.ndarray:
+            return np.stack([np.pad(grey, [(0, 0), (2, 2), (k, 4 - k)]) for k in (1, 2, 3)], -1)
+
+        data = Images(self.rows, (28, 28))(source)
+        return data._replace(X=coloured(data.X), X_test=coloured(data.X_test))
+
+
+@dataclass(frozen=True)
 class Components:
     """The first `count` whitened principal components of those images."""
 

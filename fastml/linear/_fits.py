@@ -56,10 +56,11 @@ class OnlineClassifier(LinearClassifier, OnlineModel):
         X_val, y_val : array-like, optional
             Rows to stop early on, whatever `early_stopping` says. All of X then trains.
         """
-        matrix = check_X(self, X, reset=True)
+        warm = self._starts_warm(coef_init)
+        matrix = check_X(self, X, reset=not warm)
         labels = check_labels(y, matrix.shape[0])
         classes = find_classes(labels)
-        if self.warm_start and coef_init is None and hasattr(self, "classes_"):
+        if warm and hasattr(self, "classes_"):
             _require_same_classes(self.classes_, classes)
         self.classes_ = classes
         validation = None
@@ -105,9 +106,10 @@ class OnlineClassifier(LinearClassifier, OnlineModel):
         models = new_models([1] if count == 2 else range(count))
         if self.class_weight is not None:
             weights = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
-            if not (np.isfinite(weights).all() and weights.min() >= 0):
+            if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
                 raise ValueError(
-                    f"class_weight is {self.class_weight}; weights must be finite and at least 0."
+                    f"class_weight is {self.class_weight}; "
+                    "weights must be finite and at least 0, and not all 0."
                 )
             if count == 2:
                 models["negative_weight"], models["positive_weight"] = weights
@@ -142,7 +144,8 @@ class OnlineRegressor(LinearRegressor, OnlineModel):
         X_val, y_val : array-like, optional
             Rows to stop early on, whatever `early_stopping` says. All of X then trains.
         """
-        sample = _real_sample(check_X(self, X, reset=True), y, sample_weight)
+        matrix = check_X(self, X, reset=not self._starts_warm(coef_init))
+        sample = _real_sample(matrix, y, sample_weight)
         validation = None
         if has_validation_rows(X_val, y_val):
             held = check_X(self, X_val, reset=False, name="X_val")

@@ -80,6 +80,10 @@ class OnlineModel(LinearModel):
     def _recipe(self) -> Recipe:
         raise NotImplementedError
 
+    def _starts_warm(self, coef_init: Any) -> bool:
+        """Whether `fit` goes on from an earlier one, whose columns X must then have."""
+        return self.warm_start and coef_init is None and hasattr(self, "n_features_in_")
+
     def _learn(
         self,
         sample: Sample,
@@ -257,7 +261,7 @@ def _initial(value: Any, shape: tuple[int, ...], dtype: np.dtype, name: str) -> 
     if array.shape != shape and (shape[0] > 1 or array.shape != shape[1:]):
         raise ValueError(
             f"Provided {name}_init does not match the data: its shape is {array.shape}, "
-            f"not {shape}. A warm start needs the same columns and classes as the last fit."
+            f"not {shape}."
         )
     if not np.isfinite(array).all():
         raise ValueError(f"{name}_init holds NaN, infinity or a value too large for {dtype}.")

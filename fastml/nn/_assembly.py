@@ -1,12 +1,13 @@
 """Turns a plan into a compiled program: a chain of kernels with their working memory."""
 
 import math
+from collections import deque
 from typing import Any
 
 from fastml.kernels import compiled
 from fastml.kernels.panels import Panels
-from fastml.nn._layer import Shape
-from fastml.nn._plan import Plan, Stage
+from fastml.nn._layer import Layer, Shape
+from fastml.nn._plan import Plan
 
 
 class Assembly:
@@ -14,9 +15,10 @@ class Assembly:
 
     `state` is None for prediction. For training it holds the gradients and the two moments of
     the optimiser, each of which may be None.
-    """
 
-    _stage: Stage
+    Values are cut into rows only when a kernel needs them so. `Flatten` and `Reshape` therefore
+    add nothing themselves, and the first kernel decides how the batch is gathered.
+    """
 
     def __init__(
         self,
@@ -31,59 +33,67 @@ class Assembly:
         self._capacity = capacity
         self._kernels: list[Any] = []
         self._trainable: list[Any] = []
-        self._batch = self._tensor = self._new_tensor(plan.input_shape, differentiable=False)
-        for stage in plan.stages:
-            self._stage = stage
+        self._tensor: Any = None
+        self.sample_bytes = 0  # in all the tensors' values
+        self._pending = deque(plan.stages)
+        while self._pending:
+            stage = self._pending.popleft()
+            self.position, self._weights = stage.position, stage.weights
+            self.input_shape = self._layout = stage.input_shape
+            self.output_shape = stage.output_shape
             stage.layer._assemble(self)
+        self._lay_out(plan.output_shape)
 
     @property
-    def position(self) -> int:
-        return self._stage.position
+    def width(self) -> int | None:
+        """Of the rows that the last kernel wrote."""
+        return self._tensor and self._tensor.width
 
     @property
-    def output_shape(self) -> Shape:
-        return self._stage.output_shape
+    def next_layer(self) -> Layer | None:
+        return self._pending[0].layer if self._pending else None
+
+    def fuse_next(self) -> None:
+        """Let the present layer's kernel do the work of the next layer, which has no weights."""
+        self.output_shape = self._pending.popleft().output_shape
+
+    def reshape(self, shape: Shape) -> None:
+        """Have the present layer's kernel read its input as `shape`."""
+        self._layout = shape
 
     def add(self, kernel: str, *settings: Any, activation: str | None = None) -> None:
         """Append `kernel(source, output, *the layer's weights, *settings)`."""
-        parameters = [self._parameter(name) for name in self._stage.weights]
+        self._lay_out(self._layout)
+        parameters = [self._parameter(name) for name in self._weights]
         fused = None if activation == "softmax" else activation
-        self._append(kernel, self.output_shape, parameters, settings, fused)
+        self._append(kernel, self.output_shape, *parameters, *settings, activation=fused)
         if activation == "softmax":
-            self.add_activation(activation)
-
-    def add_activation(self, name: str | None) -> None:
-        if name == "softmax":
             self._append("Softmax", self.output_shape)
-        elif name not in (None, "identity"):
-            self._append("Activation", self.output_shape, activation=name)
-
-    def reshape(self, shape: Shape) -> None:
-        if shape[-1] != self._tensor.width:
-            self._append("Reshape", shape)
 
     def program(self, threads: int = 1) -> Any:
         return self._engine.Program(self._batch, self._kernels, self._trainable, threads)
 
-    def _append(
-        self,
-        kernel: str,
-        shape: Shape,
-        parameters: list[Any] | None = None,
-        settings: tuple[Any, ...] = (),
-        activation: str | None = None,
-    ) -> None:
-        differentiable = self.training and (bool(parameters) or self._tensor.differentiable)
+    def _lay_out(self, shape: Shape) -> None:
+        if self._tensor is None:
+            self._batch = self._tensor = self._new_tensor(shape, differentiable=False)
+        elif shape[-1] != self._tensor.width:
+            self._append("Reshape", shape)
+
+    def _append(self, kernel: str, shape: Shape, *rest: Any, activation: str | None = None) -> None:
+        differentiable = self.training and bool(self._trainable)
         source, self._tensor = self._tensor, self._new_tensor(shape, differentiable, activation)
-        build = getattr(self._engine, kernel)
-        self._kernels.append(build(source, self._tensor, *(parameters or ()), *settings))
+        self._kernels.append(getattr(self._engine, kernel)(source, self._tensor, *rest))
 
     def _new_tensor(self, shape: Shape, differentiable: bool, activation: str | None = None) -> Any:
         positions = math.prod(shape[:-1])
-        return self._engine.Tensor(self._capacity, positions, shape[-1], differentiable, activation)
+        tensor = self._engine.Tensor(
+            self._capacity, positions, shape[-1], differentiable, activation
+        )
+        self.sample_bytes += positions * tensor.stride * self._engine.dtype.itemsize
+        return tensor
 
     def _parameter(self, name: str) -> Any:
-        weight = self._stage.weights[name]
+        weight = self._weights[name]
         arrays = (None if panels is None else panels.packed(name) for panels in self._arrays)
         rows, columns = math.prod(weight.shape[:-1]), weight.shape[-1]
         parameter = self._engine.Parameter(rows, columns, weight.decays, *arrays)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._fitting.inputs import Matrix
 from fastml.kernels import compiled
-from fastml.nn._layer import Shape, show
+from fastml.nn._layer import Shape
 
 _STORED = tuple(map(np.dtype, (np.float32, np.float64, np.uint8)))
 # The types that the engine converts batch by batch, led by the one that any other is cast to.
@@ -36,17 +36,6 @@ def network_dtype(dtype: Any) -> np.dtype:
     if dtype is None or np.dtype(dtype) not in INPUT_DTYPES:
         raise ValueError(f"dtype is {dtype!r}; networks compute in 'float32' or 'float64'.")
     return np.dtype(dtype)
-
-
-def require_shape(X: Matrix, shape: Shape, name: str = "X") -> None:
-    """Samples must have `shape`, but for axes of size 1, or be flat rows of that size."""
-    given = X.shape[1:]
-    if given == shape or given == (math.prod(shape),):
-        return
-    if [size for size in given if size != 1] != [size for size in shape if size != 1]:
-        raise ValueError(
-            f"{name} has samples of shape {show(given)}, but the network takes {show(shape)}."
-        )
 
 
 def engine_inputs(X: Matrix, dtype: np.dtype) -> Any:

@@ -12,9 +12,9 @@ from sklearn.utils._param_validation import Interval, Options
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import stopping
-from fastml._fitting.inputs import Matrix, check_X
+from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._fitting.targets import check_sample_weight
-from fastml.nn._data import INPUT_DTYPES, Examples, network_dtype, require_shape
+from fastml.nn._data import INPUT_DTYPES, Examples, network_dtype
 from fastml.nn._layer import Layer, Shape
 from fastml.nn._session import SPLIT_STREAM
 from fastml.nn._solver import History, Settings, Solver, Validation
@@ -80,6 +80,9 @@ class NetworkEstimator(BaseEstimator, ABC):
         return self.network_
 
     def _check_X(self, X: Any, dtype: np.dtype, reset: bool, name: str = "X") -> Matrix:
+        """Tables are matched by their columns. Images and the like are left to the network."""
+        if not reset and self._folded and "feature_names_in_" not in self.__dict__:
+            return as_matrix(X, INPUT_DTYPES[dtype], True, dtype, self.n_jobs, name)
         return check_X(
             self,
             X,
@@ -93,7 +96,7 @@ class NetworkEstimator(BaseEstimator, ABC):
     def _outputs(self, X: Any) -> np.ndarray:
         network = self._network()
         X = self._check_X(X, network.dtype, reset=False)
-        require_shape(X, network.input_shape)
+        network._plan.require_samples(X.shape[1:])
         return network._predict(X, self.n_jobs)
 
     def _fit(
@@ -116,14 +119,15 @@ class NetworkEstimator(BaseEstimator, ABC):
         if fresh:
             self._learn_targets(y, samples, classes)
         network = self._new_network(X.shape[1:], dtype) if fresh else self._resumed(dtype)
-        require_shape(X, network.input_shape)
+        network._plan.require_samples(X.shape[1:])
+        self._folded = len(network.input_shape) > 1
         y = self._encode(y, samples, dtype)
         examples = Examples.of(X, y, self._weigh(y, check_sample_weight(sample_weight, samples)))
 
         held_out = None
         if stopping.has_validation_rows(X_val, y_val):
             X_val = self._check_X(X_val, dtype, reset=False, name="X_val")
-            require_shape(X_val, network.input_shape, "X_val")
+            network._plan.require_samples(X_val.shape[1:], "X_val")
             y_val = self._encode(y_val, X_val.shape[0], dtype, "y_val")
             held_out = Examples.of(X_val, y_val, self._weigh(y_val, None))
         elif self._splits_off_validation():

@@ -43,6 +43,17 @@ class Plan:
         self.forward_seconds = (operations + 1000) / _OPERATIONS_PER_SECOND
         self.update_seconds = sum(map(math.prod, self.shapes.values())) / _UPDATES_PER_SECOND
 
+    def require_samples(self, given: Shape, name: str = "X") -> None:
+        """Samples must have the input's shape, but for axes of size 1, or be flat rows."""
+        shape = self.input_shape
+        if given == shape or given == (math.prod(shape),):
+            return
+        if [size for size in given if size != 1] != [size for size in shape if size != 1]:
+            raise ValueError(
+                f"{name} has samples of shape {show(given)}, but "
+                f"{type(self.stages[0].layer).__name__} (layer 0) takes {show(shape)}."
+            )
+
     def step_seconds(self, samples: int) -> float:
         return 3 * samples * self.forward_seconds + self.update_seconds
 

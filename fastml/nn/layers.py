@@ -51,7 +51,7 @@ class Dense(Layer):
         return 2 * math.prod(shape) * int(self.units)
 
     def _assemble(self, assembly: Assembly) -> None:
-        assembly.add("Dense", activation=self.activation)
+        assembly.add("Dense", activation=fused_activation(assembly, self.activation))
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +64,19 @@ class Activation(Layer):
         require_choice(self, "name", ACTIVATIONS)
 
     def _assemble(self, assembly: Assembly) -> None:
-        assembly.add_activation(self.name)
+        if self.name == "softmax":
+            assembly.add("Softmax")
+        elif self.name not in (None, "identity"):
+            assembly.add("Activation", activation=self.name)
+
+
+def fused_activation(assembly: Assembly, own: str | None = None) -> str | None:
+    """A layer's `own` activation or, if it has none, that of an `Activation` right after it."""
+    after = assembly.next_layer
+    if own in (None, "identity") and isinstance(after, Activation):
+        assembly.fuse_next()
+        return after.name
+    return own
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,7 +134,9 @@ class BatchNorm(Layer):
         }
 
     def _assemble(self, assembly: Assembly) -> None:
-        assembly.add("BatchNorm", self.momentum, self.epsilon)
+        assembly.add(
+            "BatchNorm", self.momentum, self.epsilon, activation=fused_activation(assembly)
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,7 +147,7 @@ class Flatten(Layer):
         return (math.prod(shape),)
 
     def _assemble(self, assembly: Assembly) -> None:
-        assembly.reshape(assembly.output_shape)
+        """The next kernel reads the same values in its own shape."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,4 +170,4 @@ class Reshape(Layer):
         return result
 
     def _assemble(self, assembly: Assembly) -> None:
-        assembly.reshape(assembly.output_shape)
+        """The next kernel reads the same values in its own shape."""

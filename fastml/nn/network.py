@@ -1,6 +1,5 @@
 """A chain of layers with its weights: the level below the estimators."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -135,7 +134,7 @@ class Network:
 
     def _check(self, X: ArrayLike) -> Matrix:
         X = as_matrix(X, _data.INPUT_DTYPES[self.dtype], True, self.dtype, self.n_jobs)
-        _data.require_shape(X, self.input_shape)
+        self._plan.require_samples(X.shape[1:])
         return X
 
     def _session(self, weights: Panels, state: Any, capacity: int, n_jobs: int | None) -> Session:
@@ -165,8 +164,7 @@ class Network:
         try:  # popping is atomic, so concurrent callers never share working memory
             program = self._idle_programs.pop()
         except IndexError:
-            values = sum(math.prod(stage.output_shape) for stage in self._plan.stages)
-            fitting = _BATCH_BYTES // ((values + math.prod(self.input_shape)) * self.dtype.itemsize)
+            fitting = _BATCH_BYTES // Assembly(self._plan, self._weights, 1).sample_bytes
             capacity = max(min(fitting, _BATCH_SAMPLES), min(8 * fitting, 24), 1)
             program = Assembly(self._plan, self._weights, capacity).program()
         finite = program.predict(inputs, rows, start, stop, out)

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml.reference import layers, streams
+from fastml.reference import convolution, layers, streams
 from fastml.reference.layers import Site
 from fastml.reference.losses import terms_and_gradient
 from fastml.reference.optimizers import Descent
 
-_LAYERS = layers.LAYERS
+_LAYERS = layers.LAYERS | convolution.LAYERS
 _LINKS = {"log_loss": "softmax", "binary_log_loss": "sigmoid"}
 _NOISE_STREAM, _SHUFFLE_STREAM = 0, 1
 _PREDICTION_BATCH = 256
@@ -51,7 +51,8 @@ class Network:
         terms, g = terms_and_gradient(self.loss, z, y)
         share = np.ones(len(X)) if sample_weight is None else sample_weight
         share = (share / share.sum()).astype(self.dtype).reshape(-1, *[1] * (z.ndim - 1))
-        g, gradients = g * share, {}
+        g = g * share
+        gradients: dict[str, np.ndarray] = {}
         for position, site, backward in reversed(tape):
             g = backward(g)
             gradients |= {f"{position}.{name}": value for name, value in site.gradients.items()}

@@ -14,7 +14,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from fastml.runtime._native import Barrier
+from fastml.runtime._native import Barrier, current_cpu, leave_cpu
 from fastml.runtime.cpu import usable_cores
 
 T = TypeVar("T")
@@ -77,7 +77,7 @@ def run(task: Callable[[Member], T], threads: int) -> list[T]:
 
 class _Job(Generic[T]):
     def __init__(self, task: Callable[[Member], T], member: Member) -> None:
-        self._task, self._member = task, member
+        self._task, self._member, self._callers_cpu = task, member, current_cpu()
         self._error: BaseException | None = None
         # A bare lock and a flag, because Ctrl-C can leave an Event's own lock held.
         self._finished = False
@@ -86,6 +86,7 @@ class _Job(Generic[T]):
 
     def execute(self) -> None:
         try:
+            leave_cpu(self._callers_cpu)
             self._value = self._task(self._member)
         except BaseException as error:
             self._error = error

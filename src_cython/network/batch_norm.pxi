@@ -95,6 +95,7 @@ cdef class BatchNorm(Layer):
                     load(self.source.row(i) + j) - load(self.mean + j),
                     load(self.gain + j), load(self.bias.values + j),
                 ))
+            activate(self.output.activation, self.output.row(i), self.output.width)
 
     cdef void backward(self, const Step* step) noexcept nogil:
         cdef ptrdiff_t i, j, rows = self.source.rows(step)

@@ -27,19 +27,25 @@ cdef void absorb_product(const Step* step, Parameter weight, Product p) noexcept
             weight.absorb(step, weight.offset(i, j), p.rows * PANEL, p.c)
 
 
+cdef void sum_columns(
+    real* sums, const real* x, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t stride, bint accumulate
+) noexcept nogil:
+    cdef real one = 1
+    cdef Product p = product(1, columns, rows)
+    p.a, p.a_step = &one, 0
+    p.b, p.b_step, p.b_panel = x, stride, PANEL
+    p.c, p.accumulate = sums, accumulate
+    multiply(&p)
+
+
 cdef void absorb_column_sums(
     const Step* step, Parameter bias, const real* g, ptrdiff_t rows, ptrdiff_t stride
 ) noexcept nogil:
     """Hand `bias` its gradient, the sum of the rows of g."""
     cdef Span mine = share(step, bias.columns, PANEL)
-    cdef real one = 1
-    cdef Product p = product(1, length(mine), rows)
-    p.a, p.a_step = &one, 0
-    p.b, p.b_step, p.b_panel = g + mine.start, stride, PANEL
-    p.c = step.scratch
-    if p.columns:
-        multiply(&p)
-        bias.absorb(step, mine.start, p.columns, p.c)
+    if length(mine):
+        sum_columns(step.scratch, g + mine.start, rows, length(mine), stride, False)
+        bias.absorb(step, mine.start, length(mine), step.scratch)
 
 
 @cython.final

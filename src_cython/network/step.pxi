@@ -38,6 +38,11 @@ cdef inline Span part(ptrdiff_t count, ptrdiff_t number, ptrdiff_t parts) noexce
     return Span(count * number // parts, count * (number + 1) // parts)
 
 
+cdef inline Span part_of(Span span, ptrdiff_t number, ptrdiff_t parts) noexcept nogil:
+    cdef Span inside = part(length(span), number, parts)
+    return Span(span.start + inside.start, span.start + inside.stop)
+
+
 cdef inline Span share(const Step* step, ptrdiff_t count, ptrdiff_t unit=1) noexcept nogil:
     """This thread's part of range(count), cut at multiples of `unit`."""
     if step.threads == 1:

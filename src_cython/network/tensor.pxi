@@ -24,6 +24,9 @@ cdef class Owner:
     cdef real* reals(self, count) except NULL:
         return <real*>self.allocate(count, sizeof(real))
 
+    cdef const ptrdiff_t* table(self, offsets) except NULL:
+        return <ptrdiff_t*>self.hold(np.ascontiguousarray(offsets, np.intp), sizeof(ptrdiff_t), 0)
+
 
 cdef inline ptrdiff_t row_stride(ptrdiff_t width) noexcept nogil:
     """Room for whole vectors. A stride of many cache lines is made odd, or else the rows of one
@@ -52,13 +55,16 @@ cdef class Tensor(Owner):
         self.capacity, self.positions, self.width = capacity, positions, width
         self.stride = row_stride(width)
         self.activation = ACTIVATIONS[activation]
-        self.values = self.reals(capacity * positions * self.stride)
+        self.values = self.reals(self.size())
         if differentiable:
-            self.gradient = self.reals(capacity * positions * self.stride)
+            self.gradient = self.reals(self.size())
 
     @property
     def differentiable(self):
         return self.gradient != NULL
+
+    cdef size(self):
+        return <object>self.capacity * self.positions * self.stride
 
     cdef inline ptrdiff_t rows(self, const Step* step) noexcept nogil:
         return step.samples * self.positions
@@ -86,3 +92,6 @@ cdef class Tensor(Owner):
 
     cdef inline Block whole(self, Span rows) noexcept nogil:
         return Block(rows, Span(0, self.width))
+
+    cdef inline Block samples(self, Span samples) noexcept nogil:
+        return self.whole(Span(samples.start * self.positions, samples.stop * self.positions))

@@ -98,6 +98,8 @@ BAD_INPUT = {
     "inconsistent numbers": lambda X, y: {"y": y[1:]},
     "malformed sparse": lambda X, y: {"X": stray_index(X)},
     "negative in row 7": lambda X, y: {"sample_weight": spoiled(y, -1)},
+    "y has masked": lambda X, y: {"y": np.ma.masked_equal(y, 1)},
+    "sample_weight has masked": lambda X, y: {"sample_weight": np.ma.masked_equal(y, 1)},
     "coef_init": lambda X, y: {"coef_init": np.ones(4)},
     "given together": lambda X, y: {"X_val": X},
     "18 features": lambda X, y: {"X_val": X[:, 1:], "y_val": y},
@@ -123,6 +125,56 @@ def test_bad_labels(problem):
     model = Perceptron().fit(X, y)
     assert_fails_and_changes_nothing(model, "fit", ValueError, "one class", X=X, y=0 * y)
     assert_fails_and_changes_nothing(model, "partial_fit", ValueError, "label 3", X=X, y=y + 1)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (["a", "b", np.nan], "no label in row 2"),
+        (np.array(["2020", "NaT", "2021"], "datetime64[Y]"), "no label in row 1"),
+        (pd.Series([0, None, 1], dtype="Int64"), "no label in row 1"),
+        (["a", 1, 2], "mixes text"),
+        (np.array([0.5, 1, 2], object), "continuous"),
+    ],
+)
+def test_what_is_no_label_is_refused(y, message):
+    with pytest.raises(ValueError, match=message):
+        Perceptron().fit(np.eye(3), y)
+
+
+@pytest.mark.parametrize("dtype", [object, "Int64", "category"])
+def test_labels_keep_their_values(dtype):
+    labels = [2**60, 2**60 + 1, 2**60 + 2]  # one number, as floats
+    model = Perceptron().fit(np.eye(3), pd.Series(labels, dtype=dtype))
+    assert model.predict(np.eye(3)).tolist() == labels
+
+
+def test_the_classes_of_partial_fit_are_labels_too():
+    X, y = np.eye(2), [0, 1]
+    assert Perceptron().partial_fit(X, y, {2, 0, 1}).classes_.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="classes has no label"):
+        Perceptron().partial_fit(X, y, [0, 1, np.nan])
+
+
+def test_dates_are_no_real_targets():
+    with pytest.raises(ValueError, match="dates or durations"):
+        SGDRegressor().fit(np.eye(2), np.array([1, "NaT"], "timedelta64[D]"))
+
+
+def test_some_class_must_have_weight():
+    with pytest.raises(ValueError, match="not all 0"):
+        Perceptron(class_weight={0: 0, 1: 0}).fit(np.eye(2), [0, 1])
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_warm_start_matches_columns_by_name(estimator, problem, assert_same_model):
+    X, y = problem()
+    frame = pd.DataFrame(X).add_prefix("x")
+    model = estimator(warm_start=True, max_iter=1, tol=None, random_state=0).fit(frame, y)
+    expected = copy.deepcopy(model).fit(frame, y)
+    assert_same_model(model.fit(frame.iloc[:, ::-1], y), expected, 0)
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.fit(frame.add_prefix("other"), y)
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])

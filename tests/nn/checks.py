@@ -52,7 +52,7 @@ def check_against_twin(net, X, y, sample_weight=None):
         assert_close(gradient, expected.get(name, 0 * gradient), tolerance, name, floor)
 
 
-def check_finite_differences(net, X, y, step=1e-6):
+def check_finite_differences(net, X, y, step=1e-6, rtol=1e-5):
     """Each weight's gradient, along a random direction."""
     rng, weights = np.random.default_rng(1), net.get_weights()
     for name, gradient in net.loss_and_gradients(X, y)[1].items():
@@ -62,7 +62,7 @@ def check_finite_differences(net, X, y, step=1e-6):
             losses.append(net.loss_and_gradients(X, y)[0])
         net.set_weights(weights)
         measured = (losses[0] - losses[1]) / (2 * step)
-        assert_allclose(np.vdot(gradient, direction), measured, rtol=1e-5, atol=1e-7, err_msg=name)
+        assert_allclose(np.vdot(gradient, direction), measured, rtol=rtol, atol=1e-7, err_msg=name)
 
 
 def assert_same_weights(first, second):

@@ -1,0 +1,53 @@
+"""Workloads of convolutional networks."""
+
+from fastml import nn
+from fastml.bench.inputs import ColourImages, Digits, Images
+from fastml.bench.networks import Inference, Training, relu, times
+
+GREY = (28, 28, 1)
+
+
+def pooled(*filters: int) -> list[nn.Layer]:
+    convolutions = (nn.Conv2D(count, 3, padding="same", activation="relu") for count in filters)
+    return [layer for conv in convolutions for layer in (conv, nn.MaxPool2D(2))]
+
+
+LENET = nn.lenet()
+CONVNET = [*pooled(32, 64), nn.Flatten(), *relu(128)]
+STRIDED = [*(nn.Conv2D(count, 3, 2, activation="relu") for count in (32, 64, 128)), nn.Flatten()]
+SIGNAL = [
+    nn.Conv1D(16, 9, activation="relu"),
+    nn.MaxPool1D(4),
+    nn.Conv1D(32, 9, activation="relu"),
+    nn.MaxPool1D(4),
+    nn.Flatten(),
+    *relu(64),
+]
+ODD = [
+    nn.Conv2D(13, (3, 5), activation="relu"),
+    nn.Conv2D(21, 3, padding="same", activation="relu"),
+    nn.MaxPool2D(3),
+    nn.Flatten(),
+    *relu(51),
+]
+
+WORKLOADS = [
+    Training("lenet", Images(60_000, GREY), LENET, 64, targets=times(4), scaling=0.8),
+    Training("convnet", Images(20_000, GREY), CONVNET, 64, targets=times(1.8), scaling=0.8),
+    Training("conv_strided", ColourImages(20_000), STRIDED, 64, targets=times(1.3)),
+    Training("conv_signal", Images(10_000, (784, 1)), SIGNAL, 64, targets=times(1.3)),
+    Training("conv_odd", Images(5000, GREY), ODD, 50, targets=times(1)),
+    Training("conv_batch_1", Images(1000, GREY), LENET, 1, targets=times(1), spread=0.1),
+    Training("conv_batch_7", Images(5000, GREY), LENET, 7, targets=times(1), spread=0.05),
+    Training("conv_batch_500", Images(20_000, GREY), LENET, 500, targets=times(1)),
+    Inference("predict_lenet", Images(10_000, GREY), LENET, 10_000, targets={"pytorch": 1.5}),
+    Inference("predict_convnet", Images(10_000, GREY), CONVNET, 10_000, targets={"pytorch": 1.5}),
+    Inference("predict_one_lenet", Images(1000, GREY), LENET, 1, targets={"pytorch": 3}),
+    Inference("predict_one_convnet", Images(1000, GREY), CONVNET, 1, targets={"pytorch": 3}),
+]
+
+DEMOS = [
+    Training(
+        "convolutional network", Digits((8, 8, 1)), [*pooled(16, 32), nn.Flatten()], 32, epochs=20
+    ),
+]

@@ -1,0 +1,66 @@
+"""The geometry that convolution and pooling share."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fastml._fitting.arguments import require_counts
+from fastml.kernels.patches import Pair, Window
+from fastml.nn._layer import Layer, Shape, ShapeError, show
+
+
+@dataclass(frozen=True, repr=False)
+class Sliding(Layer):
+    """A layer whose window slides along `_axes` axes of a channels-last sample."""
+
+    _axes: ClassVar[int]
+    _window_name: ClassVar[str]
+
+    def _check_sizes(self, *fields: str, at_least: int = 1) -> None:
+        """Each field is a count, or one for each axis."""
+        for field in fields:
+            counts = require_counts(self, field, at_least)
+            if isinstance(getattr(self, field), list | tuple):
+                if len(counts) != self._axes:
+                    raise ValueError(
+                        f"{type(self).__name__} has {field}={counts}; "
+                        f"give a number, or one for each of its {self._axes} axes."
+                    )
+                object.__setattr__(self, field, counts)
+
+    def _pair(self, value: Any, rest: int) -> Pair:
+        """A value for rows and columns. A signal has one row, which takes `rest`."""
+        counts = value if isinstance(value, tuple) else (int(value),) * self._axes
+        return (rest, *counts)[-2:]
+
+    def _channels(self, shape: Shape) -> int:
+        if len(shape) == self._axes + 1:
+            return shape[-1]
+        if len(shape) == self._axes == 2:
+            return 1
+        wanted = "height x width x channels" if self._axes == 2 else "steps x channels"
+        example = "(28, 28, 1)" if self._axes == 2 else f"({shape[0]}, 1)"
+        cure = f"; fold flat rows with input_shape={example} or Reshape" if len(shape) == 1 else ""
+        raise ShapeError(f"takes samples of {wanted}, but its input is {show(shape)}{cure}.")
+
+    def _slide(self, shape: Shape, size: Any, stride: Any, padding: Any = "valid") -> Window:
+        channels = self._channels(shape)
+        image = self._pair(shape[: self._axes], 1)
+        size, stride = self._pair(size, 1), self._pair(stride, 1)
+        if padding == "same":
+            height, width = (
+                max((-(-extent // step) - 1) * step + span - extent, 0)
+                for extent, span, step in zip(image, size, stride, strict=True)
+            )
+            before, after = (height // 2, width // 2), (-(-height // 2), -(-width // 2))
+        else:
+            before = after = self._pair(0 if padding == "valid" else padding, 0)
+        window = Window(image, size, stride, before, after)
+        if min(window.output) < 1:
+            cure = "pad it or pool less"
+            if shape[0] <= 4 < channels:
+                cure += ", and check that channels come last"
+            raise ShapeError(
+                f"has a {show(size[-self._axes :])} {self._window_name} but its input is "
+                f"{show(image[-self._axes :])}, with {channels} channels; {cure}."
+            )
+        return window
