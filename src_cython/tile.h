@@ -89,6 +89,19 @@ INLINE void tile_column(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_
     }
 }
 
+/* A function for each kind of column. Inlined into the loops around them, they would find too few
+ * integer registers left for their rows' addresses. */
+#define COLUMN(name, most, vectors, tabled)                                                       \
+    static __attribute__((noinline)) void name(const Product *p, ptrdiff_t row, ptrdiff_t end,    \
+                                               ptrdiff_t column) {                                \
+        tile_column(p, row, end, column, most, vectors, tabled);                                  \
+    }
+COLUMN(wide_strided, TILE_ROWS, 2, 0)
+COLUMN(wide_tabled, TILE_ROWS, 2, 1)
+COLUMN(narrow_strided, NARROW_ROWS, 1, 0)
+COLUMN(narrow_tabled, NARROW_ROWS, 1, 1)
+#undef COLUMN
+
 INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, const int tabled) {
     ptrdiff_t column = 0, columns = (p->columns + LANES - 1) / LANES * LANES;
     /* With very few rows, independent sums have to come from several panels at once. */
@@ -98,8 +111,8 @@ INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, const int
         for (; column + 2 * PANEL <= columns; column += 2 * PANEL)
             tile_column(p, row, end, column, 2, 4, 0);
     for (; column + PANEL <= columns; column += PANEL)
-        tile_column(p, row, end, column, TILE_ROWS, 2, tabled);
-    if (column < columns) tile_column(p, row, end, column, NARROW_ROWS, 1, tabled);
+        (tabled ? wide_tabled : wide_strided)(p, row, end, column);
+    if (column < columns) (tabled ? narrow_tabled : narrow_strided)(p, row, end, column);
 }
 
 static __attribute__((noinline, unused)) void multiply(const Product *whole) {

@@ -70,6 +70,7 @@ class BaseMLP(NetworkEstimator):
         "input_noise": [_NON_NEGATIVE],
     }
     _allow_nd = False
+    _plain: dict[str, list[np.ndarray]]
 
     @atomic_fit
     def fit(
@@ -179,7 +180,7 @@ class BaseMLP(NetworkEstimator):
         held_out: Examples | None,
         settings: Settings,
     ) -> bool:
-        self._plain: dict[str, list[np.ndarray]] = {}
+        self._plain = {}
         self.n_layers_ = len(self._dense_names["weight"]) + 1
         activation = network.layers[-1].activation  # type: ignore[attr-defined]
         link = "exp" if network.loss == "poisson" else activation or "identity"

@@ -30,7 +30,7 @@ class Sliding(Layer):
     def _pair(self, value: Any, rest: int) -> Pair:
         """A value for rows and columns. A signal has one row, which takes `rest`."""
         counts = value if isinstance(value, tuple) else (int(value),) * self._axes
-        return (rest, *counts)[-2:]
+        return counts[0] if self._axes == 2 else rest, counts[-1]
 
     def _channels(self, shape: Shape) -> int:
         if len(shape) == self._axes + 1:

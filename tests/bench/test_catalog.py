@@ -17,7 +17,7 @@ def test_workload_runs_and_matches_its_reference(name):
     ("names", "expected"),
     [
         (["sgd"], ["sgd"]),
-        (["predict_one"], ["predict_one_linear", "predict_one_mlp"]),
+        (["mlp_batch"], ["mlp_batch_1", "mlp_batch_7", "mlp_batch_500"]),
         (["mlp_wide", "sgd", "mlp_wide"], ["mlp_wide", "sgd"]),
         ([], list(catalog.WORKLOADS)),
     ],

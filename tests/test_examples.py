@@ -1,0 +1,39 @@
+"""Every example and every Python block of the docs runs."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+
+
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
+def test_page(page):
+    Path("page.py").write_text("\n".join(blocks(page)))
+    runpy.run_path("page.py", run_name="__main__")
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+def test_example(example, request, capsys):
+    source = example.read_text()
+    for mention, fixture in (("fashion_mnist", "fashion"), ("FASTML_DATA", "public_data")):
+        if mention in source:
+            request.getfixturevalue(fixture)
+    runpy.run_path(str(example), run_name="__main__")
+    assert capsys.readouterr().out
+    for picture in re.findall(r'savefig\("(.*?)"', source):
+        assert Path(picture).stat().st_size
