@@ -11,11 +11,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = ("linear", "nn")
+_SUBPACKAGES = ("linear", "nn", "sequence")
 _EXPORTS = {
     "_config": ("show_config",),
     "linear": ("Perceptron", "SGDClassifier", "SGDRegressor"),
     "nn": ("MLPClassifier", "MLPRegressor", "NetClassifier", "NetRegressor"),
+    "sequence": ("LanguageModel", "Seq2Seq", "SequenceRegressor", "SequenceTagger"),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -10,13 +10,15 @@ from cpython.object cimport PyObject
 from libc.math cimport INFINITY, cos, fabs, log, logf, sin, sqrt
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from buffers cimport address
 from pooled cimport Pooled, multiply_pooled
 from simd cimport (
-    LANES, at_least, ceil_div, if_equal, if_greater, lane_max, lane_sum, load, prefetch, real,
-    round_up, splat, store, transpose4, vec, vexp, vfma, vsigmoid, vsqrt, vtanh,
+    LANES, add_vectors, at_least, ceil_div, copy_vectors, if_equal, if_greater, lane_max, lane_sum,
+    load, prefetch, real, round_up, splat, store, transpose4, vec, vexp, vfma, vsigmoid, vsqrt,
+    vtanh,
 )
 from streams cimport draw, draw32
 from team cimport Barrier, barrier_wait, flush_denormals, restore_float_mode
@@ -32,6 +34,7 @@ include "network/tensor.pxi"
 include "network/optimizers.pxi"
 include "network/parameter.pxi"
 include "network/layer.pxi"
+include "network/gradients.pxi"
 include "network/dense.pxi"
 include "network/elementwise.pxi"
 include "network/reshape.pxi"
@@ -39,6 +42,11 @@ include "network/batch_norm.pxi"
 include "network/pooling.pxi"
 include "network/patches.pxi"
 include "network/convolution.pxi"
+include "network/cells.pxi"
+include "network/sweep.pxi"
+include "network/recurrent.pxi"
+include "network/embedding.pxi"
 include "network/inputs.pxi"
+include "network/sequences.pxi"
 include "network/losses.pxi"
 include "network/program.pxi"

@@ -32,3 +32,16 @@ cdef inline ptrdiff_t ceil_div(ptrdiff_t count, ptrdiff_t unit) noexcept nogil:
 
 cdef inline ptrdiff_t round_up(ptrdiff_t count, ptrdiff_t unit) noexcept nogil:
     return ceil_div(count, unit) * unit
+
+
+cdef inline void copy_vectors(real* target, const real* source, ptrdiff_t count) noexcept nogil:
+    """Like `add_vectors`, it goes on past `count` to the end of the last vector."""
+    cdef ptrdiff_t j
+    for j from 0 <= j < count by LANES:
+        store(target + j, load(source + j))
+
+
+cdef inline void add_vectors(real* target, const real* source, ptrdiff_t count) noexcept nogil:
+    cdef ptrdiff_t j
+    for j from 0 <= j < count by LANES:
+        store(target + j, load(target + j) + load(source + j))

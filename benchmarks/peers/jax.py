@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.peers import by_layer
 from fastml import nn
-from fastml.bench.networks import ADAM, Training
+from fastml.bench.networks import Training
 from fastml.bench.race import Contender
 
 ACTIVATIONS = {"relu": jax.nn.relu, "sigmoid": jax.nn.sigmoid, "tanh": jnp.tanh}
@@ -31,6 +31,35 @@ def max_pool(layer, x):
     return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, window, window, "VALID")
 
 
+def rnn(layer, a, b, h):
+    return (activate(layer.activation, a + b),)
+
+
+def gru(layer, a, b, h):
+    split = 2 * layer.units
+    reset, update = jnp.split(jax.nn.sigmoid(a[:, :split] + b[:, :split]), 2, axis=1)
+    candidate = jnp.tanh(a[:, split:] + reset * b[:, split:])
+    return (candidate + update * (h - candidate),)
+
+
+def lstm(layer, a, b, h, c):
+    admit, keep, candidate, emit = jnp.split(a + b, 4, axis=1)
+    c = jax.nn.sigmoid(keep) * c + jax.nn.sigmoid(admit) * jnp.tanh(candidate)
+    return jax.nn.sigmoid(emit) * jnp.tanh(c), c
+
+
+def recur(cell, states, layer, x, input_weight, state_weight, bias, state_bias=0):
+    """The inputs of all steps go through one product, before the loop."""
+
+    def step(state, a):
+        state = cell(layer, a, state[0] @ state_weight + state_bias, *state)
+        return state, state[0] if layer.return_sequences else None
+
+    start = (jnp.zeros((len(x), layer.units)),) * states
+    last, outputs = jax.lax.scan(step, start, x.swapaxes(0, 1) @ input_weight + bias)
+    return outputs.swapaxes(0, 1) if layer.return_sequences else last[0]
+
+
 # Each entry takes a layer, a batch and the layer's weights in fastml's layout.
 LAYERS = {
     nn.Activation: lambda layer, x: activate(layer.name, x),
@@ -40,6 +69,9 @@ LAYERS = {
     nn.MaxPool2D: max_pool,
     nn.Dense: lambda layer, x, weight, bias: activate(layer.activation, x @ weight + bias),
     nn.Flatten: lambda layer, x: x.reshape(len(x), -1),
+    nn.RNN: partial(recur, rnn, 1),
+    nn.GRU: partial(recur, gru, 1),
+    nn.LSTM: partial(recur, lstm, 2),
 }
 
 
@@ -54,14 +86,14 @@ def loss(layers, weights, x, y):
     return -jnp.mean(jnp.sum(log_probabilities * jax.nn.one_hot(y, layers[-1].units), axis=1))
 
 
-def adam_step(layers, state, X, y, rows):
+def adam_step(layers, adam, state, X, y, rows):
     weights, m, v, t = state
     g, t = jax.grad(loss, 1)(layers, weights, X[rows], y[rows]), t + 1
-    m = jax.tree.map(lambda m, g: ADAM.beta_1 * m + (1 - ADAM.beta_1) * g, m, g)
-    v = jax.tree.map(lambda v, g: ADAM.beta_2 * v + (1 - ADAM.beta_2) * g * g, v, g)
-    rate = ADAM.learning_rate * jnp.sqrt(1 - ADAM.beta_2**t) / (1 - ADAM.beta_1**t)
+    m = jax.tree.map(lambda m, g: adam.beta_1 * m + (1 - adam.beta_1) * g, m, g)
+    v = jax.tree.map(lambda v, g: adam.beta_2 * v + (1 - adam.beta_2) * g * g, v, g)
+    rate = adam.learning_rate * jnp.sqrt(1 - adam.beta_2**t) / (1 - adam.beta_1**t)
     weights = jax.tree.map(
-        lambda w, m, v: w - rate * m / (jnp.sqrt(v) + ADAM.epsilon), weights, m, v
+        lambda w, m, v: w - rate * m / (jnp.sqrt(v) + adam.epsilon), weights, m, v
     )
     return weights, m, v, t
 
@@ -75,7 +107,7 @@ def contenders(workload, data):
 def training(workload: Training, data):
     layers, initial = workload.layers(data, output=None), workload.initial_weights(data)
     X, y = jnp.asarray(data.X), jnp.asarray(data.y)
-    step = jax.jit(partial(adam_step, layers), donate_argnums=0)
+    step = jax.jit(partial(adam_step, layers, workload.optimizer), donate_argnums=0)
 
     def stepped(state, X, y, batches):
         for rows in batches:

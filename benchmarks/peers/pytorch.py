@@ -7,9 +7,11 @@ import numpy as np
 import torch
 
 from benchmarks.peers import by_layer
+from benchmarks.peers.pytorch_sequences import Recurrent, Tagger, fit_tagger, lstm_streams, tag
 from fastml import nn
-from fastml.bench.networks import ADAM, Inference, Training
+from fastml.bench.networks import Inference, Training
 from fastml.bench.race import Contender
+from fastml.bench.sequences import Streaming, Tagging
 from fastml.bench.workload import predicting
 from fastml.runtime.cpu import usable_cores
 
@@ -63,13 +65,18 @@ LAYERS = {
     nn.Flatten: lambda layer: [Function(lambda x: x.movedim(1, -1).flatten(1))],
     nn.MaxPool1D: lambda layer: [torch.nn.MaxPool2d((1, layer.size))],
     nn.MaxPool2D: lambda layer: [torch.nn.MaxPool2d(layer.size)],
+    **dict.fromkeys((nn.RNN, nn.GRU, nn.LSTM), lambda layer, **own: [Recurrent(layer, **own)]),
 }
 
 
-def network(workload, data, weights):
-    """The workload's network, ending in logits."""
+def with_tensors(workload, data, weights):
+    """The workload's layers, ending in logits, each with its weights."""
     tensors = {name: torch.from_numpy(weight) for name, weight in weights.items()}
-    layers = by_layer(workload.layers(data, output=None), tensors)
+    return by_layer(workload.layers(data, output=None), tensors)
+
+
+def network(workload, data, weights):
+    layers = with_tensors(workload, data, weights)
     modules = [module for layer, own in layers for module in LAYERS[type(layer)](layer, **own)]
     for i in range(len(modules) - 1):  # the same function, with less for ReLU to do
         if isinstance(modules[i], torch.nn.ReLU) and isinstance(modules[i + 1], torch.nn.MaxPool2d):
@@ -93,10 +100,11 @@ def contenders(workload, data):
 def training(workload: Training, data):
     initial = network(workload, data, workload.initial_weights(data))
     X, y = torch.from_numpy(data.X), torch.from_numpy(data.y)
+    rate = workload.optimizer.learning_rate
 
     def fit():
         model = deepcopy(initial)
-        optimizer = torch.optim.Adam(model.parameters(), ADAM.learning_rate, fused=True)
+        optimizer = torch.optim.Adam(model.parameters(), rate, fused=True)
         for order in workload.orders(data):
             for rows in torch.from_numpy(order).split(workload.batch_size):
                 optimizer.zero_grad()
@@ -126,3 +134,23 @@ def inference(workload: Inference, data):
     return {
         name: predicting(way, data.X, workload.batch_size, expected) for name, way in ways.items()
     }
+
+
+@contenders.register
+def tagging(workload: Tagging, data):
+    layers = with_tensors(workload, data, workload.initial_weights(data))
+    return {
+        name: Contender(
+            partial(fit_tagger, Tagger(layers, sparse), workload, data),
+            lambda model: data.accuracy(tag(model, data.X_test)),
+        )
+        for name, sparse in (("PyTorch dense", False), ("PyTorch sparse", True))
+    }
+
+
+@contenders.register
+def streaming(workload: Streaming, data):
+    ours = workload.fitted(data)
+    streams = lstm_streams(with_tensors(workload, data, ours.network_.get_weights()))
+    ways = {name: workload.feeding(*stream, data, ours) for name, stream in streams.items()}
+    return {name: way._replace(run=torch.inference_mode()(way.run)) for name, way in ways.items()}

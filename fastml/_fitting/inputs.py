@@ -68,6 +68,7 @@ def as_matrix(
         _check_structure(X, name)  # before SciPy's conversions, which trust it too
     elif np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries; fill them in or drop their rows.")
+    _refuse_dates(X, name)
     try:
         with np.errstate(over="ignore"):
             X = check_array(
@@ -133,6 +134,19 @@ def _require_finite(X: Matrix, dtype: np.dtype | None, n_jobs: int | None, name:
     else:
         cause = f"{flat[first]:g} at {place}, too large for {limit.dtype}; scale the data"
     raise ValueError(f"{name} contains {cause}.")
+
+
+def _refuse_dates(X: Any, name: str) -> None:
+    """They would be cast to counts of an arbitrary unit, and a missing one to -2**63."""
+    is_frame = hasattr(X, "columns") and hasattr(X, "dtypes")
+    dtypes: list[Any] = list(X.dtypes) if is_frame else [getattr(X, "dtype", None)]
+    for at, dtype in enumerate(dtypes):
+        in_polars = hasattr(dtype, "is_temporal") and dtype.is_temporal()
+        if in_polars or getattr(dtype, "kind", None) in ("m", "M"):
+            place = f" in column {X.columns[at]!r}" if is_frame else ""
+            raise ValueError(
+                f"{name} holds dates or durations{place}; convert them to numbers of some unit."
+            )
 
 
 def _text_column(frame: Any) -> str | None:

@@ -1,6 +1,8 @@
-"""Descriptions of a workload's data, which load at any size, from real or generated images."""
+"""Descriptions of a workload's data, which load at any size, from real or generated samples."""
 
+from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 
+from fastml.bench.corpora import generated_sentences, tagged_sentences
 from fastml.bench.data import fashion_mnist, generated_images, sparse_rows
 
 TEST_ROWS = 5000  # an accuracy on this many has a standard error below 0.007
@@ -15,7 +18,7 @@ _MIN_ROWS = 1000  # shrinking further would leave a model too little to learn fr
 
 
 class Source(NamedTuple):
-    """Whether images are Fashion-MNIST or generated, and the fraction of the rows to load."""
+    """Whether images and text are real or generated, and the fraction of the rows to load."""
 
     real: bool = False
     fraction: float = 1
@@ -28,23 +31,39 @@ class Split(NamedTuple):
     """Float32 samples with labels counted from 0, to train on and to test on."""
 
     X: Any
-    y: np.ndarray
+    y: Any
     X_test: Any
     y_test: np.ndarray
 
     @classmethod
-    def at(cls, rows: int, X: Any, y: np.ndarray) -> "Split":
+    def at(cls, rows: int, X: Any, y: Any) -> "Split":
         return cls(X[:rows], y[:rows], X[rows:], y[rows:])
 
     @property
     def classes(self) -> int:
         return int(self.y.max()) + 1
 
+    @property
+    def sample_shape(self) -> tuple[Any, ...]:
+        return self.X.shape[1:]
+
     def reshape(self, shape: tuple[int, ...]) -> "Split":
         return self._replace(X=self.X.reshape(-1, *shape), X_test=self.X_test.reshape(-1, *shape))
 
     def accuracy(self, predicted: Any) -> float:
         return float(np.mean(np.asarray(predicted) == self.y_test))
+
+
+class TaggedSplit(Split):
+    """Lists of sequences of tokens, and of their tags. `y_test` holds its tags end to end."""
+
+    @property
+    def classes(self) -> int:
+        return int(np.concatenate(self.y).max()) + 1
+
+    @property
+    def sample_shape(self) -> tuple[Any, ...]:
+        return (None,)
 
 
 @dataclass(frozen=True)
@@ -111,3 +130,29 @@ class Digits:
         pixels = X.astype(np.float32) / 16
         X, X_test, y, y_test = train_test_split(pixels, y, random_state=0, stratify=y)
         return Split(X, y, X_test, y_test).reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """Tagged sentences as tokens. All but the commonest training words share the token 0."""
+
+    vocabulary: int
+
+    def __call__(self, source: Source) -> Split:
+        if source.real:
+            (X, y), (X_test, y_test) = tagged_sentences("dev"), tagged_sentences("test")
+        else:
+            X, y = generated_sentences(2500)
+            X, y, X_test, y_test = X[:2000], y[:2000], X[2000:], y[2000:]
+        rows = source.rows(len(X))
+        X, y = X[:rows], y[:rows]
+        commonest = Counter(chain(*X)).most_common(self.vocabulary - 1)
+        tokens = {word: token for token, (word, _) in enumerate(commonest, 1)}
+        codes = {tag: code for code, tag in enumerate(sorted(set(chain(*y))))}
+
+        def encoded(sentences: list[list[str]], table: dict[str, int], other: int) -> list:
+            return [np.array([table.get(item, other) for item in items]) for items in sentences]
+
+        X, X_test = encoded(X, tokens, 0), encoded(X_test, tokens, 0)
+        y, y_test = encoded(y, codes, -1), encoded(y_test, codes, -1)
+        return TaggedSplit(X, y, X_test, np.concatenate(y_test))

@@ -1,8 +1,8 @@
 """Workloads of networks. Each is a list of hidden layers, data and a batch size."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from fastml.nn._session import SHUFFLE_STREAM
 from fastml.reference.network import Network as Reference
 from fastml.runtime.streams import draw, key_from, shuffled
 
-ADAM = nn.Adam(learning_rate=1e-3)
 SEED = 0
 
 
@@ -26,24 +25,27 @@ class NetworkWorkload(Workload):
 
     hidden: Sequence[nn.Layer]
     batch_size: int
+    optimizer: nn.Adam = field(default=nn.Adam(learning_rate=1e-3), kw_only=True)
 
     def layers(self, data: Split, output: str | None = "softmax") -> list[nn.Layer]:
         return [*self.hidden, nn.Dense(data.classes, output)]
 
-    def _products(self, data: Split) -> list[int]:
+    def _products(self, data: Split, shape: tuple[int, ...] | None = None) -> list[int]:
         """The operations of one sample's forward pass through each layer that has weights."""
-        stages = Plan(self.layers(data), data.X.shape[1:]).stages
+        stages = Plan(self.layers(data), shape or data.sample_shape).stages
         return [stage.layer._operations(stage.input_shape) for stage in stages if stage.weights]
 
     def _classifier(self, epochs: int, batch_size: int, n_jobs: int | None) -> nn.NetClassifier:
-        return nn.NetClassifier(
-            self.hidden,
-            optimizer=ADAM,
-            epochs=epochs,
-            batch_size=batch_size,
-            random_state=SEED,
-            n_jobs=n_jobs,
-        )
+        return nn.NetClassifier(self.hidden, **self._settings(epochs, batch_size, n_jobs))
+
+    def _settings(self, epochs: int, batch_size: int, n_jobs: int | None) -> dict[str, Any]:
+        return {
+            "optimizer": self.optimizer,
+            "epochs": epochs,
+            "batch_size": batch_size,
+            "random_state": SEED,
+            "n_jobs": n_jobs,
+        }
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Training(NetworkWorkload):
     epochs: int = 1
 
     def initial_weights(self, data: Split) -> dict[str, np.ndarray]:
-        return nn.Network(self.layers(data), data.X.shape[1:], random_state=SEED).get_weights()
+        return nn.Network(self.layers(data), data.sample_shape, random_state=SEED).get_weights()
 
     def orders(self, data: Split) -> Iterator[np.ndarray]:
         """The order in which fastml takes the rows in each epoch."""
@@ -72,9 +74,12 @@ class Training(NetworkWorkload):
 
         def fit() -> Reference:
             network = Reference(layers, weights, key=key_from(SEED))
-            return network.fit(data.X, data.y, ADAM, self.epochs, self.batch_size)
+            return network.fit(data.X, data.y, self.optimizer, self.epochs, self.batch_size)
 
-        return Contender(fit, lambda network: data.accuracy(network.forward(data.X_test).argmax(1)))
+        return Contender(fit, lambda net: data.accuracy(self._labels(net.forward(data.X_test))))
+
+    def _labels(self, outputs: Any) -> np.ndarray:
+        return outputs.argmax(1)
 
     def limit(self, data: Split) -> Limit:
         # Backward costs twice as much as forward, but nobody needs the gradient of the data.

@@ -22,6 +22,11 @@ def available_isas() -> list[str]:
 def active_isa() -> str:
     """The best available instruction set, or the one that FASTML_ISA names."""
     available = available_isas()
+    if not available:
+        raise ImportError(
+            "fastml was built for none of this CPU's instruction sets "
+            f"({', '.join(supported_isas())}); install it again with FASTML_BUILD_ISAS unset."
+        )
     chosen = os.environ.get("FASTML_ISA") or available[0]
     if chosen not in available:
         raise ValueError(

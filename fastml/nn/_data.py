@@ -7,20 +7,24 @@ import numpy as np
 
 from fastml._fitting.inputs import Matrix
 from fastml.kernels import compiled
-from fastml.nn._layer import Shape
+from fastml.nn._layer import STEPS, Shape
+from fastml.nn._sequences import KEPT_DTYPES, Sequences
 
-_STORED = tuple(map(np.dtype, (np.float32, np.float64, np.uint8)))
 # The types that the engine converts batch by batch, led by the one that any other is cast to.
-INPUT_DTYPES = {dtype: (dtype, *_STORED) for dtype in _STORED[:2]}
+INPUT_DTYPES = {dtype: (dtype, *KEPT_DTYPES) for dtype in KEPT_DTYPES[:2]}
 
 
 class Examples(NamedTuple):
-    """Some `rows` of a data set. `y` is int64 classes or real targets, as the loss needs."""
+    """Some `rows` of a data set. `y` is int64 classes or real targets, as the loss needs.
+
+    Where there is a target at every step, they come end to end, and may have a `step_weight`.
+    """
 
     X: Matrix
     y: np.ndarray
     sample_weight: np.ndarray | None
     rows: np.ndarray
+    step_weight: np.ndarray | None = None
 
     @classmethod
     def of(cls, X: Matrix, y: np.ndarray, sample_weight: np.ndarray | None = None) -> "Examples":
@@ -42,16 +46,15 @@ def engine_inputs(X: Matrix, dtype: np.dtype) -> Any:
     engine = compiled.load("engine", dtype)
     if type(X) is np.ndarray:
         return engine.DenseInputs(X, X.size // len(X))
+    if type(X) is Sequences:
+        prompts = X.prompts and engine_inputs(X.prompts, dtype)
+        return engine.SequenceInputs(X.values, X.firsts, X.lengths, X.restarts, prompts)
     return engine.SparseInputs(X)
 
 
 def engine_targets(examples: Examples, loss: str, shape: Shape, dtype: np.dtype) -> Any:
-    samples = len(examples.y)
-    return compiled.load("engine", dtype).Targets(
-        loss,
-        examples.y,
-        examples.sample_weight,
-        samples,
-        samples * math.prod(shape[:-1]),
-        shape[-1],
-    )
+    X, y, sample_weight, _, step_weight = examples
+    samples = X.shape[0]
+    rows = len((X.prompts or X).values) if shape[0] is STEPS else samples * math.prod(shape[:-1])
+    engine = compiled.load("engine", dtype)
+    return engine.Targets(loss, y, sample_weight, step_weight, samples, rows, shape[-1])

@@ -4,7 +4,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, NamedTuple
+from enum import IntEnum
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,14 @@ if TYPE_CHECKING:
 
 # Of one sample. The last axis holds the features or channels.
 Shape = tuple[int, ...]
+
+
+class _Axis(IntEnum):
+    STEPS = 1
+
+
+# A first axis of any length. It counts as 1, so sizes and costs come out for one step.
+STEPS = _Axis.STEPS
 
 ACTIVATIONS = (None, "identity", "relu", "sigmoid", "tanh", "softmax", "step")
 INITIALIZERS = (None, "gaussian", "glorot", "he")
@@ -25,6 +34,7 @@ class Weight(NamedTuple):
     initial: Callable[[np.random.Generator], np.ndarray | float]
     decays: bool = False
     trainable: bool = True
+    lazy: bool = False  # a step updates only the rows that it used
 
 
 class ShapeError(ValueError):
@@ -34,6 +44,11 @@ class ShapeError(ValueError):
 @dataclass(frozen=True, repr=False)
 class Layer(ABC):
     """Base of the layers, which are immutable descriptions: a `Network` holds the weights."""
+
+    _sequential: ClassVar[bool] = False  # it marks its network as one that reads sequences
+    _any_length: ClassVar[bool] = True  # it can take STEPS
+    _causal: ClassVar[bool] = True  # its output at a step depends on no later step
+    _reads_prompts: ClassVar[bool] = False
 
     def _output_shape(self, shape: Shape) -> Shape:
         """Raises ShapeError if the layer cannot take `shape`."""
@@ -45,6 +60,18 @@ class Layer(ABC):
     def _operations(self, shape: Shape) -> int:
         """Roughly the floating-point operations of one sample's forward pass."""
         return 8 * math.prod(shape)
+
+    def _state_size(self) -> int:
+        """How many values it carries from step to step."""
+        return 0
+
+    def _vocabulary(self) -> int:
+        """How many tokens it knows, if its input is tokens."""
+        return 0
+
+    def _at_every_step(self) -> "Layer":
+        """Its like that keeps the axis of steps."""
+        return self
 
     @abstractmethod
     def _assemble(self, assembly: "Assembly") -> None:
@@ -76,4 +103,4 @@ def filled(size: int, value: float = 0.0, *, trainable: bool = True) -> Weight:
 
 
 def show(shape: Shape) -> str:
-    return "x".join(map(str, shape))
+    return "x".join("*" if size is STEPS else str(size) for size in shape)

@@ -13,10 +13,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.stopping import warn_not_converged
 from fastml.nn._data import Examples
-from fastml.nn._estimator import NetworkEstimator
 from fastml.nn._layer import Layer, Shape
 from fastml.nn._lbfgs import fit_lbfgs
 from fastml.nn._solver import History, Settings
+from fastml.nn._supervised import Supervised
 from fastml.nn.layers import Activation, BatchNorm, Dense, Dropout, GaussianNoise
 from fastml.nn.network import Network
 from fastml.nn.optimizers import SGD, Adam, _Coefficients
@@ -47,9 +47,9 @@ class _ScikitSGD(SGD):
         return _Coefficients(1.0, first_decay=self.momentum, first_gain=rates)
 
 
-class BaseMLP(NetworkEstimator):
+class BaseMLP(Supervised):
     _parameter_constraints: ClassVar[dict] = {
-        **NetworkEstimator._parameter_constraints,
+        **Supervised._parameter_constraints,
         "hidden_layer_sizes": ["array-like", _COUNT],
         "activation": [StrOptions(set(_ACTIVATIONS))],
         "solver": [StrOptions({"adam", "sgd", "lbfgs"})],

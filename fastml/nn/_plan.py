@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fastml.nn._layer import Layer, Shape, ShapeError, Weight, show
+from fastml.nn._layer import STEPS, Layer, Shape, ShapeError, Weight, show
 
 # Of one core, for choosing a number of threads and the length of a first call.
 _OPERATIONS_PER_SECOND = 7e10
@@ -20,15 +20,18 @@ class Stage(NamedTuple):
 
 
 class Plan:
-    def __init__(self, layers: Iterable[Layer], input_shape: Shape) -> None:
+    """`first` is the position of the first layer, where these are the end of a longer list."""
+
+    def __init__(self, layers: Iterable[Layer], input_shape: Shape, first: int = 0) -> None:
         self.stages: list[Stage] = []
         self.input_shape = shape = input_shape
-        for position, layer in enumerate(layers):
+        for position, layer in enumerate(layers, first):
             if not isinstance(layer, Layer):
                 raise TypeError(
                     f"Layer {position} is {layer!r}; use those of fastml.nn, as in nn.Dense(8)."
                 )
             try:
+                _require_suited(layer, position, shape)
                 output_shape = layer._output_shape(shape)
             except ShapeError as error:
                 raise ValueError(f"{type(layer).__name__} (layer {position}) {error}") from None
@@ -41,20 +44,27 @@ class Plan:
 
         operations = sum(stage.layer._operations(stage.input_shape) for stage in self.stages)
         self.forward_seconds = (operations + 1000) / _OPERATIONS_PER_SECOND
-        self.update_seconds = sum(map(math.prod, self.shapes.values())) / _UPDATES_PER_SECOND
+        updates = sum(math.prod(w.shape) for w in self.weights.values() if not w.lazy)
+        self.update_seconds = updates / _UPDATES_PER_SECOND
 
-    def require_samples(self, given: Shape, name: str = "X") -> None:
-        """Samples must have the input's shape, but for axes of size 1, or be flat rows."""
-        shape = self.input_shape
-        if given == shape or given == (math.prod(shape),):
-            return
-        if [size for size in given if size != 1] != [size for size in shape if size != 1]:
-            raise ValueError(
-                f"{name} has samples of shape {show(given)}, but "
-                f"{type(self.stages[0].layer).__name__} (layer 0) takes {show(shape)}."
-            )
+        layers = [stage.layer for stage in self.stages]
+        self.ragged = input_shape[0] is STEPS
+        self.sequential = self.ragged or reads_sequences(layers)
+        self.causal = all(layer._causal for layer in layers)
+        self.prompted = any(layer._reads_prompts for layer in layers)
+        self.state_size = sum(layer._state_size() for layer in layers)
+        self.vocabulary = layers[0]._vocabulary() if layers else 0
 
-    def step_seconds(self, samples: int) -> float:
+    def require_causal(self, purpose: str) -> None:
+        for stage in self.stages:
+            if not stage.layer._causal:
+                raise ValueError(
+                    f"{type(stage.layer).__name__} (layer {stage.position}) reads later steps, "
+                    f"so the network cannot {purpose}."
+                )
+
+    def step_seconds(self, samples: float) -> float:
+        """For a batch of so many samples or, if `ragged`, of so many steps."""
         return 3 * samples * self.forward_seconds + self.update_seconds
 
     def summary(self) -> str:
@@ -67,3 +77,20 @@ class Plan:
         rows.append(("total", "", f"{total:,}"))
         names, shapes, counts = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(f"{a:<{names}}  {b:>{shapes}}  {c:>{counts}}".rstrip() for a, b, c in rows)
+
+
+def reads_sequences(layers: Iterable[Layer]) -> bool:
+    return any(getattr(layer, "_sequential", False) for layer in layers)
+
+
+def _require_suited(layer: Layer, position: int, shape: Shape) -> None:
+    if position and layer._vocabulary():
+        raise ShapeError("reads tokens, so it must be the first layer.")
+    if shape[-1] is STEPS and not layer._vocabulary():
+        raise ShapeError("needs features at each step; give the input a last axis, or embed it.")
+    if shape[0] is STEPS and not layer._any_length:
+        raise ShapeError(
+            "needs sequences of one length. For one answer a sequence, end with a recurrent layer "
+            "that has return_sequences=False; for one a step, use SequenceTagger or "
+            "SequenceRegressor without this layer."
+        )

@@ -12,13 +12,17 @@ from fastml.kernels.panels import Panels
 from fastml.nn._assembly import Assembly
 from fastml.nn._data import Examples, engine_inputs, engine_targets
 from fastml.nn._plan import Plan
+from fastml.nn._windows import in_windows
 from fastml.runtime import streams, team
 
 NOISE_STREAM, SHUFFLE_STREAM, SPLIT_STREAM = range(3)
 
 
 class Session:
-    """Runs batches of at most `capacity` samples through `plan`. `state` is as in `Assembly`."""
+    """Runs batches of at most `capacity` samples through `plan`. `state` is as in `Assembly`.
+
+    With `truncate`, sequences are taken in windows of so many steps, the state being carried on.
+    """
 
     def __init__(
         self,
@@ -30,15 +34,42 @@ class Session:
         capacity: int,
         n_jobs: int | None,
         steps: int = 1,
+        truncate: int | None = None,
     ) -> None:
         if not any(weight.trainable for weight in plan.weights.values()):
             raise ValueError("The network has no weights to train; add a layer such as Dense.")
         self._plan, self._loss, self._dtype = plan, loss, weights.dtype
         self._key = streams.draw(key, NOISE_STREAM)
-        seconds, phases = plan.step_seconds(capacity), 2 * len(plan.stages) + 2
-        threads = team.threads_for(n_jobs, steps * seconds, steps * phases)
-        self._program = Assembly(plan, weights, capacity, state).program(threads)
-        self._pacer = Pacer(seconds)
+        self._assemble = partial(Assembly, plan, weights, capacity, state)
+        self._capacity, self._n_jobs, self._steps = capacity, n_jobs, steps
+        self._program: Any = None
+        self._truncate, self._carried = truncate, None
+        if truncate:
+            plan.require_causal("be trained with truncate")
+            self._carried = np.zeros((capacity, plan.state_size), self._dtype)
+
+    def batches(self, examples: Examples) -> tuple[Examples, np.ndarray]:
+        """The examples as `run` takes them, and the bounds of full batches."""
+        if self._truncate:
+            return in_windows(examples, self._capacity, self._truncate)
+        return examples, batch_bounds(len(examples.rows), self._capacity)
+
+    def _make_room(self, examples: Examples, bounds: np.ndarray) -> None:
+        """Assemble the program, or a larger one if these batches have more steps than it holds."""
+        if np.diff(bounds).max() > self._capacity:
+            raise RuntimeError("A batch is larger than the memory that was set aside for it.")
+        typical = most = self._capacity
+        if self._plan.ragged:
+            X, rows = examples.X, examples.rows[: bounds[-1]]
+            longer = np.maximum(X.lengths, (X.prompts or X).lengths)
+            steps = np.add.reduceat(longer[rows], bounds[:-1])
+            typical, most = steps.mean(), int(steps.max())
+        if self._program is None or most > self._program.most_rows:
+            seconds, phases = self._plan.step_seconds(typical), 2 * len(self._plan.stages) + 2
+            threads = team.threads_for(self._n_jobs, self._steps * seconds, self._steps * phases)
+            self._program = None  # freed before its successor is allocated
+            self._program = self._assemble(most + most // 4).program(threads)
+            self._pacer = Pacer(seconds)
 
     def run(
         self, examples: Examples, bounds: np.ndarray, first_step: int, rule: Any = None, **how: Any
@@ -48,8 +79,7 @@ class Session:
         After each call, yields the mean loss and total weight of its batches. `rule` gives the
         optimiser's coefficients for an array of steps. `how` goes to the engine's `Lesson`.
         """
-        if np.diff(bounds).max() > self._program.capacity:
-            raise RuntimeError("A batch is larger than the memory that was set aside for it.")
+        self._make_room(examples, bounds)
         inputs = engine_inputs(examples.X, self._dtype)
         targets = engine_targets(examples, self._loss, self._plan.output_shape, self._dtype)
         for batches in self._pacer.slices(len(bounds) - 1):
@@ -64,6 +94,7 @@ class Session:
                 key=self._key,
                 first_step=steps[0],
                 coefficients=rule and rule(steps),
+                state=self._carried,
                 **how,
             )
             team.run(partial(self._program.train, lesson), self._program.threads)
@@ -71,9 +102,14 @@ class Session:
 
     def mean_loss(self, examples: Examples, training: bool = False, first_step: int = 0) -> float:
         """The weighted mean loss. In `training`, the last batch's gradients are stored."""
-        bounds = batch_bounds(len(examples.rows), self._program.capacity)
-        records = self.run(examples, bounds, first_step, training=training)
+        records = self.run(*self.batches(examples), first_step, training=training)
         return weighted_mean(np.concatenate(list(records)))
+
+    def first_loss(self, examples: Examples, samples: int) -> float:
+        """The mean loss of about so many samples or windows, from the first on."""
+        examples, bounds = self.batches(examples._replace(rows=examples.rows[:samples]))
+        bounds = bounds[: np.searchsorted(bounds, samples) + 1]
+        return weighted_mean(np.concatenate(list(self.run(examples, bounds, 0, training=False))))
 
 
 def batch_bounds(samples: int, size: int) -> np.ndarray:

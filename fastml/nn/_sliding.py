@@ -1,5 +1,6 @@
 """The geometry that convolution and pooling share."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -7,11 +8,15 @@ from fastml._fitting.arguments import require_counts
 from fastml.kernels.patches import Pair, Window
 from fastml.nn._layer import Layer, Shape, ShapeError, show
 
+# More than fits in memory, and few enough that no 64-bit offset into a batch can wrap around.
+_MAX_PADDED_VALUES = 1 << 40
+
 
 @dataclass(frozen=True, repr=False)
 class Sliding(Layer):
     """A layer whose window slides along `_axes` axes of a channels-last sample."""
 
+    _any_length = False
     _axes: ClassVar[int]
     _window_name: ClassVar[str]
 
@@ -55,12 +60,18 @@ class Sliding(Layer):
         else:
             before = after = self._pair(0 if padding == "valid" else padding, 0)
         window = Window(image, size, stride, before, after)
+        padded = show(window.padded[-self._axes :])
+        if math.prod(window.padded) * channels > _MAX_PADDED_VALUES:
+            raise ShapeError(f"pads its input to {padded}, which no memory holds; pad it less.")
         if min(window.output) < 1:
+            extent = show(image[-self._axes :])
+            if window.padded != image:
+                extent += f" ({padded} when padded)"
             cure = "pad it or pool less"
             if shape[0] <= 4 < channels:
                 cure += ", and check that channels come last"
             raise ShapeError(
                 f"has a {show(size[-self._axes :])} {self._window_name} but its input is "
-                f"{show(image[-self._axes :])}, with {channels} channels; {cure}."
+                f"{extent}, with {channels} channels; {cure}."
             )
         return window

@@ -14,7 +14,8 @@ from fastml._fitting.progress import Progress
 from fastml.kernels.panels import Panels
 from fastml.kernels.scan import all_finite
 from fastml.nn._data import Examples
-from fastml.nn._session import SHUFFLE_STREAM, Session, batch_bounds, weighted_mean
+from fastml.nn._layer import STEPS
+from fastml.nn._session import SHUFFLE_STREAM, batch_bounds, weighted_mean
 from fastml.nn.layers import BatchNorm
 from fastml.nn.network import Network
 from fastml.nn.optimizers import Optimizer
@@ -30,6 +31,7 @@ _MOMENTS = {
     "adam": (True, True),
 }
 _PROBE_SAMPLES = 64  # enough to know the order of magnitude of the untrained loss
+_MANY_STEPS = 100  # stands in for an epoch's number of windows, in choosing the threads
 _SMALLEST_ADAPTIVE_RATE = 1e-6
 
 
@@ -42,6 +44,7 @@ class Settings(NamedTuple):
     patience: float
     n_jobs: int | None
     verbose: int
+    truncate: int | None = None
     # The rest serves scikit-learn's MLP.
     l2: float = 0.0  # a batch's loss gains l2 / 2 * |weights|^2 / its total sample weight
     loss_scale: float = 1.0  # of the reported loss only
@@ -97,15 +100,13 @@ class Solver:
         self.bounds = _batches(network, len(examples.rows), settings.batch_size)
         clipped = settings.optimizer.clip_norm is not None
         first, second = history.moments
-        self.session = Session(
-            network._training_plan,
-            network._fused_loss,
-            network._key,
+        self.session = network._session(
             network._weights,
             (network._weights.zeros_like() if clipped else None, first, second),
             int(np.diff(self.bounds).max()),
             settings.n_jobs,
-            steps=len(self.bounds) - 1,
+            _MANY_STEPS if settings.truncate else len(self.bounds) - 1,
+            settings.truncate,
         )
 
     def fit(self, validation: Validation | None) -> tuple[int, bool]:
@@ -115,8 +116,8 @@ class Solver:
         """
         settings, history, weights = self.settings, self.history, self.network._weights.flat
         if not history.steps:
-            probe = self.examples._replace(rows=self.examples.rows[:_PROBE_SAMPLES])
-            history.untrained_loss = settings.loss_scale * self.session.mean_loss(probe)
+            untrained = self.session.first_loss(self.examples, _PROBE_SAMPLES)
+            history.untrained_loss = settings.loss_scale * untrained
         plateau, best = stopping.Plateau(settings.tol, settings.patience), None
         epochs = 0
         with Progress(settings.verbose, settings.epochs) as progress:
@@ -142,10 +143,13 @@ class Solver:
 
     def _epoch(self, progress: Progress) -> float:
         settings, history, examples = self.settings, self.history, self.examples
-        optimizer, batches = settings.optimizer, len(self.bounds) - 1
+        optimizer, bounds = settings.optimizer, self.bounds
         if settings.shuffle:
             key = streams.draw(streams.draw(self.network._key, SHUFFLE_STREAM), history.steps)
             examples = examples._replace(rows=streams.shuffled(examples.rows, key))
+        if settings.truncate:
+            examples, bounds = self.session.batches(examples)
+        batches = len(bounds) - 1
         factor = history.rate_factor / (history.samples_seen + 1) ** settings.power_t
         table = partial(optimizer._table, factor=factor)
         restart = history.steps - history.rule_steps
@@ -154,7 +158,7 @@ class Solver:
         records = []
         for record in self.session.run(
             examples,
-            self.bounds,
+            bounds,
             history.steps,
             lambda steps: table(steps - restart),
             training=True,
@@ -197,7 +201,7 @@ class Solver:
         )
         if validation.score is None:
             return history.validation_losses[-1]
-        outputs = self.network._predict(examples.X, self.settings.n_jobs, examples.rows)
+        outputs = self.network._predictor(examples.X, self.settings.n_jobs, examples.rows)
         history.validation_scores.append(float(validation.score(examples, outputs)))
         return -history.validation_scores[-1]
 
@@ -206,7 +210,8 @@ def _batches(network: Network, samples: int, size: int) -> np.ndarray:
     """Where batches begin and end. One row has no variance, so BatchNorm never gets it alone."""
     bounds = batch_bounds(samples, min(size, samples))
     for stage in network._plan.stages:
-        if isinstance(stage.layer, BatchNorm) and math.prod(stage.input_shape[:-1]) == 1:
+        alone = math.prod(stage.input_shape[:-1]) == 1 and stage.input_shape[0] is not STEPS
+        if isinstance(stage.layer, BatchNorm) and alone:
             if min(size, samples) == 1:
                 raise ValueError(
                     f"BatchNorm (layer {stage.position}) needs at least 2 rows in a batch, "

@@ -13,30 +13,35 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from fastml._fitting import targets
 from fastml.nn._data import Examples
-from fastml.nn._estimator import NetworkEstimator
 from fastml.nn._layer import Layer
 from fastml.nn._losses import require_in_range
+from fastml.nn._prediction import overflowed
+from fastml.nn._supervised import Supervised
 from fastml.nn.layers import Dense
-from fastml.nn.network import overflowed
 
 
-class Classification(ClassifierMixin, NetworkEstimator):
+class Classification(ClassifierMixin, Supervised):
     """Softmax over three or more classes, one sigmoid for two, and one for each of many labels."""
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest class of each sample, or for multi-label targets a 0/1 matrix."""
-        decided = self._decide(self._outputs(X))
-        return decided if self._multilabel else self.classes_[decided]
+        return self._labels(self._outputs(X))
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Probabilities, (n_samples, n_classes), in the order of `classes_`."""
-        outputs = self._outputs(X)
-        return np.concatenate([1 - outputs, outputs], axis=1) if self.n_outputs_ == 1 else outputs
+        return self._probabilities(self._outputs(X))
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return np.log(self._probabilities(self._outputs(X)))
+
+    def _labels(self, outputs: np.ndarray) -> np.ndarray:
+        decided = self._decide(outputs)
+        return decided if self._multilabel else self.classes_[decided]
+
+    def _probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return np.concatenate([1 - outputs, outputs], axis=-1) if self.n_outputs_ == 1 else outputs
 
     def _decide(self, outputs: np.ndarray) -> np.ndarray:
         if self._multilabel:
@@ -112,7 +117,7 @@ class Classification(ClassifierMixin, NetworkEstimator):
         return tags
 
 
-class Regression(RegressorMixin, NetworkEstimator):
+class Regression(RegressorMixin, Supervised):
     """One linear output for each target."""
 
     def predict(self, X: ArrayLike) -> np.ndarray:

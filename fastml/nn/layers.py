@@ -143,6 +143,8 @@ class BatchNorm(Layer):
 class Flatten(Layer):
     """Lays each sample out as one row, the last axis changing fastest."""
 
+    _any_length = False
+
     def _output_shape(self, shape: Shape) -> Shape:
         return (math.prod(shape),)
 
@@ -155,6 +157,8 @@ class Reshape(Layer):
     """Gives each sample another `shape`, in which one size may be -1 for "the rest"."""
 
     shape: tuple[int, ...]
+
+    _any_length = False
 
     def __post_init__(self) -> None:
         sizes = require_counts(self, "shape", at_least=-1)

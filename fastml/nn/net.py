@@ -1,36 +1,34 @@
 """Estimators made from a list of layers."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import replace
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 
-from fastml._fitting.arguments import require_counts
 from fastml._fitting.atomic import atomic_fit
-from fastml.nn._estimator import NetworkEstimator
+from fastml.nn._admission import check_input_shape, planned_shape
 from fastml.nn._layer import Layer, Shape
-from fastml.nn._plan import Plan
-from fastml.nn._solver import Settings
+from fastml.nn._optimized import Optimized
+from fastml.nn._plan import Plan, reads_sequences
+from fastml.nn._supervised import Supervised
 from fastml.nn._tasks import Classification, Regression
-from fastml.nn.layers import Dense, Flatten
+from fastml.nn.embedding import Embedding
+from fastml.nn.layers import Dense, Flatten, Reshape
 from fastml.nn.network import Network
-from fastml.nn.optimizers import Adam, Optimizer
+from fastml.nn.optimizers import Optimizer
+from fastml.nn.stream import Stream
 
 
-class _Net(NetworkEstimator):
+class Net(Optimized, Supervised):
+    """The base of the estimators that take a list of layers."""
+
     _parameter_constraints: ClassVar[dict] = {
-        **NetworkEstimator._parameter_constraints,
+        **Optimized._parameter_constraints,
         "layers": [list, tuple, None],
-        "optimizer": [Optimizer, None],
-        "epochs": [Interval(Integral, 1, None, closed="left")],
-        "batch_size": [Interval(Integral, 1, None, closed="left")],
     }
-
-    optimizer: Optimizer | None
 
     def __init__(
         self,
@@ -66,39 +64,32 @@ class _Net(NetworkEstimator):
         """Train for `epochs`. With `X_val` and `y_val`, all of X trains and they stop it."""
         return self._fit(X, y, sample_weight, X_val, y_val)
 
-    def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn. A name like `optimizer__learning_rate` swaps in a changed copy."""
-        prefix = "optimizer__"
-        nested = {key.removeprefix(prefix): params.pop(key) for key in [*params] if prefix in key}
-        super().set_params(**params)
-        if nested:
-            self.optimizer = replace(self.optimizer or Adam(), **nested)
-        return self
-
-    def _new_network(self, sample_shape: Shape, dtype: np.dtype) -> Network:
+    def _new_network(self, sample_shape: Any, dtype: np.dtype) -> Network:
         if self.input_shape is not None:
-            sample_shape = require_counts(self, "input_shape")
+            sample_shape = check_input_shape(self.input_shape)
+        elif len(sample_shape) == 1 and self._reads_series():
+            sample_shape = (*sample_shape, 1)
         return super()._new_network(sample_shape, dtype)
 
+    def _reads_sequences(self) -> bool:
+        return reads_sequences(self._hidden())
+
+    def _reads_series(self) -> bool:
+        """Whether a flat sample is a sequence of one feature."""
+        hidden = self._hidden()
+        shaped = any(isinstance(layer, Embedding | Reshape) for layer in hidden)
+        return self._reads_sequences() and not shaped
+
+    def _hidden(self) -> tuple[Layer, ...]:
+        return (Dense(100, "relu"),) if self.layers is None else tuple(self.layers)
+
     def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
-        hidden = (Dense(100, "relu"),) if self.layers is None else tuple(self.layers)
-        flat = len(Plan(hidden, sample_shape).output_shape) == 1
+        hidden = self._hidden()
+        flat = len(Plan(hidden, planned_shape(hidden, sample_shape)).output_shape) == 1
         return (*hidden, *(() if flat else (Flatten(),)), self._head()[0])
 
-    def _settings(self, samples: int, validated: bool) -> Settings:
-        return Settings(
-            self.optimizer or Adam(),
-            self.epochs,
-            self.batch_size,
-            self.shuffle,
-            self.tol if validated else None,
-            self.n_iter_no_change,
-            self.n_jobs,
-            self.verbose,
-        )
 
-
-class NetClassifier(Classification, _Net):
+class NetClassifier(Classification, Net):
     """A network of the given layers, with an output layer and log loss to suit the labels.
 
     Parameters
@@ -138,7 +129,7 @@ class NetClassifier(Classification, _Net):
     """
 
     _parameter_constraints: ClassVar[dict] = {
-        **_Net._parameter_constraints,
+        **Net._parameter_constraints,
         "class_weight": [dict, StrOptions({"balanced"}), None],
     }
 
@@ -175,8 +166,14 @@ class NetClassifier(Classification, _Net):
         """One more epoch on these rows. The first call must name all `classes`."""
         return self._partial_fit(X, y, sample_weight, classes)
 
+    def stream(self, count: int | None = None, *, proba: bool = False) -> Stream:
+        """A `Stream` whose steps give the label so far or, with `proba`, the probabilities."""
+        frozen = copy.copy(self)  # a later fit must not change what the outputs mean
+        decode = frozen._probabilities if proba else frozen._labels
+        return Stream(self._network()._predictor, count, decode)
 
-class NetRegressor(Regression, _Net):
+
+class NetRegressor(Regression, Net):
     """A network of the given layers, with a linear output layer and the squared error.
 
     `y` may have any number of outputs. The parameters and attributes are those of
@@ -189,3 +186,9 @@ class NetRegressor(Regression, _Net):
     ) -> Self:
         """One more epoch on these rows."""
         return self._fit(X, y, sample_weight, incremental=True)
+
+    def stream(self, count: int | None = None) -> Stream:
+        """A `Stream` whose steps give the prediction so far."""
+        predictor = self._network()._predictor
+        shape = (*(() if count is None else (count,)), *self._target_shape)
+        return Stream(predictor, count, lambda outputs: outputs.reshape(shape)[()])

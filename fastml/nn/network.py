@@ -6,22 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastml._fitting.arguments import require_choice, require_counts
+from fastml._fitting.arguments import require_choice
 from fastml._fitting.inputs import Matrix, as_matrix
-from fastml._fitting.progress import SECONDS_PER_CALL, Pacer
 from fastml._fitting.targets import check_sample_weight
 from fastml.kernels.panels import Panels
-from fastml.nn import _data, _losses
-from fastml.nn._assembly import Assembly
-from fastml.nn._layer import Layer
+from fastml.nn import _admission, _data, _losses, _sequences
+from fastml.nn._layer import STEPS, Layer
 from fastml.nn._plan import Plan
+from fastml.nn._prediction import Predictor
 from fastml.nn._session import Session
-from fastml.runtime import streams, team
-
-# Prediction takes samples in batches whose activations fit L2, but of enough rows, if there is
-# room, to make reading the weights a small cost.
-_BATCH_BYTES = 1 << 20
-_BATCH_SAMPLES = 192
+from fastml.nn.stream import Stream
+from fastml.runtime import streams
 
 
 class Network:
@@ -31,7 +26,8 @@ class Network:
     ----------
     layers : list of layers
     input_shape : int or tuple of int
-        Of one sample.
+        Of one sample. For sequences it is (steps, features), or (steps,) for tokens. Steps may be
+        None; either way, any length is taken unless a layer such as `Flatten` needs a fixed one.
     loss : {"squared_error", "half_squared_error", "log_loss", "binary_log_loss", "poisson"}
         The mean over samples of the sum over their outputs. The log losses read the last layer's
         output as logits, unless that layer ends in their own softmax or sigmoid. "poisson" reads
@@ -46,15 +42,14 @@ class Network:
     def __init__(
         self,
         layers: Iterable[Layer],
-        input_shape: int | tuple[int, ...],
+        input_shape: int | tuple[int | None, ...],
         loss: str = "squared_error",
         dtype: DTypeLike = "float32",
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.layers, self.loss, self.n_jobs = tuple(layers), loss, n_jobs
-        self.input_shape: Any = input_shape
-        self.input_shape = require_counts(self, "input_shape")
+        self.input_shape = _admission.check_input_shape(input_shape)
         require_choice(self, "loss", _losses.LINKS)
         if not self.layers or not self.input_shape:
             raise ValueError("A Network needs at least one layer and one input axis.")
@@ -62,21 +57,38 @@ class Network:
         self._key = streams.key_from(random_state)
         self._lay_out()
         self._weights = Panels(self._plan.shapes, self.dtype)
+        self._predictor = Predictor(self._plan, self._weights)
         rng = np.random.default_rng(self._key)
         for name, weight in self._plan.weights.items():
             self._weights[name] = np.broadcast_to(weight.initial(rng), weight.shape)
 
     def _lay_out(self) -> None:
-        """Derive everything that is not pickled."""
-        self._plan = Plan(self.layers, self.input_shape)
-        self.output_shape = self._plan.output_shape
+        shape = _admission.planned_shape(self.layers, self.input_shape)
+        self._plan = Plan(self.layers, shape)
+        self.output_shape = tuple(
+            self.input_shape[0] if size is STEPS else size for size in self._plan.output_shape
+        )
         trained, self._fused_loss = _losses.fuse(self.layers, self.loss, self.output_shape[-1])
-        self._training_plan = Plan(trained, self.input_shape)
-        self._idle_programs: list[Any] = []
+        self._training_plan = Plan(trained, shape)
 
-    def forward(self, X: ArrayLike) -> np.ndarray:
-        """The last layer's output, (n_samples, *output_shape), without dropout or noise."""
-        return self._predict(self._check(X), self.n_jobs)
+    def forward(self, X: ArrayLike) -> Any:
+        """The last layer's output, (n_samples, *output_shape), without dropout or noise.
+
+        For a list of sequences, an output at every step comes as a list of arrays.
+        """
+        if self._plan.prompted:
+            raise ValueError("This network has a decoder; use its estimator's predict.")
+        checked = self._check(X)
+        outputs = self._predictor(checked, self.n_jobs)
+        if self._plan.output_shape[0] is not STEPS:
+            return outputs
+        if _sequences.is_collection(X):
+            return checked.split(outputs)
+        return outputs.reshape(checked.shape[0], -1, outputs.shape[-1])
+
+    def stream(self, count: int | None = None) -> Stream:
+        """A `Stream` that gives the output step by step, for one sequence or `count` at once."""
+        return Stream(self._predictor, count)
 
     def loss_and_gradients(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, *, step: int = 0
@@ -88,7 +100,11 @@ class Network:
         """
         X = self._check(X)
         samples = X.shape[0]
-        y = _losses.check_targets(y, self._fused_loss, samples, self.output_shape, self.dtype)
+        rows, shape = samples, self._plan.output_shape
+        if shape[0] is STEPS:
+            y = _sequences.joined_targets(y, (X.prompts or X).lengths)
+            rows, shape = len(y), shape[1:]
+        y = _losses.check_targets(y, self._fused_loss, rows, shape, self.dtype)
         examples = _data.Examples.of(X, y, check_sample_weight(sample_weight, samples))
         gradients = self._weights.zeros_like()
         # On a copy of the weights, since a training pass moves the running statistics.
@@ -120,60 +136,29 @@ class Network:
         return f"Network({list(self.layers)}, {self.input_shape}, loss={self.loss!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = ("_plan", "_training_plan", "_idle_programs")
+        derived = ("_plan", "_training_plan", "_predictor")
         return {name: value for name, value in self.__dict__.items() if name not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._lay_out()
+        self._predictor = Predictor(self._plan, self._weights)
 
     def _copy(self) -> "Network":
         twin = object.__new__(Network)
-        twin.__dict__.update(self.__dict__, _weights=self._weights.copy(), _idle_programs=[])
+        twin.__dict__.update(self.__dict__, _weights=self._weights.copy())
+        twin._predictor = Predictor(twin._plan, twin._weights)
         return twin
 
     def _check(self, X: ArrayLike) -> Matrix:
-        X = as_matrix(X, _data.INPUT_DTYPES[self.dtype], True, self.dtype, self.n_jobs)
-        self._plan.require_samples(X.shape[1:])
-        return X
+        if self._plan.sequential and _sequences.is_collection(X):
+            return self._admit(_sequences.as_sequences(X, self.dtype))
+        dtypes = _data.INPUT_DTYPES[self.dtype]
+        return self._admit(as_matrix(X, dtypes, True, self.dtype, self.n_jobs))
 
-    def _session(self, weights: Panels, state: Any, capacity: int, n_jobs: int | None) -> Session:
+    def _admit(self, X: Matrix, name: str = "X") -> Matrix:
+        return _admission.admit(X, self._plan, self.input_shape, name)
+
+    def _session(self, weights: Panels, state: Any, *size: Any, **options: Any) -> Session:
         plan, loss = self._training_plan, self._fused_loss
-        return Session(plan, loss, self._key, weights, state, capacity, n_jobs)
-
-    def _predict(self, X: Matrix, n_jobs: int | None, rows: np.ndarray | None = None) -> np.ndarray:
-        """Threads take runs of samples through the whole network, so they never wait."""
-        samples = X.shape[0] if rows is None else len(rows)
-        inputs = _data.engine_inputs(X, self.dtype)
-        out = np.empty((samples, *self.output_shape), self.dtype)
-        seconds = samples * self._plan.forward_seconds
-        threads = team.threads_for(n_jobs, min(seconds, SECONDS_PER_CALL)) if samples > 1 else 1
-        if threads == 1 and seconds < SECONDS_PER_CALL:
-            self._predict_run(inputs, rows, 0, samples, out)
-            return out
-
-        def task(member: team.Member) -> None:
-            mine = member.share(run.stop - run.start)
-            self._predict_run(inputs, rows, run.start + mine.start, run.start + mine.stop, out)
-
-        for run in Pacer(self._plan.forward_seconds).slices(samples):  # noqa: B007
-            team.run(task, threads)
-        return out
-
-    def _predict_run(self, inputs: Any, rows: Any, start: int, stop: int, out: np.ndarray) -> None:
-        try:  # popping is atomic, so concurrent callers never share working memory
-            program = self._idle_programs.pop()
-        except IndexError:
-            fitting = _BATCH_BYTES // Assembly(self._plan, self._weights, 1).sample_bytes
-            capacity = max(min(fitting, _BATCH_SAMPLES), min(8 * fitting, 24), 1)
-            program = Assembly(self._plan, self._weights, capacity).program()
-        finite = program.predict(inputs, rows, start, stop, out)
-        self._idle_programs.append(program)
-        if not finite:
-            raise overflowed(self.dtype)
-
-
-def overflowed(dtype: np.dtype) -> FloatingPointError:
-    return FloatingPointError(
-        f"The network's output overflowed {dtype}. Scale X as the training data was."
-    )
+        return Session(plan, loss, self._key, weights, state, *size, **options)

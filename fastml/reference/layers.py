@@ -5,7 +5,7 @@ backward pass: a function that takes the output's gradient, stores the weights' 
 site, and returns the input's gradient.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,9 @@ class Site(NamedTuple):
     training: bool
     key: np.ndarray  # of its random stream
     first: bool  # nothing needs its input's gradient
+    used: dict[str, np.ndarray]  # for a table, the only rows that this step may update
+    lengths: np.ndarray | None  # if the input's rows are the steps of sequences, end to end
+    prompts: Sequence[np.ndarray]  # each sample's tokens for a decoder
 
 
 def as_rows(x: np.ndarray) -> np.ndarray:

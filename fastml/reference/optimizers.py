@@ -48,7 +48,8 @@ class Descent:
         self.optimizer, self.weights, self.steps = optimizer, weights, 0
         self.moments = {name: (np.zeros_like(w), np.zeros_like(w)) for name, w in weights.items()}
 
-    def step(self, gradients: dict[str, np.ndarray]) -> None:
+    def step(self, gradients: dict[str, np.ndarray], used: dict[str, np.ndarray]) -> None:
+        """A weight that is named in `used` moves in those rows alone, and so do its moments."""
         optimizer, rate = self.optimizer, self.optimizer.learning_rate
         if optimizer.schedule is not None:
             rate *= float(optimizer.schedule(np.array([self.steps]))[0])
@@ -59,7 +60,11 @@ class Descent:
         self.steps += 1
         rule = RULES[type(optimizer).__name__]
         for name, g in gradients.items():
-            weight = self.weights[name]
+            rows, arrays = used.get(name, slice(None)), (self.weights[name], *self.moments[name])
+            weight, m, v = (array[rows] for array in arrays)
             if optimizer.weight_decay and weight.ndim > 1:
                 weight *= 1 - rate * optimizer.weight_decay
-            weight -= rate * rule(optimizer, g, *self.moments[name], self.steps)
+            weight -= rate * rule(optimizer, g[rows], m, v, self.steps)
+            if name in used:  # then those were copies
+                for array, part in zip(arrays, (weight, m, v), strict=True):
+                    array[rows] = part

@@ -16,8 +16,26 @@ cdef inline void convert(real* target, const stored* source, ptrdiff_t count) no
         target[j] = source[j]
 
 
+cdef inline void convert_sample(
+    Tensor batch, ptrdiff_t sample, const char* source, ptrdiff_t itemsize
+) noexcept nogil:
+    cdef ptrdiff_t i
+    for i in range(batch.first_row(sample), batch.first_row(sample + 1)):
+        if itemsize == 1:
+            convert(batch.row(i), <const uint8_t*>source, batch.width)
+        elif itemsize == 4:
+            convert(batch.row(i), <const float*>source, batch.width)
+        else:
+            convert(batch.row(i), <const double*>source, batch.width)
+        source += batch.width * itemsize
+
+
 cdef class Inputs(Owner):
     cdef readonly ptrdiff_t samples
+
+    cdef ptrdiff_t fitting(self, const Step* step, Tensor batch) noexcept nogil:
+        """How many of the samples `step.ids` there is room for in `batch`."""
+        return step.samples
 
     cdef void gather(self, const Step* step, Tensor batch) noexcept nogil:
         """Copy this thread's share of the samples `step.ids` into `batch`."""
@@ -38,22 +56,14 @@ cdef class DenseInputs(Inputs):
 
     cdef void gather(self, const Step* step, Tensor batch) noexcept nogil:
         cdef Span mine = share(step, step.samples)
-        cdef ptrdiff_t s, i, at
+        cdef ptrdiff_t s, at
         cdef const char* source
         for s in range(mine.start, mine.stop):
             if s + self.ahead < step.known:  # hardware cannot guess where a shuffled row starts
                 source = self.data + step.ids[s + self.ahead] * self.sample_bytes
                 for at from 0 <= at <= min(self.sample_bytes, 8 * CACHE_LINE) by CACHE_LINE:
                     prefetch(source + at)
-            source = self.data + step.ids[s] * self.sample_bytes
-            for i in range(s * batch.positions, (s + 1) * batch.positions):
-                if self.itemsize == 1:
-                    convert(batch.row(i), <const uint8_t*>source, batch.width)
-                elif self.itemsize == 4:
-                    convert(batch.row(i), <const float*>source, batch.width)
-                else:
-                    convert(batch.row(i), <const double*>source, batch.width)
-                source += batch.width * self.itemsize
+            convert_sample(batch, s, self.data + step.ids[s] * self.sample_bytes, self.itemsize)
 
 
 @cython.final

@@ -15,16 +15,19 @@ cdef class Targets(Owner):
     """A loss, with one target for each output row of the data set and a weight for each sample.
 
     A target is an int64 class number for the multiclass loss, and `width` reals for the others.
+    `row_weights` multiply the terms of a sample's loss.
     """
 
     cdef int loss
     cdef const int64_t* labels
     cdef const real* values
     cdef const double* weights
+    cdef const double* row_weights
 
-    def __init__(self, loss, y, weights, ptrdiff_t samples, ptrdiff_t rows, ptrdiff_t width):
+    def __init__(self, loss, y, weights, row_weights, samples, rows, width):
         self.loss = LOSSES[loss]
         self.weights = <double*>self.hold(weights, sizeof(double), samples)
+        self.row_weights = <double*>self.hold(row_weights, sizeof(double), rows)
         if self.loss == MULTICLASS_LOG:
             self.labels = <int64_t*>self.hold(y, sizeof(int64_t), rows)
         else:
@@ -45,18 +48,21 @@ cdef class Targets(Owner):
     ) noexcept nogil:
         """For this thread's samples, write their terms of the batch's loss, and its gradient."""
         cdef Span mine = share(step, step.samples)
-        cdef ptrdiff_t s, i, rows = output.positions
-        cdef double loss, weight
+        cdef ptrdiff_t s, i, target
+        cdef double loss, weight, gain
         for s in range(mine.start, mine.stop):
             weight = self.weight(step.ids[s]) / total_weight if total_weight > 0 else 0
-            loss = 0
-            for i in range(rows):
-                loss += self.row_loss(
-                    output.gradient_row(s * rows + i), output.row(s * rows + i), output.width,
-                    step.ids[s] * rows + i, weight,
+            loss, target = 0, step.ids[s] * output.positions
+            if output.steps is not None:
+                target = output.steps.origins[s]
+            for i in range(output.first_row(s), output.first_row(s + 1)):
+                gain = weight * self.row_weights[target] if self.row_weights else weight
+                loss += gain * self.row_loss(
+                    output.gradient_row(i), output.row(i), output.width, target, gain
                 )
-            losses[s] = weight * loss
-        output.finish_gradient(output.whole(Span(mine.start * rows, mine.stop * rows)))
+                target += 1
+            losses[s] = loss
+        output.finish_gradient(output.samples(mine))
 
     cdef inline double row_loss(
         self, real* g, const real* z, ptrdiff_t width, ptrdiff_t target, real gain

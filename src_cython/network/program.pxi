@@ -8,7 +8,8 @@ cdef class Lesson(Owner):
     (key, first_step + k), applies row k of `coefficients`, and writes its mean loss and total
     sample weight to `record[k]`. The columns of `coefficients` are the fields of Rule from `rate`
     to `shrink`. With `kind` None, gradients are stored and no step is taken. Without
-    `training`, only the loss is computed, as in prediction.
+    `training`, only the loss is computed, as in prediction. With `state`, the recurrent layers
+    start each batch's k-th sample from row k of it, and leave their last state there.
     """
 
     cdef Inputs inputs
@@ -17,7 +18,8 @@ cdef class Lesson(Owner):
     cdef const int64_t* bounds
     cdef const double* coefficients
     cdef double* record
-    cdef ptrdiff_t steps
+    cdef real* state
+    cdef ptrdiff_t steps, state_size
     cdef uint64_t key, first_step
     cdef int kind
     cdef bint descends, training
@@ -25,7 +27,7 @@ cdef class Lesson(Owner):
 
     def __init__(
         self, Inputs inputs, Targets targets, order, bounds, record, *, training, key, first_step,
-        kind=None, coefficients=None, l2=0, clip_norm=None,
+        kind=None, coefficients=None, l2=0, clip_norm=None, state=None,
     ):
         self.inputs, self.targets, self.steps = inputs, targets, len(bounds) - 1
         self.bounds = <int64_t*>self.hold(bounds, 8, self.steps + 1)
@@ -35,6 +37,8 @@ cdef class Lesson(Owner):
         self.training, self.key, self.first_step = training, key, first_step
         self.descends, self.kind = kind is not None, RULES.get(kind, 0)
         self.l2, self.clip_norm = l2, clip_norm or INFINITY
+        if state is not None:
+            self.state, self.state_size = <real*>self.hold(state, sizeof(real), 0), state.shape[1]
 
     cdef Rule rule(self, ptrdiff_t k, double total_weight) noexcept nogil:
         cdef const double* c = self.coefficients + 7 * k
@@ -74,6 +78,10 @@ cdef class Program(Owner):
     @property
     def capacity(self):
         return self.batch.capacity
+
+    @property
+    def most_rows(self):
+        return self.batch.most_rows
 
     cdef void forward(self, const Step* step, Inputs inputs) noexcept nogil:
         cdef ptrdiff_t i
@@ -136,6 +144,7 @@ cdef class Program(Owner):
         step.rank, step.threads = member.rank, self.threads
         step.barrier = <Barrier*><uintptr_t>member.barrier.address
         step.scratch = self.scratch + step.rank * self.scratch_size
+        step.state, step.state_size = lesson.state, lesson.state_size
         step.training = lesson.training
         step.deferred = not lesson.descends or lesson.clip_norm < INFINITY
         with nogil:
@@ -144,32 +153,50 @@ cdef class Program(Owner):
                 self.learn(&step, lesson, k)
             restore_float_mode(mode)
 
-    def predict(self, Inputs inputs, order, ptrdiff_t start, ptrdiff_t stop, out):
-        """Fill out[start:stop] with the outputs of the samples order[start:stop], on this thread.
+    def predict(
+        self, Inputs inputs, order, ptrdiff_t start, ptrdiff_t stop, out, places=None, state=None
+    ):
+        """Compute the outputs of the samples order[start:stop], on this thread.
 
-        `order` None stands for all samples in turn. Returns whether the outputs are all finite.
+        `order` None stands for all samples in turn. The k-th sample's rows go to `out` from row
+        `places[k]` on, or without `places` to out[k]; its recurrent layers use state[k].
+        Returns whether the outputs are all finite.
         """
         cdef const int64_t* ids = <int64_t*>address(order, 8, stop)
-        cdef ptrdiff_t first, s, i, j, width = self.output.width, rows = self.output.positions
-        cdef real* target = <real*>address(out, sizeof(real), stop * rows * width)
+        cdef const int64_t* place = <int64_t*>address(places, 8, stop)
+        cdef ptrdiff_t s, row, width = self.output.width, rows = self.output.positions
+        cdef real* target = <real*>address(out, sizeof(real), 0 if place else stop * rows * width)
         cdef bint finite = True
         cdef Step step
         memset(&step, 0, sizeof(step))
         step.threads, step.scratch, step.ids = 1, self.scratch, self.ids
-        target += start * rows * width
+        if state is not None:
+            step.state_size = state.shape[1]
+            step.state = <real*>address(state, sizeof(real), stop * step.state_size)
+            step.state += start * step.state_size
         with nogil:
             mode = flush_denormals()
-            first = start
-            while first < stop:
-                step.samples = min(self.batch.capacity, stop - first)
+            while start < stop:
+                step.samples = min(self.batch.capacity, stop - start)
                 for s in range(step.samples):
-                    self.ids[s] = ids[first + s] if ids else first + s
+                    self.ids[s] = ids[start + s] if ids else start + s
+                step.samples = inputs.fitting(&step, self.batch)
                 self.forward(&step, inputs)
-                for i in range(step.samples * rows):
-                    for j in range(width):
-                        target[j] = self.output.row(i)[j]
-                        finite &= fabs(target[j]) < INFINITY
-                    target += width
-                first += step.samples
+                for s in range(step.samples):
+                    row = place[start + s] if place else (start + s) * rows
+                    finite &= self.copy_output(s, target + row * width)
+                start += step.samples
+                if step.state:
+                    step.state += step.samples * step.state_size
             restore_float_mode(mode)
+        return finite
+
+    cdef inline bint copy_output(self, ptrdiff_t sample, real* target) noexcept nogil:
+        cdef ptrdiff_t i, j, width = self.output.width
+        cdef bint finite = True
+        for i in range(self.output.first_row(sample), self.output.first_row(sample + 1)):
+            for j in range(width):
+                target[j] = self.output.row(i)[j]
+                finite &= fabs(target[j]) < INFINITY
+            target += width
         return finite

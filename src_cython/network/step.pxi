@@ -15,6 +15,8 @@ cdef struct Step:
     ptrdiff_t samples
     const int64_t* ids  # the samples' numbers in the data set
     ptrdiff_t known  # how many `ids` there are, with those of the batches to come
+    real* state  # a row for each sample, that recurrent layers start from and update; or NULL
+    ptrdiff_t state_size
     bint training
     uint64_t key  # of this step's random streams
     bint deferred  # gradients are stored for later, not applied as they are computed

@@ -24,6 +24,9 @@ cdef class Owner:
     cdef real* reals(self, count) except NULL:
         return <real*>self.allocate(count, sizeof(real))
 
+    cdef ptrdiff_t* indices(self, count) except NULL:
+        return <ptrdiff_t*>self.allocate(count, sizeof(ptrdiff_t))
+
     cdef const ptrdiff_t* table(self, offsets) except NULL:
         return <ptrdiff_t*>self.hold(np.ascontiguousarray(offsets, np.intp), sizeof(ptrdiff_t), 0)
 
@@ -38,8 +41,39 @@ cdef inline ptrdiff_t row_stride(ptrdiff_t width) noexcept nogil:
 
 
 @cython.final
+cdef class Steps(Owner):
+    """How at most `capacity` rows divide among a batch's sequences, with no padding."""
+
+    cdef readonly ptrdiff_t capacity
+    cdef ptrdiff_t* starts  # each sample's first row, and the end of the last
+    cdef ptrdiff_t* origins  # the same rows in the data set
+    cdef ptrdiff_t* by_length  # the samples, the longest first
+
+    def __init__(self, samples, capacity):
+        self.capacity, self.starts = capacity, self.indices(samples + 1)
+        self.origins, self.by_length = self.indices(samples), self.indices(samples)
+
+    cdef void arrange(
+        self, const Step* step, const int64_t* firsts, const int64_t* lengths
+    ) noexcept nogil:
+        cdef ptrdiff_t s, count = step.samples
+        for s in range(count):
+            self.origins[s] = firsts[step.ids[s]]
+            self.starts[s + 1] = self.starts[s] + lengths[step.ids[s]]
+            self.by_length[s] = (self.capacity - lengths[step.ids[s]]) * count + s
+        qsort(self.by_length, count, sizeof(ptrdiff_t), ascending)
+        for s in range(count):
+            self.by_length[s] %= count
+
+
+cdef int ascending(const void* first, const void* second) noexcept nogil:
+    cdef ptrdiff_t a = (<const ptrdiff_t*>first)[0], b = (<const ptrdiff_t*>second)[0]
+    return (a > b) - (a < b)
+
+
+@cython.final
 cdef class Tensor(Owner):
-    """A batch as a matrix: `positions` rows for each sample, and `width` channels a row.
+    """A batch as a matrix of `width` channels. A sample has `positions` rows, or its `steps`.
 
     `values` are those after the `activation`, and `gradient` is that before it: whoever writes a
     block of the gradient calls `finish_gradient` on it while it is still in cache. Past `width`,
@@ -49,10 +83,16 @@ cdef class Tensor(Owner):
     cdef real* values
     cdef real* gradient
     cdef readonly ptrdiff_t capacity, positions, width, stride
+    cdef readonly object most_rows
+    cdef readonly Steps steps
+    cdef public Tensor partner  # a second input, gathered with this one
     cdef int activation
 
-    def __init__(self, capacity, positions, width, bint differentiable, activation=None):
-        self.capacity, self.positions, self.width = capacity, positions, width
+    def __init__(
+        self, capacity, positions, width, bint differentiable, activation=None, Steps steps=None
+    ):
+        self.capacity, self.positions, self.width, self.steps = capacity, positions, width, steps
+        self.most_rows = capacity * positions if steps is None else steps.capacity
         self.stride = row_stride(width)
         self.activation = ACTIVATIONS[activation]
         self.values = self.reals(self.size())
@@ -64,10 +104,16 @@ cdef class Tensor(Owner):
         return self.gradient != NULL
 
     cdef size(self):
-        return <object>self.capacity * self.positions * self.stride
+        return self.most_rows * self.stride
+
+    cdef inline ptrdiff_t first_row(self, ptrdiff_t sample) noexcept nogil:
+        return sample * self.positions if self.steps is None else self.steps.starts[sample]
+
+    cdef inline ptrdiff_t by_length(self, ptrdiff_t k) noexcept nogil:
+        return k if self.steps is None else self.steps.by_length[k]
 
     cdef inline ptrdiff_t rows(self, const Step* step) noexcept nogil:
-        return step.samples * self.positions
+        return self.first_row(step.samples)
 
     cdef inline real* row(self, ptrdiff_t i) noexcept nogil:
         return self.values + i * self.stride
@@ -94,4 +140,4 @@ cdef class Tensor(Owner):
         return Block(rows, Span(0, self.width))
 
     cdef inline Block samples(self, Span samples) noexcept nogil:
-        return self.whole(Span(samples.start * self.positions, samples.stop * self.positions))
+        return self.whole(Span(self.first_row(samples.start), self.first_row(samples.stop)))

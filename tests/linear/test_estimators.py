@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse as sp
 from sklearn import linear_model
@@ -159,6 +160,23 @@ def test_the_classes_of_partial_fit_are_labels_too():
 def test_dates_are_no_real_targets():
     with pytest.raises(ValueError, match="dates or durations"):
         SGDRegressor().fit(np.eye(2), np.array([1, "NaT"], "timedelta64[D]"))
+
+
+DATES = np.array(["2020-01-01", "NaT"], "datetime64[ms]")
+
+
+@pytest.mark.parametrize(
+    ("X", "place"),
+    [
+        (DATES[:, None], ""),
+        (pd.DataFrame({"wait": DATES - DATES[0]}), " in column 'wait'"),
+        (pd.DataFrame({"x": [0.0, 1.0], "day": DATES}), " in column 'day'"),
+        (pl.DataFrame({"x": [0.0, 1.0], "day": DATES}), " in column 'day'"),
+    ],
+)
+def test_dates_are_no_features(X, place):
+    with pytest.raises(ValueError, match=f"X holds dates or durations{place};"):
+        Perceptron().fit(X, [0, 1])
 
 
 def test_some_class_must_have_weight():

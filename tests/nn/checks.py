@@ -17,7 +17,10 @@ def assert_close(actual, expected, tolerance, name="", floor=0.0):
 
 
 def problem(layers, shape, samples=9, loss="squared_error", dtype="float64", seed=0, n_jobs=None):
-    """A network whose every weight is random, with inputs and targets for it."""
+    """A network whose every weight is random, with inputs and targets for it.
+
+    For sequences of different lengths, `shape` begins with None and `samples` lists the lengths.
+    """
     rng = np.random.default_rng(seed)
     net = nn.Network(layers, shape, loss, dtype, seed, n_jobs)
     net.set_weights(
@@ -27,11 +30,23 @@ def problem(layers, shape, samples=9, loss="squared_error", dtype="float64", see
             if w.ndim == 1
         }
     )
-    X = rng.normal(size=(samples, *net.input_shape)).astype(dtype)
-    outputs = (samples, *net.output_shape)
-    if net._fused_loss == "log_loss":
-        return net, X, rng.integers(outputs[-1], size=outputs[:-1])
-    return net, X, rng.random(outputs)
+
+    def inputs(shape):
+        if isinstance(layers[0], nn.Embedding):
+            return rng.integers(layers[0].vocabulary, size=shape)
+        return rng.normal(size=shape).astype(dtype)
+
+    def targets(shape):
+        if net._fused_loss == "log_loss":
+            return rng.integers(shape[-1], size=shape[:-1])
+        return rng.random(shape)
+
+    def drawn(draw, shape):
+        if shape[0] is None:
+            return [draw((length, *shape[1:])) for length in samples]
+        return draw((samples if np.isscalar(samples) else len(samples), *shape))
+
+    return net, drawn(inputs, net.input_shape), drawn(targets, net.output_shape)
 
 
 def twin_of(net):
@@ -39,11 +54,23 @@ def twin_of(net):
     return Twin(net.layers, weights, net._fused_loss, net._key)
 
 
+def joined(outputs):
+    return np.concatenate(outputs) if isinstance(outputs, list) else outputs
+
+
 def check_against_twin(net, X, y, sample_weight=None):
-    tolerance, twin = TOLERANCE[net.dtype.name], twin_of(net)
-    assert_close(net.forward(X), twin.forward(X), tolerance, "output")
-    loss, gradients = net.loss_and_gradients(X, y, sample_weight, step=3)
-    expected_loss, expected = twin.loss_and_gradients(X, y, sample_weight, step=3)
+    output, expected = net.forward(X), twin_of(net).forward(X)
+    assert type(output) is type(expected)
+    assert list(map(len, output)) == list(map(len, expected))
+    assert_close(joined(output), joined(expected), TOLERANCE[net.dtype.name], "output")
+    expected = twin_of(net).loss_and_gradients(X, y, sample_weight, step=3)
+    check_gradients(net, net.loss_and_gradients(X, y, sample_weight, step=3), expected)
+
+
+def check_gradients(net, ours, theirs):
+    """Each is a loss and its gradients."""
+    (loss, gradients), (expected_loss, expected) = ours, theirs
+    tolerance = TOLERANCE[net.dtype.name]
     assert_close(loss, expected_loss, tolerance, "loss")
     assert gradients.keys() == net.get_weights().keys()
     # A bias before BatchNorm has no gradient but rounding.

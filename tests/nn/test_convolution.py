@@ -146,6 +146,8 @@ def test_flat_rows_and_images_are_interchangeable(digits):
         (nn.lenet(), (6, 6), r"Conv2D \(layer 2\) has a 5x5 filter but its input is 3x3"),
         (nn.lenet(), (1, 28, 28), r"MaxPool2D \(layer 1\) has a 2x2 window but its input is 1x28"),
         (nn.lenet(), (784,), r"Conv2D \(layer 0\) .* input is 784; .* input_shape="),
+        ([nn.Conv2D(2, 11, padding=1)], (8, 8), r"11x11 filter .* is 8x8 \(10x10 when padded\)"),
+        ([nn.Conv2D(2, 3, 2**30, 2**30 - 4)], (8, 8), r"Conv2D \(layer 0\) pads its input to"),
         ([nn.Conv1D(2, 3)], (50,), r"Conv1D \(layer 0\) .* input_shape=\(50, 1\)"),
         ([nn.Conv1D(2, 3)], (5, 5, 2), r"Conv1D \(layer 0\) takes samples of steps x channels"),
     ],

@@ -1,0 +1,160 @@
+"""Sequences of different lengths, held end to end, and the checks that make them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastml._fitting.inputs import as_matrix
+from fastml.kernels.scan import all_finite
+
+KEPT_DTYPES = tuple(map(np.dtype, (np.float32, np.float64, np.uint8)))
+
+
+class Sequences(NamedTuple):
+    """Sequence i is `values[firsts[i]:][:lengths[i]]`. Tokens and plain series have 1-D values."""
+
+    values: np.ndarray
+    firsts: np.ndarray
+    lengths: np.ndarray
+    restarts: np.ndarray | None = None  # of windows: whether each begins its sequence
+    prompts: "Sequences | None" = None  # what a decoder reads
+    columns: list | None = None  # of the frames that these came from
+
+    @classmethod
+    def of(cls, values: np.ndarray, lengths: Any) -> "Sequences":
+        lengths = np.asarray(lengths, np.int64)
+        return cls(values, np.cumsum(lengths) - lengths, lengths)
+
+    @classmethod
+    def of_array(cls, X: np.ndarray) -> "Sequences":
+        return cls.of(X.reshape(-1, *X.shape[2:]), np.full(len(X), X.shape[1]))
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """As an array's, with None for lengths that differ."""
+        steps = int(self.lengths[0]) if (self.lengths == self.lengths[0]).all() else None
+        return (len(self.lengths), steps, *self.values.shape[1:])
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    def split(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Cut an array with a row for each step into one for each sequence."""
+        ends = self.firsts + self.lengths
+        return [rows[a:b] for a, b in zip(self.firsts.tolist(), ends.tolist(), strict=True)]
+
+    def place(self, row: Any) -> str:
+        sequence = np.searchsorted(self.firsts, row, "right") - 1
+        return f"step {row - self.firsts[sequence]} of sequence {sequence}"
+
+
+def is_collection(X: Any) -> bool:
+    """Whether X is a list, or the like, whose items may differ in length."""
+    if isinstance(X, list | tuple | Sequences):
+        return True
+    return len(getattr(X, "shape", ())) == 1 and not sp.issparse(X)
+
+
+def as_sequences(X: Any, dtype: np.dtype, name: str = "X", columns: Any = None) -> Sequences:
+    """Non-empty, finite sequences, from a collection or an array.
+
+    Frames are put in the order of `columns`, or else of the first frame.
+    """
+    if isinstance(X, Sequences):
+        return X
+    dtypes = (dtype, *KEPT_DTYPES)
+    if not is_collection(X):
+        return Sequences.of_array(dense(as_matrix(X, dtypes, True, dtype, name=name), name))
+    if not len(X):
+        raise ValueError(f"{name} holds no sequences.")
+    first = next(iter(X))
+    if columns is None and hasattr(first, "columns"):
+        columns = first.columns
+    columns = None if columns is None else list(columns)
+    items = [_numbers(item, dtypes, columns, i, name) for i, item in enumerate(X)]
+    for i, item in enumerate(items):
+        if item.shape[1:] != items[0].shape[1:]:
+            raise ValueError(
+                f"Sequence {i} of {name} has shape {item.shape}, but sequence 0 has "
+                f"{items[0].shape}; only their lengths may differ."
+            )
+    values = np.concatenate(items)
+    values = np.ascontiguousarray(values, None if values.dtype in dtypes else dtype)
+    sequences = Sequences.of(values, [len(item) for item in items])
+    if values.dtype.kind == "f" and not all_finite(values, dtype):
+        row = np.argwhere(~(np.abs(values) <= np.finfo(dtype).max))[0, 0]
+        raise ValueError(
+            f"{name} contains NaN, infinity or a value too large for {dtype} at "
+            f"{sequences.place(row)}; impute or drop it."
+        )
+    return sequences._replace(columns=columns)
+
+
+def dense(X: Any, name: str) -> np.ndarray:
+    if sp.issparse(X):
+        raise TypeError(f"{name} is sparse, but sequences must be dense; use {name}.toarray().")
+    return X
+
+
+def _numbers(item: Any, dtypes: tuple, columns: list | None, i: int, name: str) -> np.ndarray:
+    if type(item) is np.ndarray and item.size and item.ndim and item.dtype.kind in "fiub":
+        return item
+    which = f"Sequence {i} of {name}"
+    if columns is not None and hasattr(item, "columns") and list(item.columns) != columns:
+        if len(item.columns) != len(columns) or set(item.columns) != set(columns):
+            raise ValueError(f"{which} has the columns {list(item.columns)}, not {columns}.")
+        item = item[columns]
+    if np.isscalar(item) or not hasattr(item, "__len__") or getattr(item, "ndim", 1) == 0:
+        raise ValueError(
+            f"{which} is {str(item)[:40]!r}, but must be an array of numbers. "
+            f"For a single sequence, pass [{name}]."
+        )
+    if not len(dense(item, name)):
+        raise ValueError(f"{which} is empty; drop it.")
+    try:
+        if np.ndim(item) == 1:
+            return as_matrix(np.ma.asarray(item)[:, None], dtypes, name="it")[:, 0]
+        return as_matrix(item, dtypes, allow_nd=True, name="it")
+    except ValueError as error:
+        raise ValueError(f"{which} cannot be read: {error}") from error
+
+
+def require_tokens(X: Sequences, vocabulary: int, name: str) -> None:
+    tokens = X.values.reshape(-1)
+    foreign = (tokens < 0) | (tokens >= np.float64(vocabulary)) | (tokens != np.trunc(tokens))
+    if foreign.any():
+        row = foreign.argmax()
+        raise ValueError(
+            f"{name} has the token {tokens[row]:.9g} at {X.place(row)}, but the vocabulary is the "
+            f"whole numbers from 0 to {vocabulary - 1}."
+        )
+
+
+def joined_targets(y: Any, lengths: np.ndarray, name: str = "y") -> np.ndarray:
+    """One target for each step of each sequence, end to end."""
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    items: Sequence = y if is_collection(y) else np.asanyarray(y)
+    if len(items) != len(lengths):
+        raise ValueError(f"There are {len(lengths)} sequences, but {name} has {len(items)}.")
+    arrays = []
+    for i, (item, length) in enumerate(zip(items, lengths.tolist(), strict=True)):
+        if np.ma.is_masked(item):
+            raise ValueError(f"Sequence {i} of {name} has masked entries; fill them in.")
+        array = np.asarray(item)
+        if array.dtype.kind == "U" and isinstance(item, list | tuple):
+            array = array if all(isinstance(v, str) for v in item) else np.array(item, object)
+        if array.shape[:1] != (length,):
+            found = f"{len(array)} targets" if array.ndim else "one target"
+            raise ValueError(f"Sequence {i} has {length} steps, but {name} has {found} for it.")
+        arrays.append(array)
+        if array.shape[1:] != arrays[0].shape[1:]:
+            raise ValueError(
+                f"Sequence {i} of {name} has shape {array.shape}, "
+                f"but sequence 0 has {arrays[0].shape}."
+            )
+    texts = {array.dtype.kind == "U" for array in arrays}
+    return np.concatenate(arrays, dtype=object if len(texts) > 1 else None)

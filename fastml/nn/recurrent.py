@@ -1,0 +1,152 @@
+"""Recurrent layers. `fastml.reference.recurrent` states their formulas."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from fastml._fitting.arguments import require_choice, require_count
+from fastml.nn._assembly import Assembly
+from fastml.nn._layer import Layer, Shape, ShapeError, Weight, filled, show
+
+# A new gated cell's units forget over between 2 and about e^6 = 400 steps, most of them quickly.
+# A gradient then reaches far back from the first step of training (Tallec and Ollivier, 2018).
+_LOG_LONGEST_MEMORY = 6.0
+
+
+@dataclass(frozen=True, repr=False)
+class _Cell(Layer):
+    units: int
+    return_sequences: bool = False
+
+    _sequential = True
+    _kind: ClassVar[str]
+    _states: ClassVar[int] = 1
+    # For each gate, how its bias starts: 1 if it keeps the state, -1 if it replaces it, else 0.
+    _gates: ClassVar[tuple[int, ...]]
+
+    def __post_init__(self) -> None:
+        require_count(self, "units")
+        require_choice(self, "return_sequences", (False, True))
+
+    def _output_shape(self, shape: Shape) -> Shape:
+        if len(shape) != 2:
+            cure = "; a recurrent layer before it needs return_sequences=True" * (len(shape) == 1)
+            raise ShapeError(f"takes steps x features, but its input is {show(shape)}{cure}.")
+        return (shape[0], int(self.units)) if self.return_sequences else (int(self.units),)
+
+    def _weights(self, shape: Shape) -> dict[str, Weight]:
+        units, inputs = int(self.units), shape[-1]
+        width = len(self._gates) * units
+        memory = _LOG_LONGEST_MEMORY * np.linspace(1, 0, units) ** 2
+        return {
+            "input_weight": _uniform((inputs, width), math.sqrt(6 / (inputs + units))),
+            "state_weight": _uniform((units, width), 1 / math.sqrt(units)),
+            "bias": Weight((width,), lambda rng: np.outer(self._gates, memory).ravel()),
+        }
+
+    def _operations(self, shape: Shape) -> int:
+        return 2 * shape[0] * (shape[1] + int(self.units)) * len(self._gates) * int(self.units)
+
+    def _state_size(self) -> int:
+        return self._states * int(self.units)
+
+    def _at_every_step(self) -> Layer:
+        return replace(self, return_sequences=True)
+
+    def _assemble(self, assembly: Assembly, both_ways: bool = False) -> None:
+        assembly.add(
+            "Recurrent",
+            kind=self._kind,
+            units=self.units,
+            function=getattr(self, "activation", None),
+            every_step=self.return_sequences,
+            both_ways=both_ways,
+            state_at=assembly.state_at,
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class _CellWithActivation(_Cell):
+    activation: str = "tanh"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice(self, "activation", ("tanh", "relu", "sigmoid", "identity"))
+
+
+class RNN(_CellWithActivation):
+    """s[t] = f(x[t] @ input_weight + s[t-1] @ state_weight + bias), from s = 0.
+
+    Parameters
+    ----------
+    units : int
+    return_sequences : bool
+        Give the state at every step, and not only the last.
+    activation : {"tanh", "relu", "sigmoid", "identity"}
+    """
+
+    _kind, _gates = "RNN", (0,)
+
+
+class GatedRNN(_CellWithActivation):
+    """An `RNN` with one gate g: s[t] = (1 - g) s[t-1] + g f(...). Columns: gate, candidate."""
+
+    _kind, _gates = "GatedRNN", (-1, 0)
+
+
+class GRU(_Cell):
+    """PyTorch's gated recurrent unit, with a `state_bias`. Columns: reset, update, candidate."""
+
+    _kind, _gates = "GRU", (0, 1, 0)
+
+    def _weights(self, shape: Shape) -> dict[str, Weight]:
+        return super()._weights(shape) | {"state_bias": filled(3 * int(self.units))}
+
+
+class LSTM(_Cell):
+    """Long short-term memory. Columns: input gate, forget gate, candidate, output gate."""
+
+    _kind, _gates, _states = "LSTM", (-1, 1, 0, 0), 2
+
+
+@dataclass(frozen=True, repr=False)
+class Bidirectional(Layer):
+    """Runs a recurrent `layer` forward and a second one backward, and joins their outputs.
+
+    The second one's weights have the prefix "reverse_". Without `return_sequences`, each gives
+    its state after reading the whole sequence.
+    """
+
+    layer: _Cell
+
+    _sequential = True
+    _causal = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.layer, _Cell):
+            raise TypeError(
+                f"Bidirectional has layer={self.layer!r}; it takes an RNN, GatedRNN, GRU or LSTM."
+            )
+
+    def _output_shape(self, shape: Shape) -> Shape:
+        *steps, units = self.layer._output_shape(shape)
+        return (*steps, 2 * units)
+
+    def _weights(self, shape: Shape) -> dict[str, Weight]:
+        weights = self.layer._weights(shape)
+        return weights | {f"reverse_{name}": weight for name, weight in weights.items()}
+
+    def _operations(self, shape: Shape) -> int:
+        return 2 * self.layer._operations(shape)
+
+    def _at_every_step(self) -> Layer:
+        return Bidirectional(replace(self.layer, return_sequences=True))
+
+    def _assemble(self, assembly: Assembly) -> None:
+        self.layer._assemble(assembly, both_ways=True)
+
+
+def _uniform(shape: Shape, limit: float) -> Weight:
+    return Weight(shape, lambda rng: rng.uniform(-limit, limit, shape), decays=True)

@@ -1,0 +1,96 @@
+"""Inference one step at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastml._fitting.arguments import require_count
+from fastml.kernels import compiled
+from fastml.nn._data import engine_inputs
+from fastml.nn._prediction import Predictor, overflowed
+from fastml.nn._sequences import Sequences
+
+
+class Stream:
+    """Feeds a network one step at a time and keeps its state. A model's `stream()` makes one.
+
+    A stream is for one thread; a model can serve any number of streams.
+
+    Attributes
+    ----------
+    count : int or None
+        How many sequences run side by side; None for one, with no axis for it.
+    state : ndarray of shape (count or 1, total of the recurrent layers' states)
+        Copy it to return to this point later, by assigning it.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        count: int | None = None,
+        decode: Callable[[np.ndarray], Any] | None = None,
+    ) -> None:
+        plan, dtype = predictor.plan, predictor.dtype
+        if not plan.ragged:
+            raise ValueError("Only a network that takes sequences of any length can be streamed.")
+        plan.require_causal("be streamed")
+        self.count = count
+        if count is not None:
+            require_count(self, "count")
+        self._samples, batch = count or 1, (count,) if count else ()
+        self._vocabulary, self._decode = plan.vocabulary, decode
+        self._x = np.zeros((*batch, *plan.input_shape[1:]), dtype)
+        self._output_shape = (*batch, plan.output_shape[-1])
+        self._state = np.zeros((self._samples, plan.state_size), dtype)
+        self._next_state = self._state.copy()
+        self._inputs = engine_inputs(Sequences.of(self._x, np.ones(self._samples)), dtype)
+        self._program = predictor.borrow()
+        self._all_finite = compiled.load("primitives", dtype).all_finite
+
+    @property
+    def state(self) -> np.ndarray:
+        return self._state.copy()
+
+    @state.setter
+    def state(self, value: ArrayLike) -> None:
+        if np.shape(value) != self._state.shape or not np.isfinite(value).all():
+            raise ValueError(f"The state must be finite and of shape {self._state.shape}.")
+        self._state[...] = value
+
+    def reset(self) -> None:
+        """Begin new sequences."""
+        self._state[...] = 0
+
+    def step(self, x: ArrayLike) -> Any:
+        """The output after one more step: features, or a token. An error leaves the state as is."""
+        given, staged, state = np.asarray(x), self._x, self._next_state
+        if given.shape != staged.shape:
+            given = self._reshaped(given)
+        if given.dtype.kind not in "fiub":
+            given = given.astype(np.float64, casting="unsafe" if given.dtype == object else "safe")
+        staged[...] = given
+        if self._vocabulary:
+            self._require_tokens(given)
+        elif not self._all_finite(staged):
+            raise ValueError(f"The step holds NaN, infinity or a value beyond {staged.dtype}.")
+        state[...] = self._state
+        out = np.empty(self._output_shape, staged.dtype)
+        if not self._program.predict(self._inputs, None, 0, self._samples, out, None, state):
+            raise overflowed(staged.dtype)
+        self._state, self._next_state = state, self._state
+        return self._decode(out) if self._decode else out
+
+    def _reshaped(self, x: np.ndarray) -> np.ndarray:
+        if x.squeeze().shape != self._x.squeeze().shape:
+            raise ValueError(f"A step has shape {self._x.shape}, not {x.shape}.")
+        return x.reshape(self._x.shape)
+
+    def _require_tokens(self, x: np.ndarray) -> None:
+        for token in x.ravel().tolist():
+            if not (0 <= token < self._vocabulary and token == int(token)):
+                raise ValueError(
+                    f"The step has the token {token}, but the vocabulary is the whole numbers "
+                    f"from 0 to {self._vocabulary - 1}."
+                )

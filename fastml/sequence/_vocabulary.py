@@ -1,0 +1,122 @@
+"""Between the user's texts or tokens and the numbers that an `Embedding` reads."""
+
+from collections.abc import Iterable, Sequence, Sized
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fastml.nn import Embedding, Layer
+from fastml.nn._sequences import Sequences
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A token's code is its place in `tokens`. The next number marks a sequence's start or end."""
+
+    tokens: tuple
+    form: str  # how the user's sequences came: "text", "array" or "list"
+
+    @classmethod
+    def of(cls, sequences: list, name: str, declared: Iterable | None = None) -> "Vocabulary":
+        """The `declared` tokens, or else those that occur."""
+        found: set = set()
+        for i, sequence in enumerate(sequences if declared is None else [declared]):
+            which = f"Sequence {i} of {name}" if declared is None else "The vocabulary"
+            try:
+                new = set(_plain(sequence)) - found
+            except TypeError:
+                raise ValueError(
+                    f"{which} must have one token, not a list, at each step."
+                ) from None
+            for token in new:
+                if not (isinstance(token, str) or (isinstance(token, Real) and token % 1 == 0)):
+                    raise ValueError(f"{which} holds {token!r}; a token is text or a whole number.")
+            found |= new
+        if len({isinstance(token, str) for token in found}) > 1:
+            raise ValueError(f"{name} mixes text and numbers; convert its tokens to one type.")
+        if all(isinstance(sequence, str) for sequence in sequences):
+            return cls(tuple(sorted(found)), "text")
+        return cls(tuple(sorted(found)), "array" if hasattr(sequences[0], "dtype") else "list")
+
+    @property
+    def marker(self) -> int:
+        return len(self.tokens)
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        return {token: code for code, token in enumerate(self.tokens)}
+
+    def code(self, token: Any, holder: str) -> int:
+        try:
+            return self._codes[token]
+        except (KeyError, TypeError):
+            raise ValueError(
+                f"{holder} has the token {token!r}, which is not in the vocabulary "
+                f"({str(self.tokens[:8])[1:-1]}{', ...' * (self.marker > 8)})."
+            ) from None
+
+    def encode(self, sequences: list, name: str) -> Sequences:
+        """The codes as float32, which is how the engine reads tokens."""
+        plain = [*map(_plain, sequences)]
+        try:
+            codes = np.fromiter(map(self._codes.__getitem__, chain(*plain)), np.float32)
+        except (KeyError, TypeError):
+            for i, sequence in enumerate(plain):
+                for step, token in enumerate(sequence):
+                    self.code(token, f"Step {step} of sequence {i} of {name}")
+            raise
+        return Sequences.of(codes, [*map(len, plain)])
+
+    def decode(self, codes: Iterable[int]) -> Any:
+        tokens = [self.tokens[code] for code in codes]
+        if self.form == "text":
+            return "".join(tokens)
+        return np.array(tokens, type(self.tokens[0])) if self.form == "array" else tokens
+
+
+def listed(X: Any, name: str) -> list:
+    """The sequences in a collection, none of them empty."""
+    if not _is_sequence(X) or isinstance(X, str | bytes):
+        raise ValueError(
+            f"{name} must be a list of texts or of token lists, but is {str(X)[:40]!r}. "
+            f"For a single sequence, pass [{name}]."
+        )
+    if hasattr(X, "columns"):
+        raise ValueError(f"{name} is a frame; pass the one column that holds the sequences.")
+    sequences = list(X)
+    if not sequences:
+        raise ValueError(f"{name} holds no sequences.")
+    for i, sequence in enumerate(sequences):
+        if not _is_sequence(sequence):
+            raise ValueError(f"Sequence {i} of {name} is {sequence!r}, not a text or token list.")
+        if not len(sequence):
+            raise ValueError(f"Sequence {i} of {name} is empty; drop it.")
+    return sequences
+
+
+def embedded(layers: Sequence[Layer], tokens: int, units: int) -> tuple[Layer, ...]:
+    """The layers after an embedding of so many tokens. Their own, if any, gives its width."""
+    if layers and isinstance(layers[0], Embedding):
+        units, layers = layers[0].units, layers[1:]
+    return (Embedding(tokens, units), *layers)
+
+
+def declared_by(layers: Sequence[Layer] | None, sequences: list) -> range | None:
+    """Numbers before the user's own `Embedding` are its tokens, whether they occur or not."""
+    numeric = not isinstance(next(iter(sequences[0])), str)
+    own = layers[0] if layers else None
+    return range(own.vocabulary) if numeric and isinstance(own, Embedding) else None
+
+
+def _is_sequence(X: Any) -> bool:
+    ordered = isinstance(X, Sized) and not isinstance(X, set | frozenset | dict)
+    return ordered and getattr(X, "ndim", 1) > 0 and not hasattr(X, "nnz")
+
+
+def _plain(sequence: Any) -> Any:
+    """Python's own strings and numbers hash fastest, and print best."""
+    return sequence.tolist() if hasattr(sequence, "tolist") else sequence

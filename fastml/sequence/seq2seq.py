@@ -1,0 +1,196 @@
+"""An encoder and a decoder, from one sequence of tokens to another."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from scipy.special import log_softmax
+from sklearn.utils import check_scalar
+from sklearn.utils._param_validation import Interval
+
+from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.stopping import has_validation_rows
+from fastml._fitting.targets import check_sample_weight
+from fastml.nn import LSTM, Adam, Bidirectional, Dense, Embedding, Layer, Optimizer
+from fastml.nn._data import Examples, engine_inputs, network_dtype
+from fastml.nn._layer import STEPS, Shape
+from fastml.nn._optimized import Optimized
+from fastml.nn._plan import Plan
+from fastml.nn._prediction import Predictor
+from fastml.nn._sequences import Sequences
+from fastml.nn.embedding import Prompt
+from fastml.sequence._beam import beam_search
+from fastml.sequence._vocabulary import Vocabulary, declared_by, embedded, listed
+from fastml.sequence.stepwise import at_every_step
+
+_SCORES_AT_ONCE = 1 << 18  # sources x beams x (tokens + state), which bounds the search's memory
+
+
+class Seq2Seq(Optimized):
+    """Translates: the encoder sums a source up in a vector, and the decoder writes from it.
+
+    At each step the decoder reads that vector plus the embedding of the token before. X and y are
+    lists of texts, whose tokens are their characters, or of token lists.
+
+    Parameters
+    ----------
+    encoder : list of layers, default=None
+        They end in one vector. None is `[Bidirectional(LSTM(64))]`.
+    decoder : list of layers, default=None
+        None is `[LSTM(128)]`. Recurrent layers always return every step.
+    embedding_size : int, default=32
+        Of the source's tokens, unless `encoder` begins with an `Embedding`.
+    beam_width : int, default=1
+        How many hypotheses the search keeps; 1 is greedy.
+    max_length : int or None, default=None
+        Outputs are cut here. None is twice the longest target seen.
+    optimizer : optimiser, default=None
+        None is `Adam(3e-3, clip_norm=5)`.
+
+    The other parameters are those of `NetClassifier`.
+
+    Attributes
+    ----------
+    source_vocabulary_, target_vocabulary_ : list
+    network_, loss_curve_, validation_loss_curve_, loss_, n_iter_
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        **Optimized._parameter_constraints,
+        "encoder": [list, tuple, None],
+        "decoder": [list, tuple, None],
+        "embedding_size": [Interval(Integral, 1, None, closed="left")],
+        "beam_width": [Interval(Integral, 1, None, closed="left")],
+        "max_length": [Interval(Integral, 1, None, closed="left"), None],
+    }
+    _default_optimizer = Adam(3e-3, clip_norm=5)
+
+    def __init__(
+        self,
+        encoder: Sequence[Layer] | None = None,
+        decoder: Sequence[Layer] | None = None,
+        *,
+        embedding_size: int = 32,
+        beam_width: int = 1,
+        max_length: int | None = None,
+        optimizer: Optimizer | None = None,
+        epochs: int = 30,
+        batch_size: int = 32,
+        shuffle: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        dtype: DTypeLike = "float32",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+    @atomic_fit
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        """Train for `epochs`, or until the loss on `X_val` and `y_val` stops falling."""
+        return self._fit(X, y, sample_weight, X_val, y_val, incremental=False)
+
+    @atomic_fit
+    def partial_fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """One more epoch on these pairs. The first call fixes the vocabularies."""
+        return self._fit(X, y, sample_weight, None, None, incremental=True)
+
+    def predict(
+        self, X: Any, *, beam_width: int | None = None, max_length: int | None = None
+    ) -> list:
+        """Each source's likeliest output, in the form of the targets. None is the model's value."""
+        network = self._network()
+        width = self.beam_width if beam_width is None else beam_width
+        limit = (self.max_length or 2 * self._longest) if max_length is None else max_length
+        check_scalar(width, "beam_width", Integral, min_val=1)
+        check_scalar(limit, "max_length", Integral, min_val=1)
+        sources = self._source.encode(listed(X, "X"), "X")
+
+        layers, weights = [stage.layer for stage in network._training_plan.stages], network._weights
+        at = next(i for i, layer in enumerate(layers) if isinstance(layer, Prompt))
+        summaries = Predictor(Plan(layers[:at], (STEPS,)), weights)(sources, self.n_jobs)
+        table, marker = weights[f"{at}.weight"], self._target.marker
+        decoder = Predictor(Plan(layers[at + 1 :], (STEPS, table.shape[1]), at + 1), weights)
+
+        def advance(rows: np.ndarray, tokens: np.ndarray, states: np.ndarray) -> np.ndarray:
+            steps = Sequences.of(summaries[rows] + table[tokens], np.ones(len(rows)))
+            logits = np.empty((len(rows), marker + 1), network.dtype)
+            inputs = engine_inputs(steps, network.dtype)
+            decoder.fill(logits, inputs, len(rows), self.n_jobs, state=states)
+            return log_softmax(logits, axis=1)
+
+        state = np.zeros(decoder.plan.state_size, network.dtype)
+        size = max(1, _SCORES_AT_ONCE // (width * (marker + len(state))))
+        return [
+            self._target.decode(codes)
+            for rows in np.split(np.arange(len(summaries)), range(size, len(summaries), size))
+            for codes in beam_search(advance, rows, state, marker, width, limit)
+        ]
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The share of the outputs that are exactly right."""
+        X, y = _pairs(X, y)
+        exact = [list(ours) == list(true) for ours, true in zip(self.predict(X), y, strict=True)]
+        return float(np.average(exact, weights=check_sample_weight(sample_weight, len(y))))
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, incremental: bool
+    ) -> Self:
+        (X, y), dtype = _pairs(X, y), network_dtype(self.dtype)
+        if self._starts_afresh(incremental):
+            self._source = Vocabulary.of(X, "X", declared_by(self.encoder, X))
+            self._target, self._longest = Vocabulary.of(y, "y"), 0
+            self.source_vocabulary_ = list(self._source.tokens)
+            self.target_vocabulary_ = list(self._target.tokens)
+            network = self._new_network((None,), dtype)
+        else:
+            network = self._resumed(dtype)
+        self._longest = max(self._longest, *map(len, y))
+        weights = check_sample_weight(sample_weight, len(y))
+        examples, held_out = self._examples(X, y)._replace(sample_weight=weights), None
+        if has_validation_rows(X_val, y_val):
+            held_out = self._examples(*_pairs(X_val, y_val, "_val"), "_val")
+        return self._learn(network, examples, held_out, incremental)
+
+    def _examples(self, X: list, y: list, suffix: str = "") -> Examples:
+        """The decoder reads the marker and the target, and must write the target and the marker."""
+        sources, codes = self._source.encode(X, f"X{suffix}"), self._target.encode(y, f"y{suffix}")
+        read = np.insert(codes.values, codes.firsts, self._target.marker)
+        prompts = Sequences.of(read, codes.lengths + 1)
+        return Examples.of(sources._replace(prompts=prompts), np.roll(read, -1).astype(np.int64))
+
+    def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
+        encoder = [Bidirectional(LSTM(64))] if self.encoder is None else self.encoder
+        decoder = at_every_step([LSTM(128)] if self.decoder is None else self.decoder)
+        for layer in decoder:
+            if isinstance(layer, Embedding | Bidirectional):
+                raise ValueError(
+                    f"The decoder cannot have {layer}: it embeds its own tokens, and writes them "
+                    "one at a time."
+                )
+        encoder = embedded(encoder, self._source.marker, self.embedding_size)
+        return (*encoder, Prompt(self._target.marker + 1), *decoder, self._head()[0])
+
+    def _head(self) -> tuple[Layer, str]:
+        return Dense(self._target.marker + 1, "softmax"), "log_loss"
+
+
+def _pairs(X: Any, y: Any, suffix: str = "") -> tuple[list, list]:
+    X, y = listed(X, f"X{suffix}"), listed(y, f"y{suffix}")
+    if len(X) != len(y):
+        raise ValueError(f"X{suffix} has {len(X)} sequences, but y{suffix} has {len(y)}.")
+    return X, y

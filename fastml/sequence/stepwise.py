@@ -1,0 +1,192 @@
+"""Estimators with a target at every step."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
+
+from fastml._fitting import targets
+from fastml.nn import LSTM, Layer, NetClassifier, NetRegressor, Network, Optimizer
+from fastml.nn._data import Examples
+from fastml.nn._layer import Shape
+from fastml.nn._sequences import Sequences, joined_targets
+from fastml.nn.net import Net
+
+
+class _Stepwise(Net):
+    """The task mixins see all the steps of all sequences as their rows."""
+
+    @abstractmethod
+    def _check_steps(self, y: np.ndarray, name: str) -> object:
+        """Raise ValueError if these are no targets for the task."""
+
+    def _hidden(self) -> tuple[Layer, ...]:
+        return at_every_step([LSTM(64)] if self.layers is None else self.layers)
+
+    def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
+        return (*self._hidden(), self._head()[0])
+
+    def _reads_sequences(self) -> bool:
+        return True
+
+    def _new_network(self, sample_shape: Any, dtype: np.dtype) -> Network:
+        if len(sample_shape) > 2:
+            raise ValueError(f"A step of X has shape {sample_shape[1:]}; flatten it to features.")
+        features = sample_shape[1:] or ((1,) if self._reads_series() else ())
+        return super()._new_network((None, *features), dtype)
+
+    def _check_X(self, X: Any, dtype: np.dtype, reset: bool, name: str = "X") -> Sequences:
+        return self._check_sequences(X, dtype, reset, name)
+
+    def _target_rows(self, y: Any, X: Sequences, name: str) -> tuple[np.ndarray, int]:
+        y = joined_targets(y, X.lengths, name)
+        try:
+            self._check_steps(y, name)
+        except ValueError:
+            for i, steps in enumerate(X.split(y)):
+                self._check_steps(steps, f"sequence {i} of {name}")
+            raise
+        return y, len(y)
+
+    def _examples(self, X: Sequences, y: np.ndarray, sample_weight: np.ndarray | None) -> Examples:
+        return Examples.of(X, y, sample_weight)._replace(step_weight=self._weigh(y, None))
+
+    def _strata(self, y: np.ndarray) -> None:
+        return None
+
+    def _steps(self, X: Any) -> tuple[Sequences, np.ndarray]:
+        """X as checked, and the outputs of its steps, end to end."""
+        X = self._check_X(X, self._network().dtype, reset=False)
+        return X, self._outputs(X)
+
+    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
+        X = self._check_X(X, self._network().dtype, reset=False)
+        weights = targets.check_sample_weight(sample_weight, len(X.lengths))
+        return metric(
+            self._target_rows(y, X, "y")[0],
+            np.concatenate(self.predict(X)),
+            sample_weight=None if weights is None else np.repeat(weights, X.lengths),
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = None  # or scikit-learn would try to stratify the lists of labels
+        tags.input_tags.sparse = False
+        return tags
+
+
+class SequenceTagger(_Stepwise, NetClassifier):
+    """A label for every step. A sequence's loss is the sum of its steps' log losses.
+
+    X is a list of arrays, `(steps, features)` each or integer tokens before an `Embedding`, and
+    y a list with each sequence's labels.
+
+    Parameters
+    ----------
+    layers : list of layers, default=None
+        None is `[LSTM(64)]`. Recurrent layers always return every step.
+    truncate : int or None, default=None
+        Train on windows of so many steps. The state is carried from one window to the next, but
+        the gradient is not, so memory follows the window and not the sequence.
+
+    The other parameters and the attributes are those of `NetClassifier`. `sample_weight` weighs
+    sequences, and `class_weight` steps.
+    """
+
+    input_shape = None
+
+    def __init__(
+        self,
+        layers: Sequence[Layer] | None = None,
+        *,
+        optimizer: Optimizer | None = None,
+        epochs: int = 30,
+        batch_size: int = 32,
+        truncate: int | None = None,
+        shuffle: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-4,
+        class_weight: dict | str | None = None,
+        warm_start: bool = False,
+        dtype: DTypeLike = "float32",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+    def predict(self, X: ArrayLike) -> Any:
+        """A list with each sequence's labels."""
+        sequences, outputs = self._steps(X)
+        return sequences.split(self._labels(outputs))
+
+    def predict_proba(self, X: ArrayLike) -> Any:
+        """A list of (steps, n_classes) arrays, in the order of `classes_`."""
+        sequences, outputs = self._steps(X)
+        return sequences.split(self._probabilities(outputs))
+
+    def predict_log_proba(self, X: ArrayLike) -> Any:
+        """The logarithms of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return [np.log(probabilities) for probabilities in self.predict_proba(X)]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of all steps that get their label."""
+        return self._score(accuracy_score, X, y, sample_weight)
+
+    def _check_steps(self, y: np.ndarray, name: str) -> object:
+        return y if y[0:1].size > 1 else targets.check_labels(y.ravel(), len(y), name)
+
+
+class SequenceRegressor(_Stepwise, NetRegressor):
+    """Real outputs at every step. A sequence's loss is the sum of its squared errors.
+
+    y is a list of arrays, `(steps,)` or `(steps, outputs)` each. The rest is as for
+    `SequenceTagger`, less `class_weight` and `classes_`.
+    """
+
+    input_shape = None
+
+    def __init__(
+        self,
+        layers: Sequence[Layer] | None = None,
+        *,
+        optimizer: Optimizer | None = None,
+        epochs: int = 30,
+        batch_size: int = 32,
+        truncate: int | None = None,
+        shuffle: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        dtype: DTypeLike = "float32",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+    def predict(self, X: ArrayLike) -> Any:
+        """A list with each sequence's predictions, shaped like its targets."""
+        sequences = self._check_X(X, self._network().dtype, reset=False)
+        return sequences.split(super().predict(sequences))
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R^2 over all steps."""
+        return self._score(r2_score, X, y, sample_weight)
+
+    def _check_steps(self, y: np.ndarray, name: str) -> object:
+        return targets.check_real_targets(y, len(y), np.dtype(float), multi_output=True, name=name)
+
+
+def at_every_step(layers: Sequence[Any]) -> tuple[Layer, ...]:
+    """What is no layer stays, for the network to refuse."""
+    return tuple(layer._at_every_step() if isinstance(layer, Layer) else layer for layer in layers)

@@ -1,0 +1,97 @@
+# The gradients of a weight matrix and its bias, handed to the optimiser while they are in cache.
+
+cdef enum:
+    # Rows of a panel of the weight gradient made at a time: they, the weights and two moments
+    # stay in L1 beside the panel of the output's gradient.
+    GRADIENT_ROWS = 48
+    # A batch of more rows than this outgrows L2, so it is read once, a slab of rows at a time, for
+    # a far larger block of the gradient.
+    DEEP = 512
+    SLAB_ROWS = 96
+    DEEP_BLOCK = 256
+
+
+cdef ptrdiff_t gradient_scratch(Parameter weight) noexcept:
+    return max(
+        min(weight.rows, DEEP_BLOCK) * row_stride(min(round_up(weight.columns, PANEL), DEEP_BLOCK))
+        + DEEP_BLOCK * PANEL,
+        round_up(weight.columns, PANEL),
+    )
+
+
+cdef void absorb_gradients(
+    const Step* step, Parameter weight, Parameter bias, const real* x, ptrdiff_t x_stride,
+    const real* g, ptrdiff_t g_stride, ptrdiff_t rows,
+) noexcept nogil:
+    """Hand `weight` its gradient x^T g, and `bias`, unless None, the sum of the rows of g."""
+    cdef Block mine = share_block(step, weight.rows, weight.columns)
+    cdef Product p = product(0, 0, rows)
+    p.a, p.a_row, p.a_step = x, 1, x_stride
+    p.b, p.b_step, p.b_panel = g, g_stride, PANEL
+    if rows > DEEP:
+        absorb_deep_product(step, weight, p, mine)
+    else:
+        absorb_product(step, weight, p, mine)
+    if bias is not None:
+        absorb_column_sums(step, bias, g, rows, g_stride)
+
+
+cdef void absorb_product(const Step* step, Parameter weight, Product p, Block mine) noexcept nogil:
+    """A cache-sized piece at a time, never storing the whole."""
+    cdef const real* a = p.a
+    cdef const real* g = p.b
+    cdef ptrdiff_t i, j
+    p.c, p.c_row = step.scratch, PANEL
+    for i from mine.rows.start <= i < mine.rows.stop by GRADIENT_ROWS:
+        p.a, p.rows = a + i, min(GRADIENT_ROWS, mine.rows.stop - i)
+        for j from mine.columns.start <= j < mine.columns.stop by PANEL:
+            p.b, p.columns = g + j, min(PANEL, mine.columns.stop - j)
+            if p.columns <= LANES:  # the tile will not write the second half
+                memset(p.c, 0, p.rows * PANEL * sizeof(real))
+            multiply(&p)
+            weight.absorb(step, weight.offset(i, j), p.rows * PANEL, p.c)
+
+
+cdef void absorb_deep_product(
+    const Step* step, Parameter weight, Product p, Block mine
+) noexcept nogil:
+    cdef const real* a = p.a
+    cdef const real* g = p.b
+    cdef real* panel = step.scratch
+    cdef ptrdiff_t i, j, k, r, depth = p.depth
+    p.c, p.accumulate = panel + DEEP_BLOCK * PANEL, True
+    p.c_row = row_stride(min(round_up(weight.columns, PANEL), DEEP_BLOCK))
+    for i from mine.rows.start <= i < mine.rows.stop by DEEP_BLOCK:
+        p.rows = min(DEEP_BLOCK, mine.rows.stop - i)
+        for j from mine.columns.start <= j < mine.columns.stop by DEEP_BLOCK:
+            p.columns = min(DEEP_BLOCK, mine.columns.stop - j)
+            memset(p.c, 0, p.rows * p.c_row * sizeof(real))
+            for k from 0 <= k < depth by SLAB_ROWS:
+                p.a, p.b = a + k * p.a_step + i, g + k * p.b_step + j
+                p.depth = min(SLAB_ROWS, depth - k)
+                multiply(&p)
+            for k from 0 <= k < p.columns by PANEL:
+                for r in range(p.rows):
+                    copy_vectors(panel + r * PANEL, p.c + r * p.c_row + k, PANEL)
+                weight.absorb(step, weight.offset(i, j + k), p.rows * PANEL, panel)
+
+
+cdef void sum_columns(
+    real* sums, const real* x, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t stride, bint accumulate
+) noexcept nogil:
+    cdef real one = 1
+    cdef Product p = product(1, columns, rows)
+    p.a, p.a_step = &one, 0
+    p.b, p.b_step, p.b_panel = x, stride, PANEL
+    p.c, p.accumulate = sums, accumulate
+    multiply(&p)
+
+
+cdef void absorb_column_sums(
+    const Step* step, Parameter bias, const real* g, ptrdiff_t rows, ptrdiff_t stride
+) noexcept nogil:
+    """Hand `bias` its gradient, the sum of the rows of g."""
+    cdef Span mine = share(step, bias.columns, PANEL)
+    if length(mine):
+        sum_columns(step.scratch, g + mine.start, rows, length(mine), stride, False)
+        bias.absorb(step, mine.start, length(mine), step.scratch)
