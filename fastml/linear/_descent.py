@@ -9,7 +9,7 @@ import numpy as np
 from fastml._fitting.progress import Pacer, Progress
 from fastml._fitting.schedules import Schedule
 from fastml._fitting.stopping import Plateau, diverged
-from fastml.kernels.sgd import State
+from fastml.kernels.sgd import GRADIENT, State
 from fastml.linear._passes import NO_OBJECTIVES, Passes
 from fastml.runtime.streams import draw, shuffle
 
@@ -46,6 +46,9 @@ class Descent:
         self._passes, self._plan, self._rows, self._validate = passes, plan, rows, validate
         models, batch_size = len(passes.state.models), passes.settings.batch_size
         self._steps = -(-len(rows) // batch_size)
+        # A full step on the noisy mean of a few left-over rows would spoil every epoch's result.
+        left_over = len(rows) % batch_size if passes.settings.rule == GRADIENT else 0
+        self._last_share = left_over / batch_size if left_over else 1.0
         self._pacer = Pacer(passes.seconds_per_row * models * batch_size)
         self._block = int(_SECONDS_PER_BLOCK / (passes.seconds_per_row * models * len(rows)))
         self._plateaus = {index: Plateau(plan.tol, plan.patience) for index in range(models)}
@@ -84,13 +87,16 @@ class Descent:
         objectives = np.zeros((epochs, len(self.objectives)))
         for part in self._pacer.slices(steps) if epochs == 1 else [slice(0, steps)]:
             rates = self._rates(first + part.start, first + (epochs - 1) * steps + part.stop)
+            rates = rates.reshape(epochs, -1)
+            if part.stop == steps:
+                rates[:, -1] *= self._last_share
             self._passes.run(
                 chosen,
                 orders[:, part.start * size : part.stop * size],
-                rates.reshape(epochs, -1),
+                rates,
                 objectives if part.stop == steps else NO_OBJECTIVES,
             )
-            progress.advance(len(rates) / steps)
+            progress.advance(rates.size / steps)
         return objectives
 
     def _orders(self, first_step: int, epochs: int) -> np.ndarray:

@@ -122,6 +122,8 @@ class LockFreePasses(Passes):
             steps = member.share(len(rates))
             rows = order[None, steps.start * size : steps.stop * size]
             own = rates[None, ::threads][:, : steps.stop - steps.start].copy()
+            if steps.stop == len(rates):
+                own[0, -1] = rates[-1]  # this batch may be short, and its rate with it
             descend(self.data, state, settings, chosen, rows, own, NO_OBJECTIVES, self._scratch())
             return state.models
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit, softmax
+from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
@@ -177,6 +177,11 @@ class SGDClassifier(OnlineClassifier):
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of `predict_proba`."""
+        if self.loss == "log_loss":  # finite even where the probability rounds to 0
+            scores = self.decision_function(X)
+            if scores.ndim == 1:
+                return log_expit(np.stack([-scores, scores], axis=1))
+            return log_softmax(log_expit(scores), axis=1)
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 

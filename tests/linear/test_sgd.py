@@ -198,3 +198,22 @@ def test_fashion_mnist_accuracy_and_memory(model, fashion):
         assert tracemalloc.get_traced_memory()[1] < 64e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("batch_size", [4, 5000])
+def test_a_row_of_a_short_batch_counts_like_any_other(batch_size):
+    # Far from the target the slope is -1, so each row adds eta0 / batch_size to the weight.
+    rows = 2 * batch_size + 1
+    model = SGDRegressor("epsilon_insensitive", penalty=None, learning_rate="constant", eta0=1)
+    model.set_params(batch_size=batch_size, max_iter=3, tol=None)
+    model.fit(np.ones((rows, 1)), np.full(rows, 100))
+    assert model.coef_[0] == pytest.approx(3 * rows / batch_size)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_log_probabilities_do_not_underflow(classes, problem):
+    X, y = problem(classes=classes)
+    model = SGDClassifier("log_loss", random_state=0).fit(X, y)
+    np.testing.assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
+    assert not model.predict_proba(X * 1e4).all()
+    assert np.isfinite(model.predict_log_proba(X * 1e4)).all()
