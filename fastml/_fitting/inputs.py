@@ -68,7 +68,12 @@ def as_matrix(
         _check_structure(X, name)  # before SciPy's conversions, which trust it too
     elif np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries; fill them in or drop their rows.")
-    _refuse_dates(X, name)
+    if hasattr(X, "columns") and not len(X.columns):
+        raise ValueError(
+            f"{name} has no columns. If it was cut from a file that was read as one column, "
+            "read that with its separator, as in sep=';'."
+        )
+    refuse_dates(X, name)
     try:
         with np.errstate(over="ignore"):
             X = check_array(
@@ -80,8 +85,8 @@ def as_matrix(
                 ensure_all_finite=False,
                 input_name=name,
             )
-    except ValueError as error:
-        if hasattr(X, "columns") and (cause := _text_column(X)):
+    except (TypeError, ValueError) as error:
+        if hasattr(X, "columns") and (cause := _odd_cell(X)):
             raise ValueError(f"{name} must hold numbers, but {cause}") from error
         raise
     if sp.issparse(X):
@@ -136,7 +141,7 @@ def _require_finite(X: Matrix, dtype: np.dtype | None, n_jobs: int | None, name:
     raise ValueError(f"{name} contains {cause}.")
 
 
-def _refuse_dates(X: Any, name: str) -> None:
+def refuse_dates(X: Any, name: str) -> None:
     """They would be cast to counts of an arbitrary unit, and a missing one to -2**63."""
     is_frame = hasattr(X, "columns") and hasattr(X, "dtypes")
     dtypes: list[Any] = list(X.dtypes) if is_frame else [getattr(X, "dtype", None)]
@@ -149,12 +154,14 @@ def _refuse_dates(X: Any, name: str) -> None:
             )
 
 
-def _text_column(frame: Any) -> str | None:
+def _odd_cell(frame: Any) -> str | None:
     """Describe the first cell that is no number, with the likely reason."""
     for label, cells in zip(frame.columns, np.asarray(frame, dtype=object).T, strict=True):
         for row, cell in enumerate(cells):
-            if not isinstance(cell, str) or _is_number(cell):
+            if cell is None or _is_number(cell):  # None becomes NaN, which has its own message
                 continue
+            if not isinstance(cell, str):
+                return f"column {label!r} has {cell!r:.60} in row {row}. Convert or impute it."
             if _is_number(cell.replace(",", ".")) and frame.shape[1] > 1:
                 cure = "If that is a decimal comma, read the file with decimal=','."
             elif frame.shape[1] == 1 and (seen := [s for s in ";\t|, " if s in cell]):
@@ -165,10 +172,10 @@ def _text_column(frame: Any) -> str | None:
     return None
 
 
-def _is_number(text: str) -> bool:
+def _is_number(cell: Any) -> bool:
     try:
-        float(text)
-    except ValueError:
+        float(cell)
+    except (TypeError, ValueError):
         return False
     return True
 

@@ -9,6 +9,8 @@ import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
+from fastml._fitting.inputs import refuse_dates
+
 
 def check_labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
     """One class label for each of `rows` rows, none of them missing."""
@@ -62,6 +64,18 @@ def classes_for_partial_fit(estimator: Any, classes: Any) -> np.ndarray:
     return known
 
 
+def weights_by_class(class_weight: dict, classes: np.ndarray) -> np.ndarray:
+    """Each class's weight, 1 if it has none. scikit-learn would look up the label "0" as 0."""
+    labels = classes.tolist()
+    strangers = [key for key in class_weight if key not in labels]
+    if strangers and not all(label in class_weight for label in labels):
+        raise ValueError(
+            f"class_weight has the key {strangers[0]!r}, which is not among the classes "
+            f"{labels[:20]}. Use the labels of y as its keys."
+        )
+    return np.array([class_weight.get(label, 1) for label in labels], dtype=np.float64)
+
+
 def check_real_targets(
     y: Any, rows: int, dtype: np.dtype, *, multi_output: bool = False, name: str = "y"
 ) -> np.ndarray:
@@ -69,8 +83,7 @@ def check_real_targets(
     _require_given(y, name)
     if multi_output and sp.issparse(y):
         y = y.toarray()
-    if np.asarray(y).dtype.kind in "mM":
-        raise ValueError(f"{name} holds dates or durations; convert them to numbers of some unit.")
+    refuse_dates(y if hasattr(y, "dtype") or hasattr(y, "dtypes") else np.asarray(y), name)
     with np.errstate(over="ignore"):  # reported below, as a value too large for the dtype
         y = check_array(y, dtype=dtype, order="C", ensure_2d=False, allow_nd=True, input_name=name)
     if not multi_output:

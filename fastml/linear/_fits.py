@@ -17,6 +17,7 @@ from fastml._fitting.targets import (
     classes_for_partial_fit,
     encode_labels,
     find_classes,
+    weights_by_class,
 )
 from fastml.kernels.sgd import REGRESSION, new_models
 from fastml.linear._base import LinearClassifier, LinearRegressor
@@ -105,7 +106,10 @@ class OnlineClassifier(LinearClassifier, OnlineModel):
         count = len(self.classes_)
         models = new_models([1] if count == 2 else range(count))
         if self.class_weight is not None:
-            weights = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
+            if self.class_weight == "balanced":
+                weights = compute_class_weight("balanced", classes=self.classes_, y=labels)
+            else:
+                weights = weights_by_class(self.class_weight, self.classes_)
             if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
                 raise ValueError(
                     f"class_weight is {self.class_weight}; "

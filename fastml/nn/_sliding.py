@@ -72,6 +72,6 @@ class Sliding(Layer):
                 cure += ", and check that channels come last"
             raise ShapeError(
                 f"has a {show(size[-self._axes :])} {self._window_name} but its input is "
-                f"{extent}, with {channels} channels; {cure}."
+                f"{extent}, with {channels} channel{'s' * (channels > 1)}; {cure}."
             )
         return window

@@ -157,9 +157,13 @@ def test_the_classes_of_partial_fit_are_labels_too():
         Perceptron().partial_fit(X, y, [0, 1, np.nan])
 
 
-def test_dates_are_no_real_targets():
+ZONED = pd.Series(pd.date_range("2020", periods=2, tz="UTC"))
+
+
+@pytest.mark.parametrize("y", [np.array([1, "NaT"], "timedelta64[D]"), ZONED, ZONED.to_frame()])
+def test_dates_are_no_real_targets(y):
     with pytest.raises(ValueError, match="dates or durations"):
-        SGDRegressor().fit(np.eye(2), np.array([1, "NaT"], "timedelta64[D]"))
+        SGDRegressor().fit(np.eye(2), y)
 
 
 DATES = np.array(["2020-01-01", "NaT"], "datetime64[ms]")
@@ -177,6 +181,27 @@ DATES = np.array(["2020-01-01", "NaT"], "datetime64[ms]")
 def test_dates_are_no_features(X, place):
     with pytest.raises(ValueError, match=f"X holds dates or durations{place};"):
         Perceptron().fit(X, [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (pd.DataFrame(index=[0, 1]), "X has no columns.*sep="),
+        (pd.DataFrame({"x": [0.0, pd.NA]}), "column 'x' has <NA> in row 1"),
+        (pd.DataFrame({"day": pd.period_range("2020", periods=2)}), "column 'day' has Period"),
+    ],
+)
+def test_a_misread_frame_names_its_fault(X, message):
+    with pytest.raises(ValueError, match=message):
+        Perceptron().fit(X, [0, 1])
+
+
+def test_class_weight_takes_digits_as_text(problem, assert_same_model):
+    X, y = problem()
+    by_text = Perceptron(class_weight={"1": 3}).fit(X, y.astype(str))
+    assert_same_model(by_text, Perceptron(class_weight={1: 3}).fit(X, y), 0)
+    with pytest.raises(ValueError, match="has the key 1, which is not among"):
+        Perceptron(class_weight={1: 3}).fit(X, y.astype(str))
 
 
 def test_some_class_must_have_weight():
