@@ -68,6 +68,7 @@ class Assembly:
 
     def prompts(self) -> Any:
         """The tensor of the input's prompts, whose steps all later tensors then have."""
+        self.memory = self._tensor
         self._steps = self._engine.Steps(self._capacity, self._steps.capacity)
         self._batch.partner = self._new_tensor((STEPS, 1), differentiable=False)
         return self._batch.partner

@@ -97,9 +97,7 @@ class Classification(ClassifierMixin, Supervised):
                 "balanced", classes=np.arange(len(present)), y=codes, sample_weight=sample_weight
             )
         else:
-            by_class = compute_class_weight(
-                self.class_weight, classes=self.classes_, y=self.classes_
-            )
+            by_class = targets.weights_by_class(self.class_weight, self.classes_)
         weights = by_class[codes] * (1 if sample_weight is None else sample_weight)
         return targets.check_sample_weight(weights, len(y))
 

@@ -1,10 +1,10 @@
-"""Layers that look tokens up in a table."""
+"""The layer that looks tokens up in a table."""
 
 from dataclasses import dataclass
 
 from fastml._fitting.arguments import require_count, require_number
 from fastml.nn._assembly import Assembly
-from fastml.nn._layer import STEPS, Layer, Shape, ShapeError, Weight, show
+from fastml.nn._layer import Layer, Shape, ShapeError, Weight, show
 
 MOST_TOKENS = 2**24  # tokens travel in the network's own type, and float32 is exact this far
 _INITIAL_STD = 0.3
@@ -37,42 +37,14 @@ class Embedding(Layer):
         return (shape[0], int(self.units))
 
     def _weights(self, shape: Shape) -> dict[str, Weight]:
-        return _table(self.vocabulary, self.units)
+        return table(self.vocabulary, self.units)
 
     def _assemble(self, assembly: Assembly) -> None:
         assembly.reshape((assembly.input_shape[0], 1))
         assembly.add("Embedding")
 
 
-@dataclass(frozen=True, repr=False)
-class Prompt(Layer):
-    """Joins an encoder to a decoder: its step t is the encoder's vector plus that of a token.
-
-    The tokens are the `prompts` of the network's input. In training they are the true outputs,
-    one step late.
-    """
-
-    vocabulary: int
-
-    _causal = False
-    _reads_prompts = True
-
-    def _output_shape(self, shape: Shape) -> Shape:
-        if len(shape) != 1:
-            raise ShapeError(
-                "needs one vector from the encoder, whose last recurrent layer must therefore "
-                "have return_sequences=False."
-            )
-        return (STEPS, *shape)
-
-    def _weights(self, shape: Shape) -> dict[str, Weight]:
-        return _table(self.vocabulary, shape[-1])
-
-    def _assemble(self, assembly: Assembly) -> None:
-        assembly.add("Prompt", assembly.prompts())
-
-
-def _table(vocabulary: int, units: int) -> dict[str, Weight]:
+def table(vocabulary: int, units: int) -> dict[str, Weight]:
     shape = (int(vocabulary), int(units))
     return {
         "weight": Weight(shape, lambda rng: rng.normal(0, _INITIAL_STD, shape), True, lazy=True)

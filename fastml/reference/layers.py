@@ -27,6 +27,7 @@ class Site(NamedTuple):
     used: dict[str, np.ndarray]  # for a table, the only rows that this step may update
     lengths: np.ndarray | None  # if the input's rows are the steps of sequences, end to end
     prompts: Sequence[np.ndarray]  # each sample's tokens for a decoder
+    memories: list[tuple[np.ndarray, np.ndarray]]  # each sample's encoding, and its gradient
 
 
 def as_rows(x: np.ndarray) -> np.ndarray:

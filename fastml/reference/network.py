@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml.reference import convolution, layers, recurrent, streams
+from fastml.reference import convolution, decoder, layers, recurrent, streams
 from fastml.reference.layers import Site
 from fastml.reference.losses import terms_and_gradient
 from fastml.reference.optimizers import Descent
@@ -15,7 +15,7 @@ Arrays = dict[str, np.ndarray]
 # An array, or a list of sequences, or for a network with a decoder of (source, prompt) pairs.
 Samples = np.ndarray | list
 
-_LAYERS = layers.LAYERS | convolution.LAYERS | recurrent.LAYERS
+_LAYERS = layers.LAYERS | convolution.LAYERS | recurrent.LAYERS | decoder.LAYERS
 _LINKS = {"log_loss": "softmax", "binary_log_loss": "sigmoid"}
 _NOISE_STREAM, _SHUFFLE_STREAM = 0, 1
 _PREDICTION_BATCH = 256
@@ -100,13 +100,14 @@ class Network:
         keys = streams.draw(keys, np.arange(len(layers)))
         x, lengths, prompts = _joined(X)
         x, tape, first = x.astype(self.dtype, copy=False), [], True
+        decoding: tuple[Any, Any] = prompts, []
         for position, layer in enumerate(layers):
             prefix = f"{position}."
             own = {
                 n.removeprefix(prefix): w for n, w in self.weights.items() if n.startswith(prefix)
             }
             site = Site(
-                own, {}, training, keys[position], first and bool(own), {}, lengths, prompts
+                own, {}, training, keys[position], first and bool(own), {}, lengths, *decoding
             )
             x, backward = _LAYERS[type(layer).__name__](layer, site, x)
             tape.append((position, site, backward))

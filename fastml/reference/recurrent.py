@@ -175,17 +175,6 @@ def embedding(layer: Any, site: Site, x: np.ndarray) -> Result:
     return table[tokens], backward
 
 
-def prompt(layer: Any, site: Site, x: np.ndarray) -> Result:
-    lengths = np.array([len(tokens) for tokens in site.prompts])
-    y, undo = embedding(layer, site._replace(lengths=lengths), np.concatenate(site.prompts))
-
-    def backward(g: np.ndarray) -> np.ndarray:
-        undo(g)
-        return np.add.reduceat(g, np.cumsum(lengths) - lengths)
-
-    return y + np.repeat(x, lengths, axis=0), backward
-
-
 def lengths_after(layer: Any, site: Site) -> np.ndarray | None:
     """The `lengths` of the next layer's site."""
     if type(layer).__name__ == "Prompt":
@@ -206,5 +195,4 @@ def _sigmoid(z: np.ndarray) -> np.ndarray:
 LAYERS: dict[str, Callable[..., Result]] = dict.fromkeys(CELLS, recurrent) | {
     "Bidirectional": bidirectional,
     "Embedding": embedding,
-    "Prompt": prompt,
 }

@@ -84,7 +84,7 @@ def fit(
         vectors[:, columns] = shrunk / scale
 
     for step, (rows, columns, block) in enumerate(batches(X, epochs, seed, batch_size), start=1):
-        rate = rate_at(step)
+        rate = rate_at(step) * len(rows) / min(batch_size, len(y))  # less for a short batch
         scores = scale * block.dot(vectors[:, columns].T) + intercepts
         updates = slope(scores, targets[rows], epsilon) * (-rate / len(rows))
         scale *= max(0.0, 1 - rate * l2)

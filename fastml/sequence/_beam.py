@@ -9,7 +9,7 @@ Advance = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def beam_search(
-    advance: Advance, sources: np.ndarray, state: np.ndarray, marker: int, width: int, limit: int
+    advance: Advance, sources: int, state: np.ndarray, marker: int, width: int, limit: int
 ) -> list[np.ndarray]:
     """The likeliest sequence found for each source, of 1 to `limit` tokens, from a first `state`.
 
@@ -17,7 +17,7 @@ def beam_search(
     its place and score. Scores only fall, so a source is done once its best hypothesis has ended.
     """
     found: dict[int, np.ndarray] = {}
-    left = sources
+    left = np.arange(sources)
     scores = np.zeros((len(left), 1))
     paths = np.full((len(left), 1, 1), marker)
     states = np.tile(state, (len(left), 1, 1))
@@ -43,7 +43,7 @@ def beam_search(
         left, scores, paths, states = (array[~done] for array in (left, scores, paths, states))
         if not len(left):
             break
-    return [found[source] for source in sources.tolist()]
+    return [found[source] for source in range(sources)]
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:

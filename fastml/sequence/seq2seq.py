@@ -6,40 +6,38 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from scipy.special import log_softmax
 from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import Interval
 
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.stopping import has_validation_rows
 from fastml._fitting.targets import check_sample_weight
-from fastml.nn import LSTM, Adam, Bidirectional, Dense, Embedding, Layer, Optimizer
-from fastml.nn._data import Examples, engine_inputs, network_dtype
+from fastml.nn import LSTM, Adam, Bidirectional, Dense, Embedding, InverseScaling, Layer, Optimizer
+from fastml.nn._data import Examples, network_dtype
+from fastml.nn._decoder import Attention, Prompt
 from fastml.nn._layer import STEPS, Shape
 from fastml.nn._optimized import Optimized
 from fastml.nn._plan import Plan
-from fastml.nn._prediction import Predictor
 from fastml.nn._sequences import Sequences
-from fastml.nn.embedding import Prompt
-from fastml.sequence._beam import beam_search
+from fastml.sequence._decoding import Decoder
 from fastml.sequence._vocabulary import Vocabulary, declared_by, embedded, listed
 from fastml.sequence.stepwise import at_every_step
 
-_SCORES_AT_ONCE = 1 << 18  # sources x beams x (tokens + state), which bounds the search's memory
-
 
 class Seq2Seq(Optimized):
-    """Translates: the encoder sums a source up in a vector, and the decoder writes from it.
+    """Translates: the encoder reads a source, and the decoder writes its output token by token.
 
-    At each step the decoder reads that vector plus the embedding of the token before. X and y are
-    lists of texts, whose tokens are their characters, or of token lists.
+    X and y are lists of texts, whose tokens are their characters, or of token lists.
 
     Parameters
     ----------
     encoder : list of layers, default=None
-        They end in one vector. None is `[Bidirectional(LSTM(64))]`.
+        None is `[Bidirectional(LSTM(64))]`.
     decoder : list of layers, default=None
-        None is `[LSTM(128)]`. Recurrent layers always return every step.
+        None is `[LSTM(128)]`. Each step reads the token before, and the encoder's mean output.
+    attention : bool, default=True
+        Let each output look at the source's steps, at a cost of the product of the two lengths.
+        Without it, the decoder gets only the last state of an encoder that ends in one.
     embedding_size : int, default=32
         Of the source's tokens, unless `encoder` begins with an `Embedding`.
     beam_width : int, default=1
@@ -47,7 +45,7 @@ class Seq2Seq(Optimized):
     max_length : int or None, default=None
         Outputs are cut here. None is twice the longest target seen.
     optimizer : optimiser, default=None
-        None is `Adam(3e-3, clip_norm=5)`.
+        None is `Adam(5e-3, clip_norm=5, schedule=InverseScaling(0.5, 200))`.
 
     The other parameters are those of `NetClassifier`.
 
@@ -61,17 +59,19 @@ class Seq2Seq(Optimized):
         **Optimized._parameter_constraints,
         "encoder": [list, tuple, None],
         "decoder": [list, tuple, None],
+        "attention": ["boolean"],
         "embedding_size": [Interval(Integral, 1, None, closed="left")],
         "beam_width": [Interval(Integral, 1, None, closed="left")],
         "max_length": [Interval(Integral, 1, None, closed="left"), None],
     }
-    _default_optimizer = Adam(3e-3, clip_norm=5)
+    _default_optimizer = Adam(5e-3, clip_norm=5, schedule=InverseScaling(0.5, 200))
 
     def __init__(
         self,
         encoder: Sequence[Layer] | None = None,
         decoder: Sequence[Layer] | None = None,
         *,
+        attention: bool = True,
         embedding_size: int = 32,
         beam_width: int = 1,
         max_length: int | None = None,
@@ -119,27 +119,8 @@ class Seq2Seq(Optimized):
         check_scalar(width, "beam_width", Integral, min_val=1)
         check_scalar(limit, "max_length", Integral, min_val=1)
         sources = self._source.encode(listed(X, "X"), "X")
-
-        layers, weights = [stage.layer for stage in network._training_plan.stages], network._weights
-        at = next(i for i, layer in enumerate(layers) if isinstance(layer, Prompt))
-        summaries = Predictor(Plan(layers[:at], (STEPS,)), weights)(sources, self.n_jobs)
-        table, marker = weights[f"{at}.weight"], self._target.marker
-        decoder = Predictor(Plan(layers[at + 1 :], (STEPS, table.shape[1]), at + 1), weights)
-
-        def advance(rows: np.ndarray, tokens: np.ndarray, states: np.ndarray) -> np.ndarray:
-            steps = Sequences.of(summaries[rows] + table[tokens], np.ones(len(rows)))
-            logits = np.empty((len(rows), marker + 1), network.dtype)
-            inputs = engine_inputs(steps, network.dtype)
-            decoder.fill(logits, inputs, len(rows), self.n_jobs, state=states)
-            return log_softmax(logits, axis=1)
-
-        state = np.zeros(decoder.plan.state_size, network.dtype)
-        size = max(1, _SCORES_AT_ONCE // (width * (marker + len(state))))
-        return [
-            self._target.decode(codes)
-            for rows in np.split(np.arange(len(summaries)), range(size, len(summaries), size))
-            for codes in beam_search(advance, rows, state, marker, width, limit)
-        ]
+        outputs = Decoder(network, self.n_jobs).search(sources, width, limit)
+        return [self._target.decode(codes) for codes in outputs]
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The share of the outputs that are exactly right."""
@@ -183,6 +164,9 @@ class Seq2Seq(Optimized):
                     "one at a time."
                 )
         encoder = embedded(encoder, self._source.marker, self.embedding_size)
+        if self.attention:
+            encoder = at_every_step(encoder)
+            decoder += (Dense(Plan(encoder, (STEPS,)).output_shape[-1]), Attention())
         return (*encoder, Prompt(self._target.marker + 1), *decoder, self._head()[0])
 
     def _head(self) -> tuple[Layer, str]:

@@ -92,28 +92,3 @@ cdef class Embedding(Layer):
                 self.table.absorb(
                     step, self.table.offset(token, j), min(PANEL, width - j), step.scratch + j
                 )
-
-
-@cython.final
-cdef class Prompt(Embedding):
-    """Embeds a decoder's tokens, and adds to each the source's one row for its sample."""
-
-    cdef void forward(self, const Step* step) noexcept nogil:
-        cdef Span mine = share(step, step.samples)
-        cdef ptrdiff_t s, i
-        self.look_up(step, self.output.samples(mine).rows)
-        for s in range(mine.start, mine.stop):
-            for i in range(self.output.first_row(s), self.output.first_row(s + 1)):
-                add_vectors(self.output.row(i), self.source.row(s), self.output.width)
-
-    cdef void backward(self, const Step* step) noexcept nogil:
-        cdef Span mine = share(step, step.samples), rows
-        cdef ptrdiff_t s
-        Embedding.backward(self, step)
-        for s in range(mine.start, mine.stop):
-            rows = self.output.samples(Span(s, s + 1)).rows
-            sum_columns(
-                self.source.gradient_row(s), self.output.gradient_row(rows.start), length(rows),
-                self.output.width, self.output.stride, False,
-            )
-        self.source.finish_gradient(self.source.samples(mine))

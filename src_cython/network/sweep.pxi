@@ -76,7 +76,7 @@ cdef class Sweep(Owner):
             group.count = length(span)
             for k in range(group.count):
                 s = self.source.by_length(step.rank + (span.start + k) * step.threads)
-                rows = self.source.samples(Span(s, s + 1)).rows
+                rows = self.source.rows_of(s)
                 group.samples[k], group.lengths[k] = s, length(rows)
                 group.first_rows[k] = rows.start if self.direction == 1 else rows.stop - 1
             if backward:

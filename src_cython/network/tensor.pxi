@@ -109,6 +109,9 @@ cdef class Tensor(Owner):
     cdef inline ptrdiff_t first_row(self, ptrdiff_t sample) noexcept nogil:
         return sample * self.positions if self.steps is None else self.steps.starts[sample]
 
+    cdef inline Span rows_of(self, ptrdiff_t sample) noexcept nogil:
+        return Span(self.first_row(sample), self.first_row(sample + 1))
+
     cdef inline ptrdiff_t by_length(self, ptrdiff_t k) noexcept nogil:
         return k if self.steps is None else self.steps.by_length[k]
 

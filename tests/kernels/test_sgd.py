@@ -17,7 +17,6 @@ L2, LAZY = {"l1_ratio": 0.0}, {"l1_ratio": 0.4, "average": True}
 
 
 def check(layout, rows, columns, classes, dtype=np.float64, loss="log_loss", **options):
-    rows -= rows % min(options.get("batch_size", 1), rows)  # the twin's short step is a full one
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, columns)) * (rng.random((rows, columns)) < 0.6) / columns**0.5
     X = layout(X.astype(dtype))

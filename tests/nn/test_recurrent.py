@@ -6,8 +6,8 @@ from sklearn.base import clone
 
 import fastml
 from fastml import NetClassifier, nn
+from fastml.nn._decoder import Attention, Prompt
 from fastml.nn._sequences import as_sequences
-from fastml.nn.embedding import Prompt
 from tests.nn.checks import (
     TOLERANCE,
     assert_close,
@@ -135,9 +135,11 @@ def test_same_bits_on_any_number_of_threads(cell, lengths, isa, eager_threads):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("lengths", "n_jobs"), [(FEW, 1), (MANY, 3)], ids=["few", "many"])
-def test_decoder_agrees_with_twin(lengths, n_jobs, dtype, isa, eager_threads):
-    encoder = [nn.Embedding(9, 6), Both(nn.GRU(35)), nn.Dense(67, "tanh")]
-    layers = [*encoder, Prompt(7), nn.Dropout(0.2), nn.LSTM(10, True), nn.Dense(7, "softmax")]
+@pytest.mark.parametrize("attends", [False, True])
+def test_decoder_agrees_with_twin(attends, lengths, n_jobs, dtype, isa, eager_threads):
+    encoder = [nn.Embedding(9, 6), Both(nn.GRU(35, attends)), nn.Dense(67, "sigmoid")]
+    decoder = [nn.Dropout(0.2), nn.LSTM(10, True), *[nn.Dense(67, "tanh"), Attention()] * attends]
+    layers = [*encoder, Prompt(7), *decoder, nn.Dense(7, "softmax")]
     net, sources, _ = problem(layers, (None,), lengths, "log_loss", dtype, n_jobs=n_jobs)
     rng = np.random.default_rng(0)
     prompts, y = ([rng.integers(7, size=9 - length) for length in lengths] for _ in range(2))
