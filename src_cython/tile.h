@@ -19,6 +19,8 @@ enum {
     /* This much of a panel of B fills half of L1, and this much of A a third of L2. */
     DEPTH_BLOCK = 18432 / (PANEL * REAL_BYTES),
     BLOCK_ITEMS = 163840 / REAL_BYTES,
+    /* A transposed A has a new cache line at every step, which hardware does not foresee. */
+    STEPS_AHEAD = 8,
 };
 
 typedef struct {
@@ -39,8 +41,11 @@ typedef struct {
     int relu;
 } Product;
 
+/* How a tile walks A: along rows by a stride, by a table, or down a transposed matrix. */
+enum { STRIDED, TABLED, TRANSPOSED };
+
 INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int rows,
-                 const int vectors, const int tabled) {
+                 const int vectors, const int walk) {
     const real *a[8], *b = p->b + column / PANEL * p->b_panel;
     real *c = p->c + row * p->c_row + column;
     const ptrdiff_t a_step = p->a_step, b_step = p->b_step, b_panel = p->b_panel, c_row = p->c_row;
@@ -48,7 +53,8 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
     vec sum[8][8];
 
     UNROLLED for (int i = 0; i < rows; i++)
-        a[i] = p->a + (p->row_offsets ? p->row_offsets[row + i] : (row + i) * p->a_row);
+        a[i] = walk == TRANSPOSED ? p->a + row + i
+               : p->a + (p->row_offsets ? p->row_offsets[row + i] : (row + i) * p->a_row);
     if (p->accumulate) {
         UNROLLED for (int i = 0; i < rows; i++)
             UNROLLED for (int v = 0; v < vectors; v++) sum[i][v] = load(c + i * c_row + v * LANES);
@@ -60,7 +66,8 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
     }
 
     for (ptrdiff_t k = 0, at = 0, depth = p->depth; k < depth; k++, at += a_step, b += b_step) {
-        if (tabled) at = offsets[k];
+        if (walk == TABLED) at = offsets[k];
+        if (walk == TRANSPOSED) prefetch(a[0] + at + STEPS_AHEAD * a_step);
         UNROLLED for (int i = 0; i < rows; i++) {
             vec left = splat(a[i][at]);
             UNROLLED for (int v = 0; v < vectors; v++)
@@ -77,12 +84,12 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
 /* Rows [row, end) of one panel. The last two tiles share their rows evenly, since a tile of one
  * or two rows would wait on FMA latency. */
 INLINE void tile_column(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_t column,
-                        const int most, const int vectors, const int tabled) {
+                        const int most, const int vectors, const int walk) {
     while (row < end) {
         ptrdiff_t left = end - row;
         int rows = left <= most ? left : left < 2 * most - 2 ? (left + 1) / 2 : most;
-        if (rows == most) tile(p, row, column, most, vectors, tabled);
-#define FEWER(n) else if (n < most && rows == n) tile(p, row, column, n, vectors, tabled);
+        if (rows == most) tile(p, row, column, most, vectors, walk);
+#define FEWER(n) else if (n < most && rows == n) tile(p, row, column, n, vectors, walk);
         FEWER(7) FEWER(6) FEWER(5) FEWER(4) FEWER(3) FEWER(2) FEWER(1)
 #undef FEWER
         row += rows;
@@ -91,27 +98,30 @@ INLINE void tile_column(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_
 
 /* A function for each kind of column. Inlined into the loops around them, they would find too few
  * integer registers left for their rows' addresses. */
-#define COLUMN(name, most, vectors, tabled)                                                       \
+#define COLUMN(name, most, vectors, walk)                                                         \
     static __attribute__((noinline)) void name(const Product *p, ptrdiff_t row, ptrdiff_t end,    \
                                                ptrdiff_t column) {                                \
-        tile_column(p, row, end, column, most, vectors, tabled);                                  \
+        tile_column(p, row, end, column, most, vectors, walk);                                    \
     }
-COLUMN(wide_strided, TILE_ROWS, 2, 0)
-COLUMN(wide_tabled, TILE_ROWS, 2, 1)
-COLUMN(narrow_strided, NARROW_ROWS, 1, 0)
-COLUMN(narrow_tabled, NARROW_ROWS, 1, 1)
+COLUMN(wide_strided, TILE_ROWS, 2, STRIDED)
+COLUMN(wide_tabled, TILE_ROWS, 2, TABLED)
+COLUMN(wide_transposed, TILE_ROWS, 2, TRANSPOSED)
+COLUMN(narrow_strided, NARROW_ROWS, 1, STRIDED)
+COLUMN(narrow_tabled, NARROW_ROWS, 1, TABLED)
 #undef COLUMN
 
 INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, const int tabled) {
+    const int transposed = p->a_row == 1 && !p->row_offsets;
     ptrdiff_t column = 0, columns = (p->columns + LANES - 1) / LANES * LANES;
     /* With very few rows, independent sums have to come from several panels at once. */
     if (!tabled && end - row == 1)
-        for (; column + 4 * PANEL <= columns; column += 4 * PANEL) tile(p, row, column, 1, 8, 0);
+        for (; column + 4 * PANEL <= columns; column += 4 * PANEL)
+            tile(p, row, column, 1, 8, STRIDED);
     if (!tabled && end - row <= 2)
         for (; column + 2 * PANEL <= columns; column += 2 * PANEL)
-            tile_column(p, row, end, column, 2, 4, 0);
+            tile_column(p, row, end, column, 2, 4, STRIDED);
     for (; column + PANEL <= columns; column += PANEL)
-        (tabled ? wide_tabled : wide_strided)(p, row, end, column);
+        (tabled ? wide_tabled : transposed ? wide_transposed : wide_strided)(p, row, end, column);
     if (column < columns) (tabled ? narrow_tabled : narrow_strided)(p, row, end, column);
 }
 

@@ -14,7 +14,7 @@ cdef enum:
 cdef ptrdiff_t gradient_scratch(Parameter weight) noexcept:
     return max(
         min(weight.rows, DEEP_BLOCK) * row_stride(min(round_up(weight.columns, PANEL), DEEP_BLOCK))
-        + DEEP_BLOCK * PANEL,
+        + DEEP_BLOCK * PANEL + SLAB_ROWS * (DEEP_BLOCK + row_stride(DEEP_BLOCK)),
         round_up(weight.columns, PANEL),
     )
 
@@ -55,25 +55,42 @@ cdef void absorb_product(const Step* step, Parameter weight, Product p, Block mi
 cdef void absorb_deep_product(
     const Step* step, Parameter weight, Product p, Block mine
 ) noexcept nogil:
-    cdef const real* a = p.a
-    cdef const real* g = p.b
+    cdef Product whole = p
     cdef real* panel = step.scratch
-    cdef ptrdiff_t i, j, k, r, depth = p.depth
-    p.c, p.accumulate = panel + DEEP_BLOCK * PANEL, True
+    cdef real* slab = panel + DEEP_BLOCK * PANEL
+    cdef ptrdiff_t i, j, k, r
+    p.c, p.accumulate = slab + SLAB_ROWS * (DEEP_BLOCK + row_stride(DEEP_BLOCK)), True
     p.c_row = row_stride(min(round_up(weight.columns, PANEL), DEEP_BLOCK))
     for i from mine.rows.start <= i < mine.rows.stop by DEEP_BLOCK:
         p.rows = min(DEEP_BLOCK, mine.rows.stop - i)
         for j from mine.columns.start <= j < mine.columns.stop by DEEP_BLOCK:
             p.columns = min(DEEP_BLOCK, mine.columns.stop - j)
             memset(p.c, 0, p.rows * p.c_row * sizeof(real))
-            for k from 0 <= k < depth by SLAB_ROWS:
-                p.a, p.b = a + k * p.a_step + i, g + k * p.b_step + j
-                p.depth = min(SLAB_ROWS, depth - k)
+            for k from 0 <= k < whole.depth by SLAB_ROWS:
+                p.depth = min(SLAB_ROWS, whole.depth - k)
+                pack_slab(&p, &whole, i, j, k, slab)
                 multiply(&p)
             for k from 0 <= k < p.columns by PANEL:
                 for r in range(p.rows):
                     copy_vectors(panel + r * PANEL, p.c + r * p.c_row + k, PANEL)
                 weight.absorb(step, weight.offset(i, j + k), p.rows * PANEL, panel)
+
+
+cdef inline void pack_slab(
+    Product* p, const Product* whole, ptrdiff_t i, ptrdiff_t j, ptrdiff_t k, real* slab
+) noexcept nogil:
+    """Point p at copies of its part of `whole`, whose rows may each lie on a page of their own."""
+    cdef real* b = slab + SLAB_ROWS * row_stride(DEEP_BLOCK)
+    cdef ptrdiff_t r, c
+    p.a, p.a_step = slab, row_stride(p.rows)
+    p.b, p.b_step, p.b_panel = b, PANEL, p.depth * PANEL
+    for r in range(p.depth):
+        copy_vectors(slab + r * p.a_step, whole.a + (k + r) * whole.a_step + i, p.rows)
+        for c from 0 <= c < p.columns by PANEL:
+            copy_vectors(
+                b + c * p.depth + r * PANEL, whole.b + (k + r) * whole.b_step + j + c,
+                min(PANEL, p.columns - c),
+            )
 
 
 cdef void sum_columns(
