@@ -29,6 +29,8 @@ class Sequences(NamedTuple):
 
     @classmethod
     def of_array(cls, X: np.ndarray) -> "Sequences":
+        if not X.size:
+            raise ValueError(f"Sequence 0 is empty, like all in an array of shape {X.shape}.")
         return cls.of(X.reshape(-1, *X.shape[2:]), np.full(len(X), X.shape[1]))
 
     @property
@@ -99,14 +101,21 @@ def dense(X: Any, name: str) -> np.ndarray:
     return X
 
 
+def in_order(item: Any, labels: Any, columns: list, which: str) -> Any:
+    """A frame, or a row of one, with its `labels` put in the order of `columns`."""
+    if list(labels) == columns:
+        return item
+    if len(labels) != len(columns) or set(labels) != set(columns):
+        raise ValueError(f"{which} has the columns {list(labels)}, not {columns}.")
+    return item[columns]
+
+
 def _numbers(item: Any, dtypes: tuple, columns: list | None, i: int, name: str) -> np.ndarray:
     if type(item) is np.ndarray and item.size and item.ndim and item.dtype.kind in "fiub":
         return item
     which = f"Sequence {i} of {name}"
-    if columns is not None and hasattr(item, "columns") and list(item.columns) != columns:
-        if len(item.columns) != len(columns) or set(item.columns) != set(columns):
-            raise ValueError(f"{which} has the columns {list(item.columns)}, not {columns}.")
-        item = item[columns]
+    if columns is not None and hasattr(item, "columns"):
+        item = in_order(item, item.columns, columns, which)
     if np.isscalar(item) or not hasattr(item, "__len__") or getattr(item, "ndim", 1) == 0:
         raise ValueError(
             f"{which} is {str(item)[:40]!r}, but must be an array of numbers. "
@@ -138,13 +147,21 @@ def joined_targets(y: Any, lengths: np.ndarray, name: str = "y") -> np.ndarray:
     if y is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
     items: Sequence = y if is_collection(y) else np.asanyarray(y)
+    if getattr(items, "ndim", 1) == 0:
+        raise ValueError(f"{name} is {str(y)[:40]}, but must be a list of each sequence's targets.")
     if len(items) != len(lengths):
         raise ValueError(f"There are {len(lengths)} sequences, but {name} has {len(items)}.")
-    arrays = []
+    arrays, columns = [], None
     for i, (item, length) in enumerate(zip(items, lengths.tolist(), strict=True)):
         if np.ma.is_masked(item):
             raise ValueError(f"Sequence {i} of {name} has masked entries; fill them in.")
-        array = np.asarray(item)
+        if hasattr(item, "columns") and len(item.columns) > 1:
+            columns = columns or list(item.columns)
+            item = in_order(item, item.columns, columns, f"Sequence {i} of {name}")
+        try:
+            array = np.asarray(item)
+        except ValueError as error:
+            raise ValueError(f"Sequence {i} of {name} cannot be read: {error}") from error
         if array.dtype.kind == "U" and isinstance(item, list | tuple):
             array = array if all(isinstance(v, str) for v in item) else np.array(item, object)
         if array.shape[:1] != (length,):

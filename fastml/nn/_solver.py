@@ -70,6 +70,7 @@ class History:
     samples_seen: int = 0
     rate_factor: float = 1.0
     untrained_loss: float = math.nan
+    untrained_terms: float = 1.0  # how many steps' losses that is the sum of
     losses: list[float] = field(default_factory=list)
     validation_losses: list[float] = field(default_factory=list)
     validation_scores: list[float] = field(default_factory=list)
@@ -118,6 +119,7 @@ class Solver:
         if not history.steps:
             untrained = self.session.first_loss(self.examples, _PROBE_SAMPLES)
             history.untrained_loss = settings.loss_scale * untrained
+            history.untrained_terms = self._terms(self.examples.rows[:_PROBE_SAMPLES])
         plateau, best = stopping.Plateau(settings.tol, settings.patience), None
         epochs = 0
         with Progress(settings.verbose, settings.epochs) as progress:
@@ -137,9 +139,18 @@ class Solver:
             weights[:] = best
         # ReLU units die in a blow-up, after which the loss falls back to that of a constant.
         curve = history.losses[-epochs:]
-        recovered = curve[-1] < history.untrained_loss / 2
-        stopping.warn_if_blown_up(curve[-1] if recovered else max(curve), history.untrained_loss)
+        longer = max(self._terms(self.examples.rows) / history.untrained_terms, 1)
+        untrained = history.untrained_loss * longer
+        recovered = curve[-1] < untrained / 2
+        stopping.warn_if_blown_up(curve[-1] if recovered else max(curve), untrained)
         return epochs, plateau.reached
+
+    def _terms(self, rows: np.ndarray) -> float:
+        """How many steps' losses one of these samples, or a window of it, sums on average."""
+        if self.network._plan.output_shape[0] is not STEPS:
+            return 1.0
+        X = self.examples.X
+        return min(float((X.prompts or X).lengths[rows].mean()), self.settings.truncate or math.inf)
 
     def _epoch(self, progress: Progress) -> float:
         settings, history, examples = self.settings, self.history, self.examples

@@ -40,6 +40,7 @@ class MLPClassifier(Classification, BaseMLP):
         **BaseMLP._parameter_constraints,
         "class_weight": [dict, StrOptions({"balanced"}), None],
     }
+    loss = "log_loss"
 
     def __init__(
         self,

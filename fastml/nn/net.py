@@ -1,12 +1,13 @@
 """Estimators made from a list of layers."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_fit
 from fastml.nn._admission import check_input_shape, planned_shape
@@ -70,6 +71,12 @@ class Net(Optimized, Supervised):
         elif len(sample_shape) == 1 and self._reads_series():
             sample_shape = (*sample_shape, 1)
         return super()._new_network(sample_shape, dtype)
+
+    def _stream(self, count: int | None, decode: Callable[[np.ndarray], Any]) -> Stream:
+        network, names = self._network(), self.__dict__.get("feature_names_in_", ())
+        # The columns of a table of series name its steps, not their features.
+        of_a_step = network.input_shape[1:] == (len(names),)
+        return Stream(network._predictor, count, decode, names if of_a_step else None)
 
     def _reads_sequences(self) -> bool:
         return reads_sequences(self._hidden())
@@ -170,7 +177,7 @@ class NetClassifier(Classification, Net):
         """A `Stream` whose steps give the label so far or, with `proba`, the probabilities."""
         frozen = copy.copy(self)  # a later fit must not change what the outputs mean
         decode = frozen._probabilities if proba else frozen._labels
-        return Stream(self._network()._predictor, count, decode)
+        return self._stream(count, decode)
 
 
 class NetRegressor(Regression, Net):
@@ -189,6 +196,6 @@ class NetRegressor(Regression, Net):
 
     def stream(self, count: int | None = None) -> Stream:
         """A `Stream` whose steps give the prediction so far."""
-        predictor = self._network()._predictor
+        check_is_fitted(self, "network_")
         shape = (*(() if count is None else (count,)), *self._target_shape)
-        return Stream(predictor, count, lambda outputs: outputs.reshape(shape)[()])
+        return self._stream(count, lambda outputs: outputs.reshape(shape)[()])

@@ -10,13 +10,14 @@ from fastml._fitting.arguments import require_count
 from fastml.kernels import compiled
 from fastml.nn._data import engine_inputs
 from fastml.nn._prediction import Predictor, overflowed
-from fastml.nn._sequences import Sequences
+from fastml.nn._sequences import Sequences, in_order
 
 
 class Stream:
     """Feeds a network one step at a time and keeps its state. A model's `stream()` makes one.
 
-    A stream is for one thread; a model can serve any number of streams.
+    A stream is for one thread; a model can serve any number of streams. A copy goes its own way
+    from the same state.
 
     Attributes
     ----------
@@ -31,6 +32,7 @@ class Stream:
         predictor: Predictor,
         count: int | None = None,
         decode: Callable[[np.ndarray], Any] | None = None,
+        columns: Any = None,
     ) -> None:
         plan, dtype = predictor.plan, predictor.dtype
         if not plan.ragged:
@@ -41,6 +43,7 @@ class Stream:
             require_count(self, "count")
         self._samples, batch = count or 1, (count,) if count else ()
         self._vocabulary, self._decode = plan.vocabulary, decode
+        self._predictor, self._columns = predictor, None if columns is None else list(columns)
         self._x = np.zeros((*batch, *plan.input_shape[1:]), dtype)
         self._output_shape = (*batch, plan.output_shape[-1])
         self._state = np.zeros((self._samples, plan.state_size), dtype)
@@ -55,7 +58,8 @@ class Stream:
 
     @state.setter
     def state(self, value: ArrayLike) -> None:
-        if np.shape(value) != self._state.shape or not np.isfinite(value).all():
+        largest = np.finfo(self._state.dtype).max
+        if np.shape(value) != self._state.shape or not (np.abs(value) <= largest).all():
             raise ValueError(f"The state must be finite and of shape {self._state.shape}.")
         self._state[...] = value
 
@@ -65,7 +69,8 @@ class Stream:
 
     def step(self, x: ArrayLike) -> Any:
         """The output after one more step: features, or a token. An error leaves the state as is."""
-        given, staged, state = np.asarray(x), self._x, self._next_state
+        given = x if type(x) is np.ndarray else self._as_array(x)
+        staged, state = self._x, self._next_state
         if given.shape != staged.shape:
             given = self._reshaped(given)
         if given.dtype.kind not in "fiub":
@@ -81,6 +86,26 @@ class Stream:
             raise overflowed(staged.dtype)
         self._state, self._next_state = state, self._state
         return self._decode(out) if self._decode else out
+
+    def __copy__(self) -> "Stream":
+        twin = Stream(self._predictor, self.count, self._decode, self._columns)
+        twin._state[...] = self._state
+        return twin
+
+    def __deepcopy__(self, memo: dict) -> "Stream":
+        return self.__copy__()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A stream cannot be pickled; save the model and the stream's state.")
+
+    def _as_array(self, x: Any) -> np.ndarray:
+        if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+            raise ValueError("The step has masked entries; fill them in.")
+        if self._columns and hasattr(x, "columns"):
+            x = in_order(x, x.columns, self._columns, "The step")
+        elif self._columns and hasattr(x, "iloc") and x.index.isin(self._columns).any():
+            x = in_order(x, x.index, self._columns, "The step")
+        return np.asarray(x)
 
     def _reshaped(self, x: np.ndarray) -> np.ndarray:
         if x.squeeze().shape != self._x.squeeze().shape:

@@ -50,6 +50,19 @@ class Vocabulary:
     def _codes(self) -> dict[Any, int]:
         return {token: code for code, token in enumerate(self.tokens)}
 
+    @cached_property
+    def _has_words(self) -> bool:
+        words = (isinstance(token, str) and len(token) > 1 for token in self.tokens)
+        return self.form != "text" and any(words)
+
+    def refuse_spelling(self, sequence: Any, which: str) -> None:
+        """A text is read by characters, which some words would pass for."""
+        if self._has_words and isinstance(sequence, str) and sequence:
+            raise ValueError(
+                f"{which} is the text {sequence[:40]!r}, but the model's tokens are words; "
+                "give each sequence as a list of them."
+            )
+
     def code(self, token: Any, holder: str) -> int:
         try:
             return self._codes[token]
@@ -61,6 +74,8 @@ class Vocabulary:
 
     def encode(self, sequences: list, name: str) -> Sequences:
         """The codes as float32, which is how the engine reads tokens."""
+        for i, sequence in enumerate(sequences if self._has_words else ()):
+            self.refuse_spelling(sequence, f"Sequence {i} of {name}")
         plain = [*map(_plain, sequences)]
         try:
             codes = np.fromiter(map(self._codes.__getitem__, chain(*plain)), np.float32)

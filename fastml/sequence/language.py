@@ -1,5 +1,6 @@
 """The probability of each token, given those before it."""
 
+import copy
 import math
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
@@ -162,6 +163,11 @@ class LanguageModel(Optimized):
         else:
             network = self._resumed(dtype)
         network._plan.require_causal("be a language model")
+        if self.early_stopping and X_val is None and len(texts) == 1:
+            tokens = texts[0] if isinstance(texts[0], str | np.ndarray) else list(texts[0])
+            cut = len(tokens) - math.ceil(self.validation_fraction * len(tokens))
+            if 0 < cut < len(tokens):
+                texts, X_val = [tokens[:cut]], [tokens[cut:]]
         held_out = None if X_val is None else self._in_pieces(_texts(X_val, "X_val"), "X_val")
         return self._learn(network, self._in_pieces(texts, "X"), held_out, incremental)
 
@@ -177,12 +183,12 @@ class LanguageModel(Optimized):
         return self._examples(codes, lengths, self.truncate)
 
     def _examples(self, codes: Sequences, lengths: np.ndarray, window: int) -> Examples:
-        """Each token is the target of the one before it. Weights make a window's loss a token's."""
+        """Each token is the target of the one before it. Weights make the mean loss a token's."""
         before = np.roll(codes.values, 1)
         before[codes.firsts] = self._tokens.marker
         examples = Examples.of(Sequences.of(before, lengths), codes.values.astype(np.int64))
-        windows = (-(-lengths // window)).sum()
-        return examples._replace(step_weight=np.full(len(before), windows / len(before)))
+        tokens = lengths / -(-lengths // window)  # in a window of each piece, on average
+        return examples._replace(sample_weight=tokens, step_weight=np.repeat(1 / tokens, lengths))
 
     def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
         hidden = at_every_step([LSTM(128)] if self.layers is None else self.layers)
@@ -198,6 +204,7 @@ class TokenStream:
     def __init__(self, network: Network, tokens: Vocabulary, prompt: Any) -> None:
         self._stream = Stream(Predictor(network._training_plan, network._weights))
         self._tokens = tokens
+        tokens.refuse_spelling(prompt, "The prompt")
         self.reset()
         for token in prompt:
             self._read(tokens.code(token, "The prompt"))
@@ -216,6 +223,11 @@ class TokenStream:
         """Begin a new sequence."""
         self._stream.reset()
         self._read(self._tokens.marker)
+
+    def __copy__(self) -> "TokenStream":
+        twin = object.__new__(TokenStream)
+        twin.__dict__.update(self.__dict__, _stream=copy.copy(self._stream))
+        return twin
 
     def _read(self, code: Any) -> None:
         self._logits = self._stream.step(code)

@@ -53,7 +53,12 @@ class _Stepwise(Net):
         return y, len(y)
 
     def _examples(self, X: Sequences, y: np.ndarray, sample_weight: np.ndarray | None) -> Examples:
-        return Examples.of(X, y, sample_weight)._replace(step_weight=self._weigh(y, None))
+        by_step = self._weigh(y, None)
+        if by_step is not None and sample_weight is not None:
+            # "balanced" counts weighted steps, but the engine applies a sequence's weight itself.
+            repeated = np.repeat(sample_weight, X.lengths)
+            by_step = self._weigh(y, repeated) / np.where(repeated > 0, repeated, 1)
+        return Examples.of(X, y, sample_weight)._replace(step_weight=by_step)
 
     def _strata(self, y: np.ndarray) -> None:
         return None

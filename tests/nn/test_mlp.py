@@ -110,3 +110,16 @@ def test_the_adaptive_rate_trains_past_the_first_plateau():
 def test_reaching_max_iter_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter=2"):
         fastml.MLPRegressor(max_iter=2).fit(X, X[:, 0])
+
+
+def test_class_weights_name_text_digits():
+    y = (X[:, 0] > 0).astype(int)
+    settings = {"max_iter": 5, "random_state": 0}
+    by_class = fastml.MLPClassifier(class_weight={"0": 3}, **settings).fit(X, y.astype(str))
+    by_row = fastml.MLPClassifier(**settings).fit(X, y, np.where(y == 0, 3, 1))
+    assert by_class.classes_.tolist() == ["0", "1"]
+    assert (by_class.predict_proba(X) == by_row.predict_proba(X)).all()
+
+
+def test_the_classifier_names_scikit_learns_loss():
+    assert fastml.MLPClassifier().loss == neural_network.MLPClassifier().loss

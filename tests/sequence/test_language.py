@@ -1,3 +1,4 @@
+import copy
 import pickle
 from collections import Counter
 
@@ -108,3 +109,31 @@ def test_beats_a_smoothed_trigram_model_on_shakespeare(public_data):
     seen, contexts = np.array([(counts[gram], counts[gram[:2]]) for gram in grams]).T
     trigram = min(np.exp(-np.log((seen + k) / (contexts + 65 * k)).mean()) for k in (0.01, 0.1, 1))
     assert LanguageModel(epochs=1, random_state=0).fit(train).perplexity(held_out) < trigram
+
+
+def test_a_held_out_parts_loss_is_a_tokens_too():
+    texts = ["ab"] * 19 + ["ab" * 500]
+    model = LanguageModel([nn.GRU(3)], epochs=1, early_stopping=True, truncate=None, random_state=0)
+    model.fit(texts)
+    assert_allclose([model.loss_, *model.validation_loss_curve_], np.log(2), rtol=0.2)
+
+
+@pytest.mark.parametrize("settings", [{"truncate": None}, {"batch_size": 1}])
+def test_a_single_text_is_validated_on_its_end(settings):
+    text = markov_text(500, 0)
+    model = LanguageModel([nn.GRU(3)], epochs=1, early_stopping=True, **settings).fit(text)
+    assert_allclose(model.validation_loss_curve_, -model.score(text[450:]), rtol=1e-5)
+
+
+def test_a_model_of_words_does_not_spell():
+    model = LanguageModel([nn.GRU(3)], epochs=1).fit([["a", "b", "ab"] * 9])
+    for call in lambda: model.perplexity(["a", "ab"]), lambda: model.sample(1, "ab"):
+        with pytest.raises(ValueError, match="tokens are words"):
+            call()
+
+
+@pytest.mark.parametrize("fork", [copy.copy, copy.deepcopy])
+def test_a_copied_stream_goes_its_own_way(model, fork):
+    stream = model.stream("a")
+    fork(stream).step("é")
+    assert (stream.step("a") == model.stream("aa").probabilities).all()

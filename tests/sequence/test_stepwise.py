@@ -1,3 +1,4 @@
+import copy
 import pickle
 import runpy
 import tracemalloc
@@ -156,3 +157,71 @@ def test_tagging_beats_each_words_commonest_tag(public_data, capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples/tagging.py"))
     baseline, ours = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[:2])
     assert ours > baseline + 0.03
+
+
+def test_an_array_without_steps_is_refused(tagger):
+    classifier = NetClassifier([nn.LSTM(3)], epochs=1).fit(X[:2], [0, 1])
+    for call in tagger.predict, classifier.predict, lambda X: clone(tagger).fit(X, [[]] * 3):
+        with pytest.raises(ValueError, match="Sequence 0 is empty"):
+            call(np.zeros((3, 0, 2)))
+
+
+def test_streams_match_columns_by_name():
+    frames = [pd.DataFrame(x, columns=["a", "b"]) for x in X]
+    model = SequenceRegressor([nn.GRU(3)], epochs=1).fit(frames, DELAYED)
+    swapped, expected = frames[0][["b", "a"]], model.predict(frames[:1])[0][0]
+    for step in swapped.iloc[0], swapped.iloc[:1], pd.Series(X[0][0]):
+        assert model.stream().step(step) == expected
+    with pytest.raises(ValueError, match="has the columns"):
+        model.stream().step(pd.Series({"a": 1, "c": 2}))
+
+
+def test_streams_refuse_masked_steps_and_overflowing_states(tagger):
+    stream = tagger.stream()
+    with pytest.raises(ValueError, match="masked"):
+        stream.step(np.ma.array([1.0, 2.0], mask=[True, False]))
+    with pytest.raises(ValueError, match="finite"):
+        stream.state = np.full(stream.state.shape, 1e300)
+
+
+@pytest.mark.parametrize("fork", [copy.copy, copy.deepcopy])
+def test_a_copied_stream_goes_its_own_way(tagger, fork):
+    stream = tagger.stream(proba=True)
+    stream.step(X[0][0])
+    twin = fork(stream)
+    assert_array_equal([twin.step(x) for x in X[0]], [stream.step(x) for x in X[0]])
+    with pytest.raises(TypeError, match="save the model"):
+        pickle.dumps(stream)
+
+
+def test_frames_of_targets_are_matched_by_name():
+    y = [pd.DataFrame(x, columns=["a", "b"]) for x in X]
+    swapped = [y[0], *(frame[["b", "a"]] for frame in y[1:])]
+    model = SequenceRegressor([nn.GRU(3)], epochs=1, random_state=0)
+    assert_same_weights(clone(model).fit(X, y), model.fit(X, swapped))
+
+
+@pytest.mark.parametrize(
+    ("y", "message"), [(3, "list of each"), ([[1], [[1], [2, 3]]], "Sequence 1 of y")]
+)
+def test_unreadable_targets(y, message):
+    with pytest.raises(ValueError, match=message):
+        SequenceRegressor().fit([[1], [1, 2]], y)
+
+
+def test_balanced_classes_count_weighted_steps():
+    weights = np.array([label[-1] == "up" for label in SIGNS]) * 2.0
+    labels, by_step = np.concatenate(SIGNS), np.repeat(weights, [*map(len, X)])
+    shares = {label: by_step.sum() / (2 * by_step[labels == label].sum()) for label in set(labels)}
+    balanced, explicit = (
+        SequenceTagger([nn.GRU(3)], class_weight=how, **FAST).fit(X, SIGNS, weights).loss_curve_
+        for how in ("balanced", shares)
+    )
+    assert_allclose(balanced, explicit, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_longer_sequences_are_no_blow_up():
+    model = SequenceTagger([nn.GRU(3)], epochs=1, warm_start=True, random_state=0)
+    first = model.fit([[1.0], [2.0]], [[0], [1]]).loss_
+    assert model.fit([np.ones(2000)], [np.arange(2000) % 2]).loss_ > 1000 * first
