@@ -48,6 +48,6 @@ WORKLOADS = [
 
 DEMOS = [
     Training(
-        "convolutional network", Digits((8, 8, 1)), [*pooled(16, 32), nn.Flatten()], 32, epochs=20
+        "convolutional network", Digits((8, 8, 1)), [*pooled(16, 32), nn.Flatten()], 32, epochs=10
     ),
 ]

@@ -9,6 +9,9 @@ ROUNDS = 3
 # A short job is repeated for this long, so that some call finds the caches and the clock warm.
 _TURN_SECONDS = 0.05
 
+# A NumPy reference has nothing to compile. If it takes this long, one timing of it will do.
+_SLOW_SECONDS = 2.0
+
 _NAP_SECONDS = 0.02
 _MAX_NAPS = 25
 
@@ -22,13 +25,16 @@ class Race:
     """Calls each contender once, to compile it and to score its answer. `round` then times it."""
 
     def __init__(self, contenders: Mapping[Any, Contender]) -> None:
-        self._contenders = contenders
+        self._contenders = dict(contenders)
         self.scores: dict[Hashable, float] = {}
         self.first: dict[Hashable, float] = {}
         self.best = dict.fromkeys(contenders, float("inf"))
         for name, (run, score) in contenders.items():
             answer, self.first[name] = _timed(run)
             self.scores[name] = score(answer)
+        if self.first.get("reference", 0) > _SLOW_SECONDS:
+            self.best["reference"] = self.first["reference"]
+            del self._contenders["reference"]
 
     def round(self) -> None:
         for name, (run, _) in self._contenders.items():

@@ -115,5 +115,5 @@ WORKLOADS = [
 ]
 
 DEMOS = [
-    Recurrence("LSTM", Digits((8, 8)), [nn.LSTM(64)], 32, epochs=20, optimizer=nn.Adam(1e-2)),
+    Recurrence("LSTM", Digits((8, 8)), [nn.LSTM(64)], 32, epochs=10, optimizer=nn.Adam(1e-2)),
 ]

@@ -20,10 +20,11 @@ def test_contenders_take_turns_and_keep_their_best_warm_call(monkeypatch):
 
         return Contender(run, ord)
 
-    contest = Race({"a": taking("a", 9, 3, 2), "b": taking("b", 1, 4, 5)})
+    slow = taking("r", 7)
+    contest = Race({"a": taking("a", 9, 3, 2), "b": taking("b", 1, 4, 5), "reference": slow})
     contest.round()
     contest.round()
-    assert "".join(calls) == "ab.a.b.a.b"
-    assert contest.first == {"a": 9, "b": 1}
-    assert contest.best == {"a": 2, "b": 4}
-    assert contest.scores == {"a": ord("a"), "b": ord("b")}
+    assert "".join(calls) == "abr.a.b.a.b"
+    assert contest.first == {"a": 9, "b": 1, "reference": 7}
+    assert contest.best == {"a": 2, "b": 4, "reference": 7}
+    assert contest.scores == {"a": ord("a"), "b": ord("b"), "reference": ord("r")}
