@@ -17,6 +17,11 @@ def draw(key: ArrayLike, counter: ArrayLike) -> np.ndarray:
     return z ^ z >> 31
 
 
+def uniform(key: ArrayLike, counter: ArrayLike) -> np.ndarray:
+    """In [0, 1)."""
+    return (draw(key, counter) >> 11) * 2.0**-53
+
+
 def draw32(key: np.ndarray, counter: np.ndarray) -> np.ndarray:
     z = key.astype(np.uint32) + counter.astype(np.uint32) * 0x9E3779B9
     z = (z ^ z >> 16) * 0x85EBCA6B
