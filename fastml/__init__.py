@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = ("linear", "nn", "sequence")
+_SUBPACKAGES = ("linear", "mdp", "nn", "rl", "sequence")
 _EXPORTS = {
     "_config": ("show_config",),
     "linear": ("Perceptron", "SGDClassifier", "SGDRegressor"),

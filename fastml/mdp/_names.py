@@ -1,0 +1,50 @@
+"""The names of an MDP's states or actions."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+
+class Names:
+    """Items go by name, or by number unless some name is a number itself."""
+
+    def __init__(self, kind: str, count: int, names: Iterable | None) -> None:
+        self.kind, self.count, self.given = kind, count, names is not None
+        self.items: Sequence = range(count)
+        if names is None:
+            return
+        self.items = tuple(names.tolist() if hasattr(names, "tolist") else names)
+        if len(self.items) != count:
+            raise ValueError(f"There are {count} {kind}s, but {len(self.items)} names for them.")
+        if len(self._numbers) != count:
+            raise ValueError(f"Two {kind}s are named {Counter(self.items).most_common(1)[0][0]!r}.")
+
+    @cached_property
+    def _numbers(self) -> dict[Hashable, int]:
+        return {name: number for number, name in enumerate(self.items)}
+
+    @cached_property
+    def takes_numbers(self) -> bool:
+        return not self.given or not any(isinstance(name, Real) for name in self.items)
+
+    def has(self, name: Any) -> bool:
+        try:
+            return self.given and name in self._numbers
+        except TypeError:  # a list or an array
+            return False
+
+    def number(self, item: Any, holder: str) -> int:
+        if self.has(item):
+            return self._numbers[item]
+        whole = isinstance(item, Integral) or (isinstance(item, float) and item.is_integer())
+        if whole and self.takes_numbers and 0 <= item < self.count:
+            return int(item)
+        known = f"are numbered 0 to {self.count - 1}"
+        if self.given:
+            known = f"have names such as {self.items[0]!r}"
+        raise ValueError(f"{holder} has {item!r}, which is no {self.kind}; they {known}.")
+
+    def describe(self, number: Any) -> str:
+        return f"{self.kind} {self.items[number]!r}"

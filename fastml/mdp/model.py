@@ -1,0 +1,219 @@
+"""A finite Markov decision process."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from fastml._fitting.arguments import require_number
+from fastml._fitting.sparse import check_structure
+from fastml.kernels.jit import frozen
+from fastml.kernels.simulation import Simulator
+from fastml.mdp import _formats, _inputs, _outcomes
+from fastml.mdp._names import Names
+from fastml.mdp._problem import Problem
+
+
+class MDP:
+    """States, actions, the probabilities of the next state, rewards and a discount.
+
+    Parameters
+    ----------
+    transitions : array of shape (S, A, S), or sparse of shape (S * A, S) with row `s * A + a`
+        Past 4 MB it is not copied, and must not be changed afterwards.
+    rewards : array of shape (S, A) or (S,), or of the shape of `transitions`
+        A reward of -inf makes an action unavailable.
+    discount : float in [0, 1]
+    available : booleans of shape (S, A), optional
+        The transitions and rewards of unavailable actions are ignored.
+    terminal : booleans of shape (S,), or states, optional
+        A terminal state pays its own reward once, and nothing follows.
+    start : a state, or probabilities of shape (S,), optional
+        Where simulations begin; uniform by default.
+    states, actions : sequences of names, optional
+
+    Attributes
+    ----------
+    n_states, n_actions : int
+    rewards : ndarray of shape (S, A)
+        The expected rewards; -inf where an action is unavailable.
+    available, terminal, start : ndarray
+    max_steps : int or None
+        The time limit of the environment, after `from_gymnasium`. Solvers ignore it.
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        discount: float,
+        available: ArrayLike | None = None,
+        terminal: Any = None,
+        start: Any = None,
+        *,
+        states: Iterable | None = None,
+        actions: Iterable | None = None,
+    ) -> None:
+        self._discount, self.max_steps = discount, None
+        require_number(self, "discount", at_least=0, at_most=1)
+        self._discount = float(discount)
+        self._rows = _inputs.transition_rows(transitions)
+        pairs, count = self._rows.shape
+        self._states = Names("state", count, states)
+        self._actions = Names("action", pairs // count, actions)
+        self._ends: np.ndarray | None = None  # for each entry, whether it ends the episode
+
+        given = {"rewards": rewards, "available": available, "terminal": terminal, "start": start}
+        if not (hasattr(terminal, "iloc") and terminal.dtype != bool):
+            terminal = _inputs.in_order(terminal, "terminal", self._states, self._actions)
+        rewards, available, start = (
+            _inputs.in_order(given[name], name, self._states, self._actions)
+            for name in ("rewards", "available", "start")
+        )
+        self._terminal = _inputs.state_mask(terminal, self._states)
+        self._start = _inputs.start_distribution(start, self._states)
+        self._set_rewards(rewards, _inputs.action_mask(available, (count, pairs // count)))
+        self._planned = Problem(self._rows, self._rewards, self._terminal, self._discount)
+        self._check_probabilities()
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, discount: float) -> Self:
+        """From an environment that publishes its table `P`, as the toy-text ones do.
+
+        It keeps the numbers of states and actions and the start distribution, and nothing follows
+        an outcome that is marked as terminated.
+        """
+        shape, columns, start = _formats.gymnasium_outcomes(env)
+        model = cls._of_outcomes(shape, *columns, discount=discount, start=start)
+        model.max_steps = getattr(env.spec, "max_episode_steps", None)
+        return model
+
+    @classmethod
+    def from_toolbox(cls, P: Any, R: Any, discount: float, **options: Any) -> Self:
+        """From the MDP Toolbox's layout. The `options` are those of `MDP`.
+
+        P is (A, S, S), or a list of A sparse matrices. R is (S, A), (S,), or laid out as P is.
+        """
+        rewards = _formats.by_state(R, "R") if _formats.is_by_action(R) else R
+        return cls(_formats.by_state(P, "P"), rewards, discount, **options)
+
+    @classmethod
+    def _of_outcomes(
+        cls,
+        shape: tuple[int, int],
+        pairs: Any,
+        successors: Any,
+        probabilities: Any,
+        rewards: Any,
+        ends: Any,
+        discount: float,
+        start: Any = None,
+        available: Any = None,
+    ) -> Self:
+        """From arrays with an entry for each outcome of a pair `s * A + a`."""
+        order, size = np.argsort(pairs, kind="stable"), shape[0] * shape[1]
+        starts = np.append(0, np.bincount(pairs, minlength=size).cumsum())
+        rows = sp.csr_array((probabilities[order], successors[order], starts), (size, shape[0]))
+        expected = np.bincount(pairs, probabilities * rewards, size).reshape(shape)
+        model = cls(rows, expected, discount, available, start=start)
+        ends = np.asarray(ends[order], bool)
+        model._ends, model._entry_rewards = ends, np.asarray(rewards[order], float)
+        going = sp.csr_array((np.where(ends, 0.0, rows.data), rows.indices, starts), rows.shape)
+        ending = np.bincount(pairs[order], ends & (rows.data > 0), size) > 0
+        model._planned = Problem(going, model._rewards, model._terminal, model._discount, ending)
+        return model
+
+    @property
+    def n_states(self) -> int:
+        return self._states.count
+
+    @property
+    def n_actions(self) -> int:
+        return self._actions.count
+
+    @property
+    def states(self) -> Sequence:
+        """The names, or else the numbers."""
+        return self._states.items
+
+    @property
+    def actions(self) -> Sequence:
+        return self._actions.items
+
+    @property
+    def discount(self) -> float:
+        return self._discount
+
+    @property
+    def transitions(self) -> sp.csr_array:
+        """A copy, of shape (S * A, S). A row lacks the probability that the episode ends."""
+        return self._problem().sparse_rows()
+
+    @property
+    def rewards(self) -> np.ndarray:
+        return frozen(self._rewards)
+
+    @property
+    def available(self) -> np.ndarray:
+        return frozen(self._rewards > -np.inf)
+
+    @property
+    def terminal(self) -> np.ndarray:
+        return frozen(self._terminal)
+
+    @property
+    def start(self) -> np.ndarray:
+        return frozen(self._start)
+
+    def __repr__(self) -> str:
+        return f"MDP({self.n_states} states, {self.n_actions} actions, discount={self.discount})"
+
+    def _problem(self) -> Problem:
+        if sp.issparse(self._rows):  # its indices may be the caller's, and so have changed
+            check_structure(self._rows, "transitions")
+        return self._planned
+
+    def _simulator(self) -> Simulator:
+        self._problem()
+        outcomes = self._rows, self._entry_rewards, self._ends
+        return _outcomes.simulator(*outcomes, self._rewards, self._terminal, self._start)
+
+    def _describe(self, row: Any) -> str:
+        state, action = divmod(int(row), self.n_actions)
+        return f"{self._states.describe(state)}, {self._actions.describe(action)}"
+
+    def _set_rewards(self, given: Any, available: np.ndarray) -> None:
+        rewards, self._entry_rewards = _outcomes.expected_rewards(given, self._rows)
+        available &= rewards != -np.inf
+        if not available.all():
+            stuck = ~available.any(axis=1)
+            if (lost := np.flatnonzero(stuck & ~self._terminal)).size:
+                raise ValueError(
+                    f"No action is available in {self._states.describe(lost[0])}; "
+                    "give it one, or make it terminal."
+                )
+            available[stuck] = True  # a terminal state still pays
+            rewards[stuck] = np.where(rewards[stuck] == -np.inf, 0, rewards[stuck])
+            rewards[~available] = -np.inf
+        if not (finite := rewards < np.inf).all():
+            row = finite.argmin()
+            raise ValueError(
+                f"The reward of {self._describe(row)} is {rewards.flat[row]}; it must be finite."
+            )
+        self._rewards = rewards
+
+    def _check_probabilities(self) -> None:
+        least, most = self._planned.masses
+        if 1 - _inputs.SUM_TOLERANCE <= least and most <= 1 + _inputs.SUM_TOLERANCE:
+            return
+        sums = self._planned.row_sums()
+        row = int(np.argmax(self._planned.live & ~(abs(sums - 1) <= _inputs.SUM_TOLERANCE)))
+        entries = self._planned.table.probabilities[slice(*self._planned.table.starts[row:][:2])]
+        fault = f"sum to {sums[row]:.9g}, not 1"
+        if not (entries >= 0).all():
+            fault = f"include {entries[np.argmin(entries >= 0)]:.9g}, but must lie in [0, 1]"
+        elif not entries.any():
+            fault += "; mark the action unavailable or the state terminal"
+        raise ValueError(f"The transition probabilities of {self._describe(row)} {fault}.")
