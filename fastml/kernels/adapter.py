@@ -84,23 +84,23 @@ def _store(target: np.ndarray, value: Any) -> None:
 
 @overload(_store)
 def _store_by_type(target: Any, value: Any) -> Any:
-    def number(target, value):  # type: ignore[no-untyped-def]
+    def number(target: Any, value: Any) -> Any:
         _require_length(target, 1)
         _put(target, 0, value)
 
-    def mixed(target, value):  # type: ignore[no-untyped-def]
+    def mixed(target: Any, value: Any) -> Any:
         _require_length(target, len(value))
         i = 0
         for item in literal_unroll(value):
             _put(target, i, item)
             i += 1  # noqa: SIM113  (literal_unroll must be what the loop iterates over)
 
-    def alike(target, value):  # type: ignore[no-untyped-def]
+    def alike(target: Any, value: Any) -> Any:
         _require_length(target, len(value))
         for i in range(len(value)):
             _put(target, i, value[i])
 
-    def strided(target, value):  # type: ignore[no-untyped-def]
+    def strided(target: Any, value: Any) -> Any:
         _store(target, value.copy())  # it may be the target itself, reversed
 
     if isinstance(value, types.Number | types.Boolean):

@@ -207,7 +207,6 @@ def checked_count(name: str, value: Any) -> int:
 
 
 def _names(names: Any) -> tuple | None:
-    """Integers would be mistaken for the numbers, and so do not count as names."""
-    if isinstance(names, range) or any(isinstance(name, Integral) for name in names):
-        return None
-    return tuple(names)
+    """None if they are merely the numbers."""
+    plain = names == range(len(names)) or tuple(names) == tuple(range(len(names)))
+    return None if plain else tuple(names)

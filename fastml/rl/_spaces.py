@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -57,12 +58,11 @@ class Spaces:
         if self.state_names is not None:
             if _is_among(observations, self._states_by_name):
                 return np.array([self._states_by_name[observations]]), True
-            given = np.asarray(observations, dtype=object)
-            if not all(isinstance(item, int | float | np.number) for item in given.flat) or (
-                given.ndim > 1
-            ):
-                names = observations if given.ndim else [observations]
-                return _look_up(names, self._states_by_name, "state"), False
+            if isinstance(observations, np.ndarray) and not observations.ndim:
+                observations = observations.item()
+            if isinstance(observations, str | tuple) or not np.iterable(observations):
+                return _look_up([observations], self._states_by_name, "state"), True
+            return _look_up(observations, self._states_by_name, "state"), False
         if np.ma.is_masked(observations):
             raise ValueError("The observations have masked entries; fill them in or drop them.")
         values = np.asarray(observations)
@@ -94,7 +94,7 @@ class Spaces:
         return rows
 
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
-        if self.action_names is not None and actions.dtype.kind not in "iuf":
+        if self.action_names is not None:
             return _look_up(actions, _positions(self.action_names), "action")
         numbers = whole_numbers(actions, "An action") - self.first_action
         outside = (numbers < 0) | (numbers >= self.n_actions)
@@ -150,10 +150,14 @@ def _is_among(name: Any, positions: dict[Any, int]) -> bool:
         return False
 
 
-def _look_up(names: Any, positions: dict[Any, int], kind: str) -> np.ndarray:
-    names = [tuple(name) if isinstance(name, list | np.ndarray) else name for name in names]
-    for name in names:
-        if not _is_among(name, positions):
-            known = ", ".join(map(repr, list(positions)[:5])) + ", ..." * (len(positions) > 5)
-            raise ValueError(f"There is no {kind} {name!r}; the {kind}s are {known}.")
-    return np.array([positions[name] for name in names], np.int64)
+def _look_up(items: Any, positions: dict[Any, int], kind: str) -> np.ndarray:
+    """As in an MDP, items go by name, or by number unless some name is a number itself."""
+    items = items.tolist() if isinstance(items, np.ndarray) else items
+    items = [tuple(item) if isinstance(item, list | np.ndarray) else item for item in items]
+    if strangers := [item for item in items if not _is_among(item, positions)]:
+        count = 0 if any(isinstance(name, Real) for name in positions) else len(positions)
+        for item in strangers:
+            if not (isinstance(item, Real) and 0 <= item < count and item % 1 == 0):
+                known = ", ".join(map(repr, list(positions)[:5])) + ", ..." * (len(positions) > 5)
+                raise ValueError(f"There is no {kind} {item!r}; the {kind}s are {known}.")
+    return np.array([positions.get(item, item) for item in items], np.int64)

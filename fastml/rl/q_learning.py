@@ -1,0 +1,263 @@
+"""Tabular Q-learning."""
+
+import copy
+from collections.abc import Callable, Iterable
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.progress import Pacer, Progress
+from fastml._fitting.schedules import CosineDecay, InverseScaling
+from fastml.kernels.q_learning import Learner, grid, interact, replay
+from fastml.rl._agent import TabularAgent
+from fastml.rl._environments import Environment, Instance, checked_count, open_environment
+from fastml.rl._logs import read_log
+from fastml.rl._spaces import Spaces
+from fastml.runtime import team
+from fastml.runtime.memory import aligned_zeros
+from fastml.runtime.streams import draw, key_from
+
+# The first updates of an entry nearly replace it, which carries rewards back quickly; later ones
+# average. A power in (1/2, 1] meets the conditions under which Q-learning converges.
+DEFAULT_LEARNING_RATE = InverseScaling(power=0.7, delay=5)
+FINAL_EPSILON = 0.1
+
+# By default a log is replayed this often, or more if that makes too few updates.
+MIN_EPOCHS, MIN_UPDATES = 10, 5_000_000
+
+MAX_ENTRIES = 2**32  # of a table: 32 GB, and as much again for the visits
+_SECONDS_PER_UPDATE = 2e-8
+
+Setting = float | str | Callable[[np.ndarray], np.ndarray]
+
+
+class QLearning(TabularAgent):
+    """Q-learning with epsilon-greedy exploration, for discrete observations and actions.
+
+    Parameters
+    ----------
+    discount : float in [0, 1], optional
+        By default an MDP's own, and otherwise 0.99.
+    epsilon : float in [0, 1], schedule or "auto"
+        The chance of a random action. A schedule maps an array of step numbers to chances.
+        "auto" falls from 1 to 0.1 along half a cosine over the fit. Ties are broken at random.
+    learning_rate : float in (0, 1], schedule or "auto"
+        A schedule maps an array of counts n to step sizes, n being how often the state and action
+        have been updated before. "auto" is `(1 + n / 5) ** -0.7`.
+    double : bool
+        Double Q-learning: two tables, each of which values the other's choice. It removes the
+        upward bias that noise gives to a maximum.
+    initial_q : float
+        A high one makes the agent try everything.
+    n_jobs : int, optional
+        The most threads that `fit_many` uses. One seed's steps follow each other on one thread.
+    random_state : int, RandomState or Generator, optional
+    verbose : int
+        Shows a progress bar.
+
+    Attributes
+    ----------
+    q_ : ndarray of shape (S, A)
+        -inf where an action is unavailable. With `double`, the mean of the two tables.
+    policy_ : ndarray of shape (S,)
+        The number of the first best action.
+    visits_ : ndarray of shape (S, A)
+        The number of updates of each entry.
+    returns_ : ndarray
+        The plain sum of rewards of each episode that ended during the fit.
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        **TabularAgent._parameter_constraints,
+        "epsilon": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"}), callable],
+        "learning_rate": [Interval(Real, 0, 1, closed="right"), StrOptions({"auto"}), callable],
+        "double": ["boolean"],
+        "initial_q": [Interval(Real, None, None, closed="neither")],
+    }
+
+    def __init__(
+        self,
+        discount: float | None = None,
+        *,
+        epsilon: Setting = "auto",
+        learning_rate: Setting = "auto",
+        double: bool = False,
+        initial_q: float = 0.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.discount = discount
+        self.epsilon = epsilon
+        self.learning_rate = learning_rate
+        self.double = double
+        self.initial_q = initial_q
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit_many(
+        self,
+        env: Any,
+        steps: int = 100_000,
+        seeds: int | Iterable[int] = 10,
+        *,
+        max_steps: int | None = None,
+    ) -> list[Self]:
+        """A fitted copy for each seed, just as `fit` would give with that `random_state`.
+
+        `seeds` is a list, or a count of seeds to draw from `random_state`. They run in parallel,
+        except on a Gymnasium environment. This agent is left as it is.
+        """
+        self._validate_params()
+        steps, environment = checked_count("steps", steps), open_environment(env, max_steps)
+        if not isinstance(seeds, Iterable):
+            key = key_from(self.random_state)
+            seeds = [draw(key, i) >> 32 for i in range(checked_count("seeds", seeds))]
+        model, agents = clone(self), []
+        for seed in seeds:
+            if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**32):
+                raise ValueError(f"seeds has {seed!r}; give whole numbers from 0 to 2**32 - 1.")
+            agents.append(copy.copy(model))
+            agents[-1].random_state, agents[-1].spaces_ = int(seed), environment.spaces
+        self._interact(environment, steps, [(a, key_from(a.random_state)) for a in agents])
+        return agents
+
+    @atomic_fit
+    def fit_log(
+        self,
+        *log: Any,
+        env: Any = None,
+        n_states: int | None = None,
+        n_actions: int | None = None,
+        epochs: int | None = None,
+    ) -> Self:
+        """Learn from scratch from recorded transitions, in shuffled passes.
+
+        Nothing is known of an action that the log never takes in a state where it takes others,
+        so that counts as unavailable.
+
+        Parameters
+        ----------
+        *log
+            A frame or mapping with the columns state, action, reward, next_state and optionally
+            terminated; or rows in that order; or the columns as separate arguments.
+        env : optional
+            The environment, for its spaces, names, available actions and discount only.
+        n_states, n_actions : int, optional
+            Without `env`. By default they reach to the largest numbers in the log.
+        epochs : int, optional
+            By default 10, or as many as make five million updates.
+        """
+        read, self.spaces_, available, discount = read_log(
+            *log, env=env, n_states=n_states, n_actions=n_actions
+        )
+        rows = len(read.states)
+        if epochs is None:
+            epochs = max(MIN_EPOCHS, -(-MIN_UPDATES // rows))
+        updates = checked_count("epochs", epochs) * rows
+        tried = np.zeros(_table_shape(self.spaces_), bool)
+        tried[read.states, read.actions] = True
+        tried |= ~tried.any(axis=1, keepdims=True) & (available if len(available) else True)
+
+        blank = self._blank(updates, discount)
+        learner, order = (
+            self._started(blank, self.spaces_, tried, key_from(self.random_state)),
+            np.arange(rows),
+        )
+        with Progress(self.verbose, updates, "update") as progress:
+            for part in Pacer(_SECONDS_PER_UPDATE * self.spaces_.n_actions).slices(updates):
+                _require_finite(replay(tuple(read), order, part.start, part.stop, learner))
+                progress.advance(part.stop - part.start)
+        self._keep(learner, np.empty(0))
+        return self
+
+    def _learn(self, environment: Environment, steps: int, key: int) -> None:
+        self._interact(environment, steps, [(self, key)])
+
+    def _interact(self, environment: Environment, steps: int, jobs: list[tuple[Self, int]]) -> None:
+        """Fit each agent with its key, a thread each, as many at a time as there are threads."""
+        environment.require_discrete(self)
+        spaces, blank = environment.spaces, self._blank(steps, environment.discount)
+        seconds = environment.seconds_per_step + _SECONDS_PER_UPDATE * spaces.n_actions / 4
+        threads = team.threads_for(self.n_jobs, seconds * steps * len(jobs))
+        threads = threads if environment.parallel else 1
+        # The user's step may be far slower than the guess, so the first call is short.
+        pacer = Pacer(seconds * (1 if environment.simulator else 100))
+        with Progress(self.verbose, steps * len(jobs), "step") as progress:
+            for first in range(0, len(jobs), threads):
+                group = jobs[first : first + threads]
+                runs = [
+                    (
+                        environment.instance(draw(key, 0)),
+                        self._started(blank, spaces, environment.available, draw(key, 1)),
+                    )
+                    for _, key in group
+                ]
+                for part in pacer.slices(steps):
+                    team.run(partial(_advance, runs, part.stop - part.start), len(runs))
+                    progress.advance(len(runs) * (part.stop - part.start))
+                for (agent, _), (instance, learner) in zip(group, runs, strict=True):
+                    agent._keep(learner, instance.returns())
+
+    def _blank(self, steps: int, own_discount: float | None) -> Callable[..., Learner]:
+        """Makes a learner from its tables and key."""
+        counts = grid(steps)
+        return partial(
+            Learner,
+            rates=self._tabulated("learning_rate", DEFAULT_LEARNING_RATE, counts),
+            epsilons=self._tabulated("epsilon", CosineDecay(steps, final=FINAL_EPSILON), counts),
+            discount=self._discount(own_discount),
+        )
+
+    def _started(self, blank: Callable, spaces: Spaces, available: np.ndarray, key: int) -> Learner:
+        shape = (1 + int(self.double), *_table_shape(spaces))
+        q = aligned_zeros(shape, np.float64)
+        q[:] = np.where(available, self.initial_q, -np.inf) if len(available) else self.initial_q
+        return blank(q=q, visits=aligned_zeros(shape, np.int64), key=np.uint64(key))
+
+    def _tabulated(self, name: str, default: Callable, counts: np.ndarray) -> np.ndarray:
+        setting = getattr(self, name)
+        setting = default if isinstance(setting, str) else setting
+        table = np.empty(len(counts))
+        try:
+            table[:] = setting(counts.copy()) if callable(setting) else setting
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"The {name} schedule must map an array of counts to an array as long; "
+                "np.vectorize makes it so."
+            ) from error
+        if not (sound := (table >= 0) & (table <= 1)).all():
+            at = sound.argmin()
+            raise ValueError(
+                f"The {name} schedule gives {table[at]} at {counts[at]}; it must stay in [0, 1]."
+            )
+        return table
+
+    def _keep(self, learner: Learner, returns: np.ndarray) -> None:
+        self.q_ = 0.5 * learner.q[0] + 0.5 * learner.q[-1]
+        self.policy_, self.visits_ = self.q_.argmax(axis=1), learner.visits.sum(axis=0)
+        self.returns_ = returns
+
+
+def _advance(runs: list[tuple[Instance, Learner]], steps: int, member: team.Member) -> None:
+    instance, learner = runs[member.rank]
+    _require_finite(instance.run(interact, steps, learner))
+
+
+def _table_shape(spaces: Spaces) -> tuple[int, int]:
+    if spaces.n_states * spaces.n_actions > MAX_ENTRIES:
+        raise ValueError(
+            f"A table for {spaces} is too large. Number the states that occur from 0, or use DQN."
+        )
+    return spaces.n_states, spaces.n_actions
+
+
+def _require_finite(finite: bool) -> None:
+    if not finite:
+        raise FloatingPointError("The fit diverged: a Q-value overflowed. Scale the rewards down.")
