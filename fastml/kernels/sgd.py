@@ -75,7 +75,7 @@ class Settings(NamedTuple):
     rule: int
     l2: float
     l1: float
-    fit_intercept: bool
+    intercept_gain: float  # a factor on the intercept's step; 0 for none
     batch_size: int
     epoch_rows: int
     average_from: int  # the first step, counted from 1, whose result is averaged
@@ -199,8 +199,7 @@ def shift(
     factor /= model.scale
     add_row(X, row, factor, state.vectors[index])
     _discount_row(state.sums, index, X, row, model.scale_sum * factor)
-    if settings.fit_intercept:
-        model.intercept += offset
+    model.intercept += settings.intercept_gain * offset
 
 
 @helper

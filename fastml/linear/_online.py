@@ -29,6 +29,10 @@ _MIN_AVERAGED_SCALE = {"f": 1e-2, "d": 1e-5}
 # Shuffles are keyed by step numbers, which never come this far.
 _SPLIT_STREAM = 2**63
 
+# X is mostly zeros if, in about so many of its rows, less than this share is not.
+_SAMPLED_ROWS = 32
+_MOSTLY_ZEROS = 0.05
+
 _ABSENT = np.empty(0)
 
 
@@ -42,6 +46,7 @@ class Recipe(NamedTuple):
     adaptive: bool = False
     rule: int = GRADIENT
     batch_size: int | None = 1
+    damping: float = 1.0  # of the intercept's step, where X is mostly zeros
 
 
 class Sample(NamedTuple):
@@ -106,6 +111,8 @@ class OnlineModel(LinearModel):
         rows = np.arange(len(sample.targets))
         if self.early_stopping and validation is None:
             rows, validation = self._split(sample, models, draw(key, _SPLIT_STREAM))
+        if not resumed:
+            self._damped = recipe.damping < 1 and _mostly_zeros(sample.X)
         settings = self._settings(recipe, len(rows), sample.X.dtype)
         state = self._start(sample.X, models, settings, coef_init, intercept_init, resumed)
         X, data = _kernel_data(sample, settings)
@@ -153,13 +160,14 @@ class OnlineModel(LinearModel):
         alpha = 0.0 if self.penalty is None else float(self.alpha)
         l1_ratio = float({"l1": 1, "elasticnet": self.l1_ratio}.get(self.penalty, 0))
         batch_size = min(int(recipe.batch_size or rows), rows)
+        gain = min(1.0, recipe.damping * batch_size) if self._damped else 1.0
         return Settings(
             loss=recipe.loss,
             threshold=float(recipe.threshold),
             rule=recipe.rule,
             l2=alpha * (1 - l1_ratio),
             l1=alpha * l1_ratio,
-            fit_intercept=bool(self.fit_intercept),
+            intercept_gain=gain if self.fit_intercept else 0.0,
             batch_size=batch_size,
             epoch_rows=rows,
             average_from=-(-int(self.average) // batch_size),
@@ -231,6 +239,12 @@ class OnlineModel(LinearModel):
         earlier = getattr(self, "_untrained_loss", 0.0) if resumed else 0.0
         self._untrained_loss = max(untrained, earlier)
         warn_if_blown_up(objective, self._untrained_loss)
+
+
+def _mostly_zeros(X: Matrix) -> bool:
+    sample = X[:: X.shape[0] // _SAMPLED_ROWS + 1]
+    filled = sample.count_nonzero() if sp.issparse(X) else np.count_nonzero(sample)
+    return bool(filled < _MOSTLY_ZEROS * sample.shape[0] * sample.shape[1])
 
 
 def _kernel_data(sample: Sample, settings: Settings) -> tuple[Matrix, Data]:

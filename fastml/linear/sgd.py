@@ -291,7 +291,8 @@ def _recipe(sgd: SGDClassifier | SGDRegressor, passive_aggressive_loss: str) -> 
                 )
             first = float(sgd.alpha) ** -0.25  # Bottou's guess at the size of a typical weight
             schedule = InverseScaling(delay=1 / (first * float(sgd.alpha)))
-            return recipe._replace(rate=first, schedule=schedule)
+            damping = max(0.01, 100 * float(sgd.alpha))  # leaves steps of at least 100 / t
+            return recipe._replace(rate=first, schedule=schedule, damping=damping)
         case "inverse":
             return recipe._replace(schedule=InverseScaling())
         case "invscaling":

@@ -68,6 +68,11 @@ def fit(
         "optimal": lambda t: 1 / (alpha**0.25 + alpha * (t - 1)),
     }[learning_rate]
 
+    # Rare features give small scores, which full steps of the intercept would drown in noise.
+    damping, sample = 1.0, sp.csr_array(X[:: len(y) // 32 + 1])
+    if learning_rate == "optimal" and sample.count_nonzero() < 0.05 * np.prod(sample.shape):
+        damping = min(1.0, max(0.01, 100 * alpha) * min(batch_size, len(y)))
+
     # The weights are scale * vectors, so that decay need not visit the columns a row lacks.
     scale, vectors = 1.0, np.zeros((targets.shape[1], X.shape[1]), X.dtype)
     intercepts = np.zeros(len(vectors), X.dtype)
@@ -92,7 +97,7 @@ def fit(
             scale, vectors = 1.0, scale * vectors
         vectors[:, columns] += (updates / scale).T.dot(block)
         if fit_intercept:
-            intercepts += updates.sum(axis=0)
+            intercepts += damping * updates.sum(axis=0)
         if l1:
             l1_due += rate * l1
             collect_l1(np.arange(X.shape[1])[columns][block.any(axis=0)])

@@ -10,7 +10,9 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import Perceptron, SGDClassifier, SGDRegressor
+from fastml.bench.data import sparse_rows
 from fastml.kernels.losses import LOSSES, RESIDUAL_LOSSES
+from fastml.reference import sgd as reference
 
 IN_ORDER = {"shuffle": False, "max_iter": 4, "tol": None, "alpha": 0.01, "eta0": 0.1}
 SCHEDULES = ["constant", "optimal", "invscaling", "adaptive"]
@@ -217,3 +219,14 @@ def test_log_probabilities_do_not_underflow(classes, problem):
     np.testing.assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
     assert not model.predict_proba(X * 1e4).all()
     assert np.isfinite(model.predict_log_proba(X * 1e4)).all()
+
+
+def test_rare_features_are_not_drowned_by_the_intercept():
+    X, y = sparse_rows(3000, columns=1000, entries=10)
+    models = both(SGDClassifier, loss="log_loss", alpha=1e-4)
+    ours, theirs = (model.fit(X, y) for model in models)
+    dense = clone(ours).fit(X.toarray(), y)
+    twin = reference.fit(X, y, 4, seed=None)
+    for coef, intercept in (theirs.coef_, theirs.intercept_), (dense.coef_, dense.intercept_), twin:
+        np.testing.assert_allclose(ours.coef_, coef, atol=1e-3)
+        np.testing.assert_allclose(ours.intercept_, intercept, atol=1e-4)
