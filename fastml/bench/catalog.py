@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from fastml.bench import convolution, linear, networks, sequences
+from fastml.bench import bandits, convolution, linear, networks, sequences, tabular
 from fastml.bench.workload import Workload
 
-_FAMILIES = (linear, networks, convolution, sequences)
+_FAMILIES = (linear, networks, convolution, sequences, bandits, tabular)
 
 WORKLOADS: dict[str, Workload] = {w.name: w for family in _FAMILIES for w in family.WORKLOADS}
 DEMOS: list[Workload] = [demo for family in _FAMILIES for demo in family.DEMOS]

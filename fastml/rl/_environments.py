@@ -2,7 +2,7 @@
 
     environment = open_environment(env)
     instance = environment.instance(key)
-    instance.run(kernel, steps, *arguments)      # kernel(world, steps, *arguments), as often as needed
+    instance.run(kernel, steps, *arguments)  # kernel(world, steps, *arguments), again and again
     instance.returns()
 
 `fastml.kernels.worlds` says what such a kernel looks like.

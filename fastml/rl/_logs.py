@@ -86,6 +86,8 @@ def _columns(log: tuple) -> list[np.ndarray]:
     columns: Any = log
     if len(log) == 1:
         table = log[0]
+        if isinstance(table, list) and table and isinstance(table[0], Mapping):
+            table = {name: [row.get(name) for row in table] for name in table[0]}
         names = table if isinstance(table, Mapping) else getattr(table, "columns", None)
         if names is None:
             names = getattr(getattr(table, "dtype", None), "names", None)

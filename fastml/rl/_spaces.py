@@ -55,6 +55,8 @@ class Spaces:
 
     def encode(self, observations: Any) -> tuple[np.ndarray, bool]:
         """States (n,) or float64 rows (n, n_features), and whether a single one was given."""
+        if isinstance(observations, int | np.integer) and self._is_state(observations):
+            return np.array([int(observations)]), True  # the path of a control loop
         if self.state_names is not None:
             if _is_among(observations, self._states_by_name):
                 return np.array([self._states_by_name[observations]]), True
@@ -66,13 +68,12 @@ class Spaces:
         if np.ma.is_masked(observations):
             raise ValueError("The observations have masked entries; fill them in or drop them.")
         values = np.asarray(observations)
-        single = values.shape == self.shape
-        if not single and values.shape[1:] != self.shape:
-            if values.shape[1:] != (1,) or self.shape:  # a single column is a batch too
-                raise ValueError(
-                    f"An observation must have shape {self.shape}, or a batch one more axis in "
-                    f"front, but this has shape {values.shape}."
-                )
+        single = values.shape == self.shape or (not values.ndim and self.shape == (1,))
+        if not single and values.shape[1:] not in (self.shape, self.shape or (1,)):
+            raise ValueError(
+                f"An observation must have shape {self.shape}, or a batch one more axis in "
+                f"front, but this has shape {values.shape}."
+            )
         rows = values.reshape(-1, math.prod(self.shape))
         if not self.discrete:
             return finite_numbers(rows, "An observation"), single
@@ -107,6 +108,10 @@ class Spaces:
         if self.action_names is None:
             return numbers.astype(np.int64) + self.first_action
         return np.fromiter(self.action_names, object)[numbers]
+
+    def _is_state(self, number: Any) -> bool:
+        plain = self.starts == (0,) and not self.shape and self.state_names is None
+        return plain and 0 <= number < self.sizes[0]
 
     @cached_property
     def _states_by_name(self) -> dict[Any, int]:
