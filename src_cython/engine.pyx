@@ -1,4 +1,4 @@
-"""The network engine: layers, losses, optimisers and the minibatch loop.
+"""The network engine: layers, losses, optimisers, the minibatch loop and the learning agents.
 
 A `Program` is a chain of layers over tensors that are allocated once. Every thread of a team
 runs the same loop; each layer gives the thread its share of a phase, and a barrier separates the
@@ -7,7 +7,7 @@ phases. The parts are included into one module so that they inline into each oth
 
 cimport cython
 from cpython.object cimport PyObject
-from libc.math cimport INFINITY, cos, fabs, log, logf, sin, sqrt
+from libc.math cimport INFINITY, cos, fabs, log, logf, pow, sin, sqrt
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport qsort
@@ -51,3 +51,9 @@ include "network/inputs.pxi"
 include "network/sequences.pxi"
 include "network/losses.pxi"
 include "network/program.pxi"
+
+include "agents/observer.pxi"
+include "agents/learner.pxi"
+include "agents/deep_q.pxi"
+include "agents/reinforce.pxi"
+include "agents/evolution.pxi"

@@ -57,6 +57,11 @@ class Network:
     ) -> tuple[float, Arrays]:
         return self._backpropagate(X, y, sample_weight, step)[:2]
 
+    def differentiate(self, X: np.ndarray) -> tuple[np.ndarray, Callable]:
+        """The output, and a function from any loss's gradient there to `Descent.step`'s input."""
+        z, _, tape = self._run(self._trained, X, True, 0)
+        return z, lambda g: _unwind(tape, g.astype(self.dtype))
+
     def fit(self, X: Samples, y: Samples, optimizer: Any, epochs: int, batch_size: int) -> Self:
         descent = Descent(optimizer, self.weights)
         for _ in range(epochs):
@@ -81,16 +86,7 @@ class Network:
         if lengths is not None:
             y, share = np.concatenate(y), np.repeat(share, lengths, axis=0)
         terms, g = terms_and_gradient(self.loss, z, np.asarray(y))
-        g = g * share
-        gradients: Arrays = {}
-        used: Arrays = {}
-        for position, site, backward in reversed(tape):
-            g = backward(g)
-            gradients |= {f"{position}.{name}": value for name, value in site.gradients.items()}
-            used |= {f"{position}.{name}": rows for name, rows in site.used.items()}
-            if site.first:
-                break
-        return float((terms * share).sum()), gradients, used
+        return float((terms * share).sum()), *_unwind(tape, g * share)
 
     def _run(
         self, layers: Sequence[Any], X: Samples, training: bool, step: int
@@ -113,6 +109,18 @@ class Network:
             tape.append((position, site, backward))
             first, lengths = first and not own, recurrent.lengths_after(layer, site)
         return x, lengths, tape
+
+
+def _unwind(tape: list[tuple[int, Site, Callable]], g: np.ndarray) -> tuple[Arrays, Arrays]:
+    gradients: Arrays = {}
+    used: Arrays = {}
+    for position, site, backward in reversed(tape):
+        g = backward(g)
+        gradients |= {f"{position}.{name}": value for name, value in site.gradients.items()}
+        used |= {f"{position}.{name}": rows for name, rows in site.used.items()}
+        if site.first:
+            break
+    return gradients, used
 
 
 def _take(X: Samples, rows: np.ndarray) -> Samples:

@@ -24,6 +24,9 @@ cdef class Owner:
     cdef real* reals(self, count) except NULL:
         return <real*>self.allocate(count, sizeof(real))
 
+    cdef double* doubles(self, count) except NULL:
+        return <double*>self.allocate(count, sizeof(double))
+
     cdef ptrdiff_t* indices(self, count) except NULL:
         return <ptrdiff_t*>self.allocate(count, sizeof(ptrdiff_t))
 
