@@ -36,6 +36,11 @@ def helper(function: Callable[..., Any]) -> Any:
     return njit(**INLINED)(function)
 
 
+def summing(function: Callable[..., Any]) -> Any:
+    """As `helper`, but its sums may be taken in any order, and so in vectors."""
+    return njit(fastmath={"reassoc", "contract"}, **INLINED)(function)
+
+
 def fragment(function: Callable[..., Any]) -> Any:
     """As `helper`, but pasted into its caller before compilation rather than after.
 

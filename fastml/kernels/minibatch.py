@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml.kernels.barrier import barrier_wait
+from fastml.kernels.barrier import Seat, barrier_wait
 from fastml.kernels.jit import helper, kernel
 from fastml.kernels.rows import Rows, add_row, entries, entry, zero_vectors
 from fastml.kernels.sgd import (
@@ -42,12 +42,6 @@ class Chunks(NamedTuple):
             aligned_zeros((chunks, models), MODEL),
             None if state.l1_paid is None else zero_vectors(chunks, columns, dtype),
         )
-
-
-class Seat(NamedTuple):
-    rank: int
-    threads: int
-    barrier: int  # its address
 
 
 @kernel

@@ -120,7 +120,9 @@ def start_distribution(start: Any, states: Names) -> np.ndarray:
         return np.bincount([states.number(start, "start")], minlength=states.count).astype(float)
     chances = floats(start, "start").astype(float)
     if chances.shape != (states.count,):
-        raise ValueError(f"start must be a state or {states.count} probabilities, not {start!r:.60}.")
+        raise ValueError(
+            f"start must be a state or {states.count} probabilities, not {start!r:.60}."
+        )
     if not (chances >= 0).all():
         state = states.describe(np.argmin(chances >= 0))
         raise ValueError(f"start gives {state} a probability that is negative or NaN.")

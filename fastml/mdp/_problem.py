@@ -1,7 +1,8 @@
 """What the solvers solve: an MDP without its names, or one derived from it."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,6 +13,16 @@ from fastml.runtime import team
 
 _SECONDS_PER_ENTRY = 1e-9
 _SECONDS_PER_ROW = 2e-9
+
+_UNIT_ROUNDOFF = 2.0**-53
+
+
+class Answer(NamedTuple):
+    values: np.ndarray
+    q: np.ndarray  # of each row
+    policy: np.ndarray  # a row for each state
+    iterations: int
+    error_bound: float
 
 
 class Problem:
@@ -45,7 +56,7 @@ class Problem:
             first_rows = np.arange(0, count + 1, count // self.n_states)
         self.first_rows = first_rows
 
-    @property
+    @cached_property
     def table(self) -> Table:
         if sp.issparse(self.rows):
             starts, successors = _unsigned(self.rows.indptr), _unsigned(self.rows.indices)
@@ -87,24 +98,75 @@ class Problem:
     def longest_row(self) -> int:
         return int(np.diff(self.rows.indptr).max()) if sp.issparse(self.rows) else self.n_states
 
+    @cached_property
+    def contraction(self) -> tuple[float, float]:
+        """The least and the most that a row passes on of a change which all states share."""
+        (least, most), slack = self.masses, (self.longest_row + 2) * _UNIT_ROUNDOFF
+        least = 0.0 if self.terminal.any() else least
+        return self.discount * least * (1 - slack), self.discount * most * (1 + slack)
+
+    def rounding(self, *values: np.ndarray) -> float:
+        """The most that rounding adds to a sweep between values as large as these."""
+        largest = max(float(max(v.max(), -v.min())) for v in values)
+        return (self.longest_row + 6) * _UNIT_ROUNDOFF * largest
+
+    def paying(self, rewards: np.ndarray) -> "Problem":
+        return Problem(
+            self.rows, rewards, self.terminal, self.discount, self._ending, self.first_rows
+        )
+
+    def following(self, policy: np.ndarray) -> "Problem":
+        """The chain in which each state has only the row `policy`."""
+        if len(self.rewards) == self.n_states:
+            return self
+        ending = None if self._ending is None else self._ending[policy]
+        return Problem(
+            self.rows[policy], self.rewards[policy], self.terminal, self.discount, ending
+        )
+
+    def mixing(self, chances: np.ndarray) -> "Problem":
+        """The chain in which each state takes its rows with these probabilities."""
+        taken = np.flatnonzero(chances)
+        shape = self.n_states, len(chances)
+        mix = sp.csr_array((chances[taken], (self.owners[taken], taken)), shape)
+        ending = None if self._ending is None else mix @ self._ending > 0
+        return Problem(mix @ self.rows, mix @ self.rewards, self.terminal, self.discount, ending)
+
+    def bounds(self, parts: int) -> np.ndarray:
+        """The first states of so many runs with about equally many entries, and the end."""
+        rows = np.arange(parts + 1) * len(self.rewards) // parts
+        if sp.issparse(self.rows) and parts > 1:
+            starts = self.rows.indptr
+            entries = np.arange(1, parts) * self.rows.size // parts
+            rows[1:-1] = np.searchsorted(starts, entries.astype(starts.dtype))
+        return np.searchsorted(self.first_rows, rows)
+
+    def in_shares(self, kernel: Callable, arguments: tuple, n_jobs: int | None) -> None:
+        """Call `kernel(table, *arguments, first, end)` on each thread's share of the states."""
+        table, threads = self.table, team.threads_for(n_jobs, self.sweep_seconds)
+        if threads == 1:
+            kernel(table, *arguments, 0, self.n_states)
+            return
+        bounds = self.bounds(threads)
+        team.run(lambda member: kernel(table, *arguments, *bounds[member.rank :][:2]), threads)
+
     def by_row(self, of_states: np.ndarray) -> np.ndarray:
         return np.repeat(of_states, np.diff(self.first_rows))
 
     def row_sums(self) -> np.ndarray:
         """NaN for a row with a negative entry."""
-        table, sums = self.table, np.empty(len(self.rewards))
-
-        def sum_share(member: team.Member) -> None:
-            share = member.share(self.n_states)
-            row_sums(table, share.start, share.stop, sums)
-
-        team.run(sum_share, team.threads_for(None, self.sweep_seconds))
+        sums = np.empty(len(self.rewards))
+        self.in_shares(row_sums, (sums,), None)
         return sums
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "table"}
 
     def sparse_rows(self) -> sp.csr_array:
         """A copy that holds only the entries which count."""
         rows = sp.csr_array(self.rows, dtype=float, copy=True)
         rows.data[np.repeat(~self.live, np.diff(rows.indptr))] = 0
+        rows.sum_duplicates()
         rows.eliminate_zeros()
         return rows
 

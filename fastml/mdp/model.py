@@ -173,6 +173,7 @@ class MDP:
     def _problem(self) -> Problem:
         if sp.issparse(self._rows):  # its indices may be the caller's, and so have changed
             check_structure(self._rows, "transitions")
+            self._planned.__dict__.pop("table", None)
         return self._planned
 
     def _simulator(self) -> Simulator:

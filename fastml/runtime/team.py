@@ -7,7 +7,7 @@ share a barrier. Workers are plain Python threads, which a forked child simply s
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from queue import SimpleQueue
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -73,6 +73,11 @@ def run(task: Callable[[Member], T], threads: int) -> list[T]:
             for job in jobs:
                 job.wait()
             raise
+
+
+def single_threaded_blas() -> AbstractContextManager[None]:
+    """For a factorisation, whose bits would otherwise depend on BLAS's number of threads."""
+    return _pool.single_threaded_blas()
 
 
 class _Job(Generic[T]):

@@ -1,0 +1,132 @@
+"""Policy iteration, and the choice between sweeping and factorising that it needs."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg.lapack import dgesv
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
+
+from fastml.mdp._acceleration import Accelerator
+from fastml.mdp._bounds import certified
+from fastml.mdp._graph import Graph
+from fastml.mdp._problem import Problem
+from fastml.mdp._sweeps import Backup, back_up
+from fastml.runtime import team
+
+# Up to this many states, a dense factorisation costs less than a few rounds of sweeps.
+_FEW_STATES = 200
+
+# Rounds of sweeps before a factorisation is first considered, and at most.
+_FIRST_ROUNDS = 80
+_MAX_ROUNDS = 2000
+
+# A factorisation cannot be interrupted, and its memory grows with its time.
+_MAX_FACTOR_SECONDS = 30
+
+# An improvement this many times the errors of evaluation is beyond doubt.
+_CERTAIN = 1e6
+
+
+class Unbounded(Exception):
+    """Without a discount, the value of `state` is +inf or, if `sign` is negative, not finite."""
+
+    def __init__(self, state: int, sign: int) -> None:
+        self.state, self.sign = int(state), sign
+
+
+class Outcome(NamedTuple):
+    backup: Backup
+    iterations: int
+
+
+def sweep_while_it_pays(
+    accelerator: Accelerator, chain: Callable[[], Problem], factorizations: int
+) -> bool:
+    """Sweep for as long as so many factorisations of `chain()` would take.
+
+    Returns whether those are needed and feasible. Whichever way is better, this wastes at most as
+    much again.
+    """
+    if accelerator.run(0 if len(accelerator.values) <= _FEW_STATES else _FIRST_ROUNDS):
+        return False
+    seconds = _factor_seconds(chain())
+    feasible = seconds <= _MAX_FACTOR_SECONDS
+    rounds = min(int(factorizations * seconds / accelerator.round_seconds), _MAX_ROUNDS)
+    return not accelerator.run(rounds if feasible else _MAX_ROUNDS) and feasible
+
+
+def iterate_policies(
+    problem: Problem,
+    policy: np.ndarray,
+    values: np.ndarray,
+    max_iter: int,
+    n_jobs: int | None,
+    graph: Graph | None = None,
+    residual: float = 0.0,
+) -> Outcome:
+    """Improve the rows `policy`, evaluating each to `residual` or as far as rounding allows.
+
+    With the `graph` of an undiscounted problem, the policy must end every episode, and goes on
+    doing so.
+    """
+    direct, seen = problem.n_states <= _FEW_STATES, set()
+    while True:
+        seen.add(hash(policy.tobytes()))
+        chain = problem.following(policy)
+        if not direct:
+            accelerator = Accelerator(chain, values, residual, n_jobs)
+            direct = sweep_while_it_pays(accelerator, lambda: chain, 1)  # noqa: B023
+            values = certified(chain, back_up(chain, accelerator.values, n_jobs), 0).values
+        if direct:
+            values = _solved(chain, values)
+
+        backup = back_up(problem, values, n_jobs)
+        gains = backup.values - backup.q[policy]
+        error = abs(backup.q[policy] - values).max() + problem.rounding(values)
+        improved = np.where(gains > 2 * error, backup.policy, policy)
+        if graph is not None and (improved != policy).any():
+            trapped = graph.trapped(improved)
+            if (circling := trapped & (gains > _CERTAIN * error)).any():
+                circling &= graph.recurrent(improved)
+            if circling.any():  # a cycle that beats ending has a positive mean reward
+                raise Unbounded(circling.argmax(), +1)
+            improved[trapped] = policy[trapped]
+        if len(seen) == max_iter or hash(improved.tobytes()) in seen:
+            return Outcome(backup._replace(policy=policy), len(seen))
+        policy = improved
+
+
+def _solved(chain: Problem, fallback: np.ndarray) -> np.ndarray:
+    """The solution of v = r + discount P v, or the `fallback` if rounding makes that singular."""
+    states, values = chain.n_states, fallback
+    with team.single_threaded_blas(), suppress(RuntimeError):
+        if sp.issparse(chain.rows) and states > _FEW_STATES:
+            system = sp.eye_array(states) - chain.discount * chain.sparse_rows()
+            # The diagonal dominates, so no pivoting need spoil the sparse ordering.
+            values = splu(system.tocsc(), diag_pivot_thresh=0).solve(chain.rewards)
+        else:
+            rows = chain.rows.toarray() if sp.issparse(chain.rows) else chain.rows
+            going = np.where(chain.terminal[:, None], np.float64(0), rows)
+            *_, solution, singular = dgesv(np.eye(states) - chain.discount * going, chain.rewards)
+            values = fallback if singular else solution
+    return values
+
+
+def _factor_seconds(chain: Problem) -> float:
+    """A rough guess, from the size of the dense block that elimination would be left with."""
+    states = chain.n_states
+    if not sp.issparse(chain.rows) or states <= _FEW_STATES:
+        return 3e-11 * states**3
+    links = chain.sparse_rows()
+    links = (links + links.T).tocsr()
+    hubs = np.diff(links.indptr) > 10 * states**0.5  # they are eliminated last, and spread nothing
+    links = links[~hubs][:, ~hubs].tocoo()
+    width = int(hubs.sum())
+    if links.nnz:
+        places = np.argsort(reverse_cuthill_mckee(links.tocsr(), symmetric_mode=True))
+        width += int(abs(places[links.row] - places[links.col]).max())
+    return 5e-9 * min(width, states / 4) ** 3 + 3e-7 * chain.rows.size
