@@ -66,7 +66,7 @@ def as_matrix(
     if _is_ready(X, dtypes, allow_nd):
         return _require_finite(X, computed_in, n_jobs, name)
     if sp.issparse(X):
-        check_structure(X, name)  # before SciPy's conversions, which trust it too
+        check_structure(X, name, n_jobs)  # before SciPy's conversions, which trust it too
     elif np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries; fill them in or drop their rows.")
     if hasattr(X, "columns") and not len(X.columns):

@@ -4,8 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from fastml.runtime import team
 
-def check_structure(X: Any, name: str) -> None:
+_BYTES_PER_SECOND = 1e10
+
+
+def check_structure(X: Any, name: str, n_jobs: int | None = None) -> None:
     def require(condition: Any, fault: str) -> None:
         if not condition:
             raise ValueError(f"{name} is a malformed sparse matrix: {fault}. Build it again.")
@@ -13,7 +17,9 @@ def check_structure(X: Any, name: str) -> None:
     def require_within(indices: np.ndarray, size: int) -> None:
         require(indices.ndim == 1 and indices.dtype.kind == "i", "its indices are not integers")
         unsigned = indices.view(f"u{indices.itemsize}")  # negatives become huge: one pass does
-        require(not indices.size or unsigned.max() < size, f"an index is outside 0..{size - 1}")
+        threads = team.threads_for(n_jobs, indices.nbytes / _BYTES_PER_SECOND)
+        tops = team.run(lambda member: unsigned[member.share(len(indices))].max(initial=0), threads)
+        require(not indices.size or max(tops) < size, f"an index is outside 0..{size - 1}")
 
     if X.ndim != 2:
         raise ValueError(f"{name} must be 2-D, but is a sparse array of shape {X.shape}.")
@@ -33,4 +39,4 @@ def check_structure(X: Any, name: str) -> None:
         require(starts[-1] <= min(len(X.indices), len(X.data)), "indptr points past the data")
         require_within(X.indices[: starts[-1]], size)
     else:
-        check_structure(X.tocsr(), name)
+        check_structure(X.tocsr(), name, n_jobs)

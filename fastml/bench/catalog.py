@@ -2,10 +2,19 @@
 
 from collections.abc import Sequence
 
-from fastml.bench import bandits, convolution, linear, networks, sequences, tabular
+from fastml.bench import (
+    bandits,
+    convolution,
+    learners,
+    linear,
+    networks,
+    planning,
+    sequences,
+    tabular,
+)
 from fastml.bench.workload import Workload
 
-_FAMILIES = (linear, networks, convolution, sequences, bandits, tabular)
+_FAMILIES = (linear, networks, convolution, sequences, planning, bandits, tabular, learners)
 
 WORKLOADS: dict[str, Workload] = {w.name: w for family in _FAMILIES for w in family.WORKLOADS}
 DEMOS: list[Workload] = [demo for family in _FAMILIES for demo in family.DEMOS]

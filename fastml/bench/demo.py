@@ -11,8 +11,8 @@ _TABLE = Table(
 
 
 def run() -> None:
-    print("Training on scikit-learn's digits, and testing on a quarter of them held out.")
-    print("Kernels compile on first use; the times leave that out.\n")
+    print("Accuracy is on a held-out quarter of scikit-learn's digits; for the grid world, it is")
+    print("the share of values within 1e-6. Kernels compile on first use; times leave that out.\n")
     print(_TABLE.header, flush=True)
     for demo in DEMOS:
         data = demo.load(Source())

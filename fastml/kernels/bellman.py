@@ -95,8 +95,9 @@ def iterate(
         odd = sweep & 1
         old, new = (values[0], values[0]) if how.in_place else (values[odd], values[1 - odd])
         low, high = np.inf, -np.inf
-        for i in range(first, end):
-            state = np.uint64(first + end - 1 - i if how.in_place and odd else i)
+        origin, step = (end - 1, -1) if how.in_place and odd else (first, 1)
+        for done in range(end - first):
+            state = np.uint64(origin + step * done)
             if leads[state] > spent:
                 begin, stop = np.uint64(greedy.starts[state]), np.uint64(greedy.ends[state])
                 future = expectation(greedy.successors, greedy.weights, begin, stop, old)
@@ -146,14 +147,3 @@ def _keep(
             greedy.successors[at] = successors[k]
         at += np.uint64(1)
     greedy.rows[state], greedy.rewards[state], greedy.ends[state] = row, table.rewards[row], at
-
-
-@kernel
-def longest_rows(table: Table, lengths: np.ndarray) -> None:
-    for state in range(len(lengths)):
-        longest = np.uint64(0)
-        first, end = span(table.first_rows, state)
-        for row in range(first, end):
-            begin, stop = span(table.starts, row)
-            longest = max(longest, stop - begin)
-        lengths[state] = longest

@@ -15,6 +15,7 @@ import numpy as np
 from fastml.kernels.barrier import Seat, barrier_wait
 from fastml.kernels.bellman import Greedy
 from fastml.kernels.jit import helper, kernel
+from fastml.kernels.simd import fma, opaque
 from fastml.kernels.transitions import Table, span
 
 # Undiscounted, an action that only stays would divide by zero, or by a rounding error.
@@ -63,8 +64,12 @@ def relax(
                     largest = max(largest, abs(value - values[old + state]))
                 else:
                     value = greedy.rewards[state]
-                    for k in range(np.uint64(greedy.starts[state]), np.uint64(greedy.ends[state])):
-                        value += greedy.weights[k] * _latest(values, view, greedy.successors[k])
+                    k, stop = np.uint64(greedy.starts[state]), np.uint64(greedy.ends[state])
+                    while k < stop:
+                        value = fma(
+                            greedy.weights[k], _latest(values, view, greedy.successors[k]), value
+                        )
+                        k = opaque(k + np.uint64(1))
                 values[new + state] = value
         barrier_wait(seat.barrier)
     return largest
@@ -87,12 +92,14 @@ def _choose(
         value, scale = table.rewards[row], 1.0
         if value > -np.inf and not terminal:
             future, staying = 0.0, 0.0
-            first, end = span(table.starts, row)
-            for k in range(first, end):
-                if table.successors[k] == state:
-                    staying += table.probabilities[k]
+            k, end = span(table.starts, row)
+            while k < end:
+                chance, successor = table.probabilities[k], table.successors[k]
+                if successor == state:
+                    staying += chance
                 else:
-                    future += table.probabilities[k] * _latest(values, view, table.successors[k])
+                    future = fma(chance, _latest(values, view, successor), future)
+                k = opaque(k + np.uint64(1))
             value += discount * future
             if staying:
                 scale = 1 / max(1 - discount * staying, _LEAST_LEAVING)

@@ -38,6 +38,27 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.intp), generate
 
 
+@intrinsic
+def opaque(typing: Any, counter: Any) -> Any:
+    """The same integer, from a source that LLVM cannot see through to unroll a loop on it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.asm(kind, "", "=r,0", args, side_effect=False)
+
+    return counter(counter), generate
+
+
+@intrinsic
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c in float64, fused if the CPU can."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "llvm.fmuladd.f64", args[0].type, *args)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
 @intrinsic(prefer_literal=True)
 def on_stack(typing: Any, count: Any) -> Any:
     """An uninitialised float64 array of a constant size, which lives as long as its caller."""

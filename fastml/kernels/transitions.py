@@ -5,6 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.kernels.jit import helper, kernel, summing
+from fastml.kernels.simd import fma, opaque, prefetch
+
+# Hardware prefetch stops at every page, so each row asks for the entry this far beyond its own.
+_ENTRIES_AHEAD = 256
+
+_ONE, _TWO, _THREE, _FOUR = np.arange(1, 5, dtype=np.uint64)
 
 
 class Table(NamedTuple):
@@ -34,9 +40,20 @@ def expectation(
     """The sum over the entries first..end of a probability times its successor's value."""
     if successors is None:
         return _dot(probabilities[first:end], values)
-    total = 0.0
-    for k in range(first, end):
-        total += probabilities[k] * values[successors[k]]
+    fetch_ahead(successors, probabilities, first)
+    # Unrolled by hand. Rows are so short that the set-up of LLVM's own loops would dominate.
+    total, k = 0.0, first
+    while k + _THREE < end:
+        for j in range(4):
+            at = k + np.uint64(j)
+            total = fma(probabilities[at], values[successors[at]], total)
+        k = opaque(k + _FOUR)
+    if k < end:
+        total = fma(probabilities[k], values[successors[k]], total)
+        if k + _ONE < end:
+            total = fma(probabilities[k + _ONE], values[successors[k + _ONE]], total)
+            if k + _TWO < end:
+                total = fma(probabilities[k + _TWO], values[successors[k + _TWO]], total)
     return total
 
 
@@ -48,13 +65,50 @@ def _dot(probabilities: np.ndarray, values: np.ndarray) -> float:
     return total
 
 
+@helper
+def fetch_ahead(successors: Any, probabilities: np.ndarray, entry: int) -> None:
+    prefetch(probabilities, np.int64(entry) + _ENTRIES_AHEAD)
+    prefetch(successors, np.int64(entry) + _ENTRIES_AHEAD)
+
+
 @kernel
-def row_sums(table: Table, sums: np.ndarray, first: int, end: int) -> None:
-    """The sum of each row of the states first..end, or NaN if it has a negative entry."""
-    for row in range(table.first_rows[first], table.first_rows[end]):
-        total, negative = 0.0, False
-        begin, stop = span(table.starts, row)
-        for k in range(begin, stop):
-            total += table.probabilities[k]
-            negative |= table.probabilities[k] < 0
-        sums[np.uint64(row)] = np.nan if negative else total
+def survey(
+    table: Table, best: np.ndarray, longest: np.ndarray, first: int, end: int
+) -> tuple[float, float]:
+    """Each of these states' best reward and longest row, and the extreme sums of rows that count.
+
+    A row with an entry that is negative or NaN has the sum inf.
+    """
+    least, most = np.inf, -np.inf
+    for state in range(first, end):
+        top, length = -np.inf, np.uint64(0)
+        first_row, end_row = span(table.first_rows, state)
+        for row in range(first_row, end_row):
+            begin, stop = span(table.starts, row)
+            prefetch(table.probabilities, np.int64(begin) + _ENTRIES_AHEAD)
+            top, length = max(top, table.rewards[row]), max(length, stop - begin)
+            if table.rewards[row] > -np.inf and not table.terminal[np.uint64(state)]:
+                total = _mass(table.successors, table.probabilities, begin, stop)
+                least, most = min(least, total), max(most, total)
+        best[np.uint64(state)], longest[np.uint64(state)] = top, length
+    return least, most
+
+
+@helper
+def _mass(successors: Any, probabilities: np.ndarray, first: int, end: int) -> float:
+    if successors is None:
+        return _dense_mass(probabilities[first:end])
+    total, lowest, k = 0.0, 0.0, first
+    while k < end:
+        total, lowest = total + probabilities[k], min(lowest, probabilities[k])
+        k = opaque(k + _ONE)
+    return total if lowest >= 0 and total >= 0 else np.inf
+
+
+@summing
+def _dense_mass(probabilities: np.ndarray) -> float:
+    total, faults = 0.0, 0
+    for k in range(len(probabilities)):
+        total += probabilities[k]
+        faults += not probabilities[k] >= 0
+    return np.inf if faults else total

@@ -92,7 +92,7 @@ class Accelerator:
         self._history.append((self.values.copy(), step))
 
     def _extrapolated(self) -> np.ndarray:
-        """The blend of the last rounds' results for which the same blend of their steps is least."""
+        """The blend of the last rounds' results whose blend of steps is the shortest."""
         if len(self._history) < 2:
             return self.values.copy()
         results, steps = zip(*self._history, strict=True)

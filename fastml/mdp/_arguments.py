@@ -27,11 +27,11 @@ def check_arguments(m: MDP, n_jobs: int | None, **numbers: Any) -> Problem:
             require_number(call, name, above=0)
         else:
             require_count(call, name, at_least=0 if name in ("horizon", "steps") else 1)
-    return m._problem()
+    return m._problem(n_jobs)
 
 
 def check_policy(m: MDP, policy: Any, horizon: int | None) -> np.ndarray:
-    """Integer actions (S,), float probabilities (S, A), or actions (horizon + 1, S) by steps to go."""
+    """Actions (S,), float probabilities (S, A), or actions (horizon + 1, S) by steps to go."""
     shape, policy = (m.n_states, m.n_actions), getattr(policy, "policy", policy)
     if isinstance(policy, dict):
         chosen = {m._states.number(state, "policy"): action for state, action in policy.items()}
@@ -87,8 +87,9 @@ def _has_names(m: MDP, policy: Any) -> bool:
 def _actions(m: MDP, given: np.ndarray) -> np.ndarray:
     wrong = ~((given >= 0) & (given < m.n_actions) & (given == np.floor(given)))
     if wrong.any():
+        state = m._states.describe(wrong.argmax() % m.n_states)
         raise ValueError(
-            f"policy has {given[wrong][0]:g} for {m._states.describe(wrong.argmax() % m.n_states)}, "
+            f"policy has {given[wrong][0]:g} for {state}, "
             f"but the actions are numbered 0 to {m.n_actions - 1}."
         )
     actions = given.astype(np.int64)

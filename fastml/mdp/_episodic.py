@@ -75,7 +75,7 @@ def certified_error(problem: Problem, graph: Graph, backup: Backup, n_jobs: int 
         scale = max(above, below)
         others = np.flatnonzero(graph.available & ~near)
         if (gains[others] + noise <= scale * progress[others]).all():
-            return float(scale * steps.max() * max(problem.masses[1], 1) + noise)
+            return float(scale * steps.max() * max(problem.survey.most_mass, 1) + noise)
         near |= gains + noise > -2 * scale * steps.max()
     return math.inf
 

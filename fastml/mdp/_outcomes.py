@@ -21,7 +21,7 @@ def expected_rewards(given: Any, rows: Any) -> tuple[np.ndarray, np.ndarray | No
     if rewards.shape not in (rows.shape, (*shape, states)):
         raise ValueError(
             f"rewards has shape {rewards.shape}, but must be {shape} for each state and action, "
-            f"{shape[:1]} for each state, or {(*shape, states)} or {rows.shape} for each transition."
+            f"{shape[:1]} for each state, or {(*shape, states)} or {rows.shape} by transition."
         )
 
     rewards = rewards.reshape(rows.shape)

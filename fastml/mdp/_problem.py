@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml.kernels.jit import frozen
-from fastml.kernels.transitions import Table, row_sums
+from fastml.kernels.transitions import Table, survey
 from fastml.runtime import team
 
 _SECONDS_PER_ENTRY = 1e-9
@@ -23,6 +23,13 @@ class Answer(NamedTuple):
     policy: np.ndarray  # a row for each state
     iterations: int
     error_bound: float
+
+
+class Survey(NamedTuple):
+    least_mass: float  # the sum of a row that counts
+    most_mass: float
+    best_rewards: np.ndarray  # of each state
+    longest_rows: np.ndarray  # likewise
 
 
 class Problem:
@@ -88,20 +95,21 @@ class Problem:
         return _SECONDS_PER_ENTRY * self.rows.size + _SECONDS_PER_ROW * len(self.rewards)
 
     @cached_property
-    def masses(self) -> tuple[float, float]:
-        """The least and the greatest sum of a live row."""
-        sums, live = self.row_sums(), self.live
-        sums = sums if live.all() else sums[live]
-        return (sums.min(), sums.max()) if sums.size else (1.0, 1.0)
+    def survey(self) -> Survey:
+        arrays = np.empty(self.n_states), np.empty(self.n_states, self.table.starts.dtype)
+        least, most = zip(*self.in_shares(survey, arrays, None), strict=True)
+        if max(most) < 0:  # every state is terminal
+            return Survey(1.0, 1.0, *arrays)
+        return Survey(min(least), max(most), *arrays)
 
     @cached_property
     def longest_row(self) -> int:
-        return int(np.diff(self.rows.indptr).max()) if sp.issparse(self.rows) else self.n_states
+        return int(self.survey.longest_rows.max())
 
     @cached_property
     def contraction(self) -> tuple[float, float]:
         """The least and the most that a row passes on of a change which all states share."""
-        (least, most), slack = self.masses, (self.longest_row + 2) * _UNIT_ROUNDOFF
+        (least, most), slack = self.survey[:2], (self.longest_row + 2) * _UNIT_ROUNDOFF
         least = 0.0 if self.terminal.any() else least
         return self.discount * least * (1 - slack), self.discount * most * (1 + slack)
 
@@ -141,33 +149,29 @@ class Problem:
             rows[1:-1] = np.searchsorted(starts, entries.astype(starts.dtype))
         return np.searchsorted(self.first_rows, rows)
 
-    def in_shares(self, kernel: Callable, arguments: tuple, n_jobs: int | None) -> None:
+    def in_shares(self, kernel: Callable, arguments: tuple, n_jobs: int | None) -> list:
         """Call `kernel(table, *arguments, first, end)` on each thread's share of the states."""
         table, threads = self.table, team.threads_for(n_jobs, self.sweep_seconds)
         if threads == 1:
-            kernel(table, *arguments, 0, self.n_states)
-            return
+            return [kernel(table, *arguments, 0, self.n_states)]
         bounds = self.bounds(threads)
-        team.run(lambda member: kernel(table, *arguments, *bounds[member.rank :][:2]), threads)
+        return team.run(
+            lambda member: kernel(table, *arguments, *bounds[member.rank :][:2]), threads
+        )
 
     def by_row(self, of_states: np.ndarray) -> np.ndarray:
         return np.repeat(of_states, np.diff(self.first_rows))
 
-    def row_sums(self) -> np.ndarray:
-        """NaN for a row with a negative entry."""
-        sums = np.empty(len(self.rewards))
-        self.in_shares(row_sums, (sums,), None)
-        return sums
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "table"}
 
-    def sparse_rows(self) -> sp.csr_array:
+    def sparse_rows(self, canonical: bool = True) -> sp.csr_array:
         """A copy that holds only the entries which count."""
         rows = sp.csr_array(self.rows, dtype=float, copy=True)
         rows.data[np.repeat(~self.live, np.diff(rows.indptr))] = 0
-        rows.sum_duplicates()
-        rows.eliminate_zeros()
+        if canonical:
+            rows.sum_duplicates()
+            rows.eliminate_zeros()
         return rows
 
 

@@ -111,8 +111,7 @@ class Sweeper:
 def _room_for_best_rows(problem: Problem) -> Greedy:
     table, states = problem.table, problem.n_states
     starts = np.zeros(states + 1, table.starts.dtype)
-    bellman.longest_rows(table, starts[1:])
-    np.cumsum(starts, out=starts)
+    np.cumsum(problem.survey.longest_rows, dtype=starts.dtype, out=starts[1:])
     index_bytes = 0 if table.successors is None else table.successors.itemsize
     entries, given = (
         int(starts[-1]),

@@ -1,6 +1,6 @@
 """Deterministic state machines."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import lru_cache
 from inspect import isfunction
@@ -13,6 +13,7 @@ from numba.extending import is_jitted
 from numpy.typing import ArrayLike
 
 from fastml._fitting.progress import Pacer
+from fastml._fitting.values import faithful_array
 from fastml.kernels import machine as kernels
 from fastml.kernels.jit import frozen
 
@@ -48,7 +49,7 @@ class StateMachine:
         if output is None or callable(output):
             self._output = None if output is None else _compiled("output", output)
             return
-        self._output = np.array(output)
+        self._output = faithful_array(output).copy()
         if self._output.ndim == 0 or not (callable(step) or len(self._output) == len(self._step)):
             raise ValueError(
                 f"output has shape {self._output.shape}; it needs one entry for each state."
@@ -56,6 +57,8 @@ class StateMachine:
 
     def transduce(self, inputs: ArrayLike) -> np.ndarray:
         """The output after each input, from the start state. The first axis of both is time."""
+        if np.ma.is_masked(inputs):
+            raise ValueError("The inputs have masked entries; fill them in or drop them.")
         inputs = _sequence(inputs) if self._symbols is None else _encoded(inputs, self._symbols)
         output = self._output
         if not callable(self._step):
@@ -120,7 +123,9 @@ def _compiled(name: str, function: Any) -> Any:
 
 
 def _sequence(inputs: Any) -> np.ndarray:
-    array = np.asarray(list(inputs) if isinstance(inputs, str | bytes) else inputs)
+    array = np.asarray(list(inputs) if isinstance(inputs, str | bytes | Iterator) else inputs)
+    if array.dtype == object:  # as in a frame that once held text or gaps
+        array = faithful_array(array.tolist())
     if array.ndim == 0:
         raise ValueError(f"inputs is {inputs!r}; it must be a sequence, with one input a step.")
     dtype = np.dtype(np.float32) if array.dtype == np.float16 else array.dtype.newbyteorder("=")
@@ -142,7 +147,7 @@ def _indices(values: np.ndarray, count: int, subject: str, table: str) -> np.nda
 
 
 def _checked_table(start: Any, step: ArrayLike) -> np.ndarray:
-    table = np.asarray(step)
+    table = faithful_array(step)
     if table.ndim != 2 or table.size == 0 or table.dtype.kind not in "biuf":
         raise ValueError(
             f"step has shape {table.shape} and dtype {table.dtype}; it must be a function, a dict, "
@@ -182,9 +187,7 @@ def _outputs_of(states: Any, output: Any) -> np.ndarray:
             if state not in output:
                 raise ValueError(f"output has no entry for state {state!r}; add one.")
         output = output.__getitem__
-    values = [state if output is None else output(state) for state in states]
-    mixed = len({isinstance(value, str) for value in values}) > 1  # NumPy would make all text
-    return np.fromiter(values, object) if mixed else np.array(values)
+    return faithful_array([state if output is None else output(state) for state in states])
 
 
 def _positions(names: list) -> dict[Any, int]:
@@ -192,6 +195,8 @@ def _positions(names: list) -> dict[Any, int]:
 
 
 def _encoded(inputs: Any, symbols: dict[Any, int]) -> np.ndarray:
+    if hasattr(inputs, "columns"):  # which is what iterating over a frame would give
+        raise TypeError("inputs is a frame; give the one column that holds the inputs.")
     try:
         return np.fromiter(map(symbols.__getitem__, inputs), np.int64)
     except KeyError as error:

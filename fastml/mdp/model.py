@@ -170,10 +170,9 @@ class MDP:
     def __repr__(self) -> str:
         return f"MDP({self.n_states} states, {self.n_actions} actions, discount={self.discount})"
 
-    def _problem(self) -> Problem:
+    def _problem(self, n_jobs: int | None = 1) -> Problem:
         if sp.issparse(self._rows):  # its indices may be the caller's, and so have changed
-            check_structure(self._rows, "transitions")
-            self._planned.__dict__.pop("table", None)
+            check_structure(self._rows, "transitions", n_jobs)
         return self._planned
 
     def _simulator(self) -> Simulator:
@@ -206,15 +205,17 @@ class MDP:
         self._rewards = rewards
 
     def _check_probabilities(self) -> None:
-        least, most = self._planned.masses
-        if 1 - _inputs.SUM_TOLERANCE <= least and most <= 1 + _inputs.SUM_TOLERANCE:
+        least, most = self._planned.survey[:2]
+        if max(1 - least, most - 1) <= _inputs.SUM_TOLERANCE:
             return
-        sums = self._planned.row_sums()
-        row = int(np.argmax(self._planned.live & ~(abs(sums - 1) <= _inputs.SUM_TOLERANCE)))
-        entries = self._planned.table.probabilities[slice(*self._planned.table.starts[row:][:2])]
-        fault = f"sum to {sums[row]:.9g}, not 1"
-        if not (entries >= 0).all():
-            fault = f"include {entries[np.argmin(entries >= 0)]:.9g}, but must lie in [0, 1]"
-        elif not entries.any():
-            fault += "; mark the action unavailable or the state terminal"
+        rows = self._planned.sparse_rows(canonical=False)
+        if not (sound := (rows.data >= 0) & (rows.data < np.inf)).all():
+            row = np.searchsorted(rows.indptr, sound.argmin(), "right") - 1
+            fault = f"include {rows.data[sound.argmin()]:.9g}, but must lie in [0, 1]"
+        else:
+            sums = rows @ np.ones(self.n_states)
+            errors = np.where(self._planned.live, abs(sums - 1), 0)
+            row = np.argmax(errors >= min(errors.max(), _inputs.SUM_TOLERANCE))
+            fault = f"sum to {sums[row]:.9g}, not 1"
+            fault += "" if sums[row] else "; mark the action unavailable or the state terminal"
         raise ValueError(f"The transition probabilities of {self._describe(row)} {fault}.")

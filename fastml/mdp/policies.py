@@ -82,7 +82,7 @@ def simulate(
     *,
     n_jobs: int | None = None,
 ) -> Trajectories:
-    """Play episodes of at most `steps` steps from `m.start`. `policy` is as for `evaluate_policy`."""
+    """Play episodes of at most `steps` steps from `m.start`, by any `evaluate_policy` policy."""
     check_arguments(m, n_jobs, steps=steps, episodes=episodes)
     policy, key = check_policy(m, policy, steps), np.uint64(key_from(random_state))
     if policy.dtype.kind == "f":

@@ -119,7 +119,7 @@ def by_policies(problem: Problem, max_iter: int, n_jobs: int | None) -> Answer:
 def _swept(
     problem: Problem, n_jobs: int | None, goal: float = 0.0, start: np.ndarray | None = None
 ) -> tuple[np.ndarray, int]:
-    start = _best_rewards(problem) if start is None else start
+    start = problem.survey.best_rewards if start is None else start
     accelerator = Accelerator(problem, start, goal, n_jobs)
 
     def chain() -> Problem:
@@ -132,7 +132,7 @@ def _swept(
 def _iterated(
     problem: Problem, tol: float, in_place: bool, max_iter: int, n_jobs: int | None
 ) -> Answer:
-    sweeper = Sweeper(problem, _best_rewards(problem), n_jobs)
+    sweeper = Sweeper(problem, problem.survey.best_rewards, n_jobs)
     rate, width, stalled = problem.contraction[1], math.inf, 0
     while (left := max_iter - 1 - sweeper.sweeps) > 0:  # the certificate's sweep is the last
         noise = problem.rounding(sweeper.values)
@@ -156,18 +156,13 @@ def _iterated(
 def _undiscounted_sweeps(
     problem: Problem, tol: float, in_place: bool, sweeps: int, n_jobs: int | None
 ) -> tuple[np.ndarray, int]:
-    sweeper = Sweeper(problem, _best_rewards(problem), n_jobs)
+    sweeper = Sweeper(problem, problem.survey.best_rewards, n_jobs)
     while (left := sweeps - sweeper.sweeps) > 0:
         lower, upper = sweeper.iterate(min(left, sweeper.most_per_call), tol, in_place)
         if upper - lower <= tol:
             return sweeper.values, sweeper.sweeps
     values, more = _swept(problem, n_jobs, start=sweeper.values)
     return values, sweeper.sweeps + more
-
-
-def _best_rewards(problem: Problem) -> np.ndarray:
-    """What a sweep from zero would give."""
-    return np.maximum.reduceat(problem.rewards, problem.first_rows[:-1])
 
 
 def _reported(

@@ -37,7 +37,9 @@ def test_tables_match_the_twin(states, symbols, length, seed):
     )
 
 
-@pytest.mark.parametrize("kind", [list, pd.Series, np.bool_, np.uint8, np.float16, np.float64])
+@pytest.mark.parametrize(
+    "kind", [list, iter, pd.Series, np.object_, np.bool_, np.uint8, np.float16, np.float64]
+)
 def test_parity_of_any_kind_of_input(kind):
     machine = StateMachine(0, PARITY, ["even", "odd"])
     assert machine.transduce(kind([1, 0, 1, 1])).tolist() == ["odd", "odd", "even", "odd"]
@@ -56,6 +58,14 @@ def test_names():
     assert states.tolist() == ["locked", "open", "open", "locked"]
     machine = StateMachine("open", TURNSTILE, {"open": "go", "locked": 0})
     assert pickle.loads(pickle.dumps(machine)).transduce(inputs).tolist() == [0, "go", "go", 0]
+
+
+@pytest.mark.parametrize("values", [["a", 1], [("a", 1), ("b", 2)], [(), (1,)], ["a", b"a"]])
+def test_states_and_outputs_stay_what_they_are(values):
+    first, second = values
+    swing = StateMachine(second, {(first, 1): second, (second, 1): first})
+    assert swing.transduce([1, 1]).tolist() == values
+    assert StateMachine(1, PARITY, values).transduce([1, 1]).tolist() == values
 
 
 def test_an_integer_start_does_not_round_what_follows():
@@ -122,6 +132,9 @@ def test_a_state_changed_in_place_starts_afresh():
         ((0, PARITY), [[0, 1]], ValueError, r"shape \(1, 2\)"),
         ((0, PARITY), "01", ValueError, "whole numbers"),
         ((0, PARITY), 1, ValueError, "must be a sequence"),
+        ((0, PARITY), np.ma.masked_equal([1, 0], 0), ValueError, "masked"),
+        ((0, [[0, 1], [1]]), [], ValueError, "a row for each state"),
+        (("open", TURNSTILE), pd.DataFrame({"coin": ["push"]}), TypeError, "one column"),
         ((2, PARITY), [], ValueError, "start is 2"),
         ((0, [[0, 1], [2, 0]]), [], ValueError, "State 1 on input 0 leads to 2"),
         ((0, [0, 1]), [], ValueError, "a row for each state"),
