@@ -19,7 +19,7 @@ def test_speed(name, load, benchmark, scoreboard):
     trial = Trial(workload, data, ChainMap(*peers.values()))
 
     def race_a_round():
-        trial.race.round()
+        trial.round()
         settle()
 
     # pytest-benchmark records one function, for comparison between commits. The ratios come from

@@ -132,7 +132,8 @@ def training(workload: Training, data):
     def score(weights):
         return data.accuracy(logits(layers, weights, data.X_test).argmax(1))
 
-    return {
-        "JAX step": Contender(partial(fit, stepped), score),
-        "JAX scan": Contender(partial(fit, scanned), score),
-    }
+    ways = {"JAX step": stepped}
+    # Inside a scan, XLA's convolutions take many times as long: minutes for an epoch.
+    if not any(isinstance(layer, nn.Conv1D | nn.Conv2D) for layer in layers):
+        ways["JAX scan"] = scanned
+    return {label: Contender(partial(fit, epoch), score) for label, epoch in ways.items()}

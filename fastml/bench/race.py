@@ -9,7 +9,7 @@ ROUNDS = 3
 # A short job is repeated for this long, so that some call finds the caches and the clock warm.
 _TURN_SECONDS = 0.05
 
-# A NumPy reference has nothing to compile. If it takes this long, one timing of it will do.
+# A reference that takes this long is timed once. It has nothing to compile.
 _SLOW_SECONDS = 2.0
 
 _NAP_SECONDS = 0.02
@@ -33,8 +33,12 @@ class Race:
             answer, self.first[name] = _timed(run)
             self.scores[name] = score(answer)
         if self.first.get("reference", 0) > _SLOW_SECONDS:
-            self.best["reference"] = self.first["reference"]
-            del self._contenders["reference"]
+            self.retire("reference")
+
+    def retire(self, name: Hashable) -> None:
+        """Call this contender no more. It keeps its best time, the first call's included."""
+        self.best[name] = min(self.best[name], self.first[name])
+        self._contenders.pop(name, None)
 
     def round(self) -> None:
         for name, (run, _) in self._contenders.items():

@@ -12,6 +12,11 @@ from fastml.bench.race import ROUNDS, Contender, Race
 from fastml.bench.workload import Workload
 from fastml.runtime.cpu import usable_cores
 
+# A peer's variant is not timed again once it is this many times slower than the fastest, and by
+# so many seconds more: on its first call, more than any of them takes to compile.
+_OUTCLASSED = 1.5
+_SECONDS_BEHIND = {"first": 10.0, "best": 1.0}
+
 
 @dataclass(frozen=True)
 class Result:
@@ -50,7 +55,7 @@ class Trial:
 
     def __init__(self, workload: Workload, data: Any, peers: Mapping[str, Contender]) -> None:
         self._workload, self._limit = workload, workload.limit(data)
-        self._threads = thread_counts(usable_cores())
+        self._threads, self._peers = thread_counts(usable_cores()), list(peers)
         self._rivals = {"reference": workload.reference(data), **peers}
         ours = {("fastml", n): workload.ours(data, n) for n in self._threads}
         probes = {
@@ -65,6 +70,14 @@ class Trial:
                 f"The {workload.measure} on {workload.name} differs by more than "
                 f"{workload.spread} ({listed}), so its times would mean nothing."
             )
+
+    def round(self) -> None:
+        for call, behind in _SECONDS_BEHIND.items():
+            seconds = {name: getattr(self.race, call)[name] for name in self._peers}
+            for name in seconds:
+                if np.inf > seconds[name] > _OUTCLASSED * min(seconds.values()) + behind:
+                    self.race.retire(name)
+        self.race.round()
 
     def result(self) -> Result:
         race, threads = self.race, self._threads
@@ -91,7 +104,7 @@ class Trial:
 def measure(workload: Workload, source: Source) -> Result:
     trial = Trial(workload, workload.load(source), peers={})
     for _ in range(ROUNDS):
-        trial.race.round()
+        trial.round()
     return trial.result()
 
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from fastml.bench import catalog, report
@@ -37,3 +39,13 @@ def test_a_row_shows_the_ratios():
     )
     shown = " ".join(report.row(result).split())
     assert shown == "job 500 ms 6.00 s 12.0x 1.50x (2.00x) 60% of 200 GFLOP/s 20.0 ms 0.900"
+
+
+def test_a_peer_that_is_far_behind_is_not_timed_again():
+    workload, calls = catalog.WORKLOADS["perceptron_tiny"], []
+    peers = {name: Contender(partial(calls.append, name), lambda _: 0.93) for name in "ab"}
+    trial = Trial(workload, workload.load(Source()), peers)
+    trial.race.first["b"] = 60.0
+    trial.round()
+    assert calls.count("b") == 1 < calls.count("a")
+    assert trial.result().rivals["b"] == 60
