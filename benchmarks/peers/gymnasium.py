@@ -7,7 +7,8 @@ import gymnasium
 import numpy as np
 
 from fastml.bench.race import Contender
-from fastml.rl.q_learning import DEFAULT_LEARNING_RATE, FINAL_EPSILON
+from fastml.rl._schedules import FINAL_EPSILON
+from fastml.rl.q_learning import DEFAULT_LEARNING_RATE
 
 
 def contenders(workload, data):

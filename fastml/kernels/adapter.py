@@ -54,7 +54,8 @@ def adapter(reset: Any, step: Any, observe: Any, layout: Layout) -> Adapter:
             following, reward, terminated = step(given(copy), now.action, rng)
             _store(copy, following)
             now.reward = reward
-            status = TERMINATED if terminated else RUNNING
+            # `|` does not compile for a float, which would be a reward in the wrong place.
+            status = TERMINATED if terminated | False else RUNNING
         if width:
             _store(carray(_pointer(now.memory), width, np.float64), observe(given(copy)))
         else:
@@ -123,12 +124,12 @@ def _require_length(target: np.ndarray, length: int) -> None:
 def _put(target: np.ndarray, i: int, value: Any) -> None:
     if not np.isfinite(value):
         raise ValueError("The environment returned a state or observation that is not finite.")
-    target[i] = value
-    if target[i] != value:
+    if target.dtype.kind == "i" and not (abs(value + 0.0) < 2.0**63 and np.int64(value) == value):
         raise ValueError(
-            "The environment returned a fraction where a state or observation must be a whole "
-            "number. If states may have fractions, make `reset` return floats."
+            "The environment returned a fraction or a value out of range where a state must be a "
+            "whole number. If states may have fractions, make `reset` return floats."
         )
+    target[i] = value
 
 
 @intrinsic

@@ -37,7 +37,8 @@ class Runs(NamedTuple):
     counts: np.ndarray
     values: np.ndarray
     gaps: np.ndarray  # the best mean less each arm's
-    regret: np.ndarray  # (blocks, points, runs), zero at first
+    regret: np.ndarray  # (blocks, runs), so far
+    curves: np.ndarray  # (blocks, runs, points)
 
 
 @helper
@@ -141,14 +142,14 @@ def play(
 ) -> None:
     """Take a step for each entry of `exploration`. An empty `std` means Bernoulli rewards.
 
-    A step's regret is added to point `step // every`. `keys` (runs,) and `work`
+    The regret after a step belongs to point `step // every`. `keys` (runs,) and `work`
     (2 * arms + EXTRA_ROWS, runs) are the thread's scratch.
     """
     _, arms, runs = blocks.means.shape
     widths, scores, rest = work[:arms], work[arms : 2 * arms], work[2 * arms :]
     for block in range(len(blocks.keys)):
         counts, values = blocks.counts[block], blocks.values[block]
-        means, gaps = blocks.means[block], blocks.gaps[block]
+        means, gaps, regret = blocks.means[block], blocks.gaps[block], blocks.regret[block]
         _measure(counts, widths)
         for offset in range(len(exploration)):
             step = first_step + offset
@@ -163,7 +164,6 @@ def play(
             else:
                 for run in range(runs):
                     luck[run] = uniform(keys[run], REWARD_DRAW)
-            regret = blocks.regret[block, step // every]
             for run in range(runs):
                 arm = np.uint32(chosen[run])
                 mean = means[arm, run]
@@ -175,3 +175,6 @@ def play(
                 values[arm, run] = value + (policy.step_size or share) * (reward - value)
                 widths[arm, run] = math.sqrt(share)
                 regret[run] += gaps[arm, run]
+            if (step + 1) % every == 0 or offset + 1 == len(exploration):
+                for run in range(runs):
+                    blocks.curves[block, run, step // every] = regret[run]

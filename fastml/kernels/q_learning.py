@@ -45,7 +45,11 @@ def interact(world: World, steps: int, learner: Learner) -> bool:
             break
         state = now.state
         explore = uniform(learner.key, 3 * t) < _scheduled(learner.epsilons, t)
-        action = _choose(learner.q, state, explore, uniform(learner.key, 3 * t + 1))
+        u = uniform(learner.key, 3 * t + 1)
+        if explore and not len(world.available):
+            action = int(u * world.n_actions)
+        else:
+            action = _choose(learner.q, state, explore, u)
         status = step(world, action)
         if status == FAULT:
             break
@@ -83,14 +87,19 @@ def _scheduled(table: np.ndarray, count: int) -> float:
 def _choose(q: np.ndarray, state: int, explore: bool, u: float) -> int:
     """Any available action if exploring, and otherwise any of the best, with equal chances.
 
-    Both are a choice among the actions at or above a bar, which takes no unpredictable branch.
+    Each step waits for this choice, so the usual case, with no tie, takes a single pass.
     """
     one, other = q[0, np.uint64(state)], q[len(q) - 1, np.uint64(state)]
-    best = -np.inf
+    best, second, action = -np.inf, -np.inf, 0
     for a in range(len(one)):
-        best = max(best, 0.5 * one[a] + 0.5 * other[a])
-    bar = np.finfo(np.float64).min if explore else best
-    count = 0
+        value = 0.5 * one[a] + 0.5 * other[a]
+        lesser, action = (best, a) if value > best else (value, action)
+        second = lesser if lesser > second else second
+        best = value if value > best else best
+    if best > second and not explore:
+        return action
+
+    bar, count = np.finfo(np.float64).min if explore else best, 0
     for a in range(len(one)):
         count += 0.5 * one[a] + 0.5 * other[a] >= bar
     skip, action = int(u * count), 0
@@ -109,7 +118,8 @@ def _update(
     chooser, judge = q[k, np.uint64(following)], q[np.uint64(last) - k, np.uint64(following)]
     best, value = chooser[0], judge[0]
     for a in range(1, len(chooser)):
-        best, value = max(best, chooser[a]), judge[a] if chooser[a] > best else value
+        candidate, worth = chooser[a], judge[a]
+        best, value = (candidate, worth) if candidate > best else (best, value)
     target = reward + (0.0 if ended else learner.discount * value)
     entry = k, np.uint64(state), np.uint64(action)
     q[entry] += _scheduled(learner.rates, learner.visits[entry]) * (target - q[entry])

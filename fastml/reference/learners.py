@@ -101,10 +101,12 @@ class Learner:
     def uniform(self, counter: Any) -> np.ndarray:
         return streams.uniform(streams.draw(self.settings.key, self.steps), counter)
 
+    def rate(self, steps: int) -> float:
+        """Adam's step size falls in a line with the `steps` taken in the environment."""
+        return self.settings.learning_rate * (1 - steps / self.settings.steps)
+
     def descend(self, descent: Descent, steps: int, gradients: dict, used: dict) -> None:
-        """A step of Adam, whose size falls in a line with the `steps` taken in the environment."""
-        rate = self.settings.learning_rate * (1 - steps / self.settings.steps)
-        descent.optimizer.learning_rate = rate
+        descent.optimizer.learning_rate = self.rate(steps)
         descent.step(gradients, used)
 
     def finish(self) -> None:
@@ -123,15 +125,23 @@ class DeepQ(Learner):
         self.target = copy.deepcopy(network)
         self.replay: dict[str, np.ndarray] = {}
         self.growing: list[int] = []
+        self.run: list[int] = []  # the latest random action, as often as it has been repeated
 
     def act(self, x: np.ndarray) -> int:
         s, q = self.settings, self.scores(x[None])[0]
         chance = s.epsilon + (1 - s.epsilon) * max(1 - self.steps / s.exploration_steps, 0)
-        explore, choice = self.uniform([0, 1])
+        explore, choice, persist = self.uniform([0, 1, 2])
         candidates = np.flatnonzero(q > -np.inf if explore < chance else q == q.max())
-        action = int(candidates[int(choice * len(candidates))])
+        again = s.persistent and explore < chance and persist * (len(self.run) + 1) < len(self.run)
+        if again and self.run[0] in candidates:
+            action = self.run[0]
+        else:
+            action, self.run = int(candidates[int(choice * len(candidates))]), []
+        if explore < chance:
+            self.run.append(action)
 
-        slot, earlier = self.steps % s.buffer_size, self.growing if q[action] == q.max() else []
+        purposeful = explore >= chance and self.unit  # until there is a unit, all values are zero
+        slot, earlier = self.steps % s.buffer_size, self.growing if purposeful else []
         self.growing = [*earlier, slot][-min(s.lookahead, s.buffer_size) :]
         new = {"before": x, "after": x, "action": action, "reward": 0.0, "factor": 1.0}
         for name, value in new.items():
@@ -147,7 +157,7 @@ class DeepQ(Learner):
             replay["factor"][slot] *= 0 if terminated else s.discount
             replay["after"][slot] = x
         if ended:
-            self.growing = []
+            self.growing, self.run = [], []
         if self.steps > s.warmup_steps and self.steps % s.train_every == 0:
             self.learn()
             if self.descent.steps % s.target_every == 0:
@@ -155,7 +165,7 @@ class DeepQ(Learner):
 
     def learn(self) -> None:
         s, rows = self.settings, np.arange(self.settings.batch_size)
-        slots = (self.uniform(2 + rows) * min(self.steps, s.buffer_size)).astype(int)
+        slots = (self.uniform(3 + rows) * min(self.steps, s.buffer_size)).astype(int)
         before, after, action, reward, factor = (column[slots] for column in self.replay.values())
         later = self.target.forward(self.inputs(after))
         best = (self.scores(after) if s.double else self.masked(later, after)).argmax(axis=1)
@@ -213,7 +223,8 @@ class Reinforce(Learner):
         advantages = (advantages - advantages.mean()) / (advantages.std() or 1)
 
         scores, backward = self.network.differentiate(self.inputs(X))
-        gradient = policy_gradient(self.masked(scores, X), actions, advantages, s.entropy)
+        bonus = s.entropy * (1 - (self.steps - count) / s.steps)
+        gradient = policy_gradient(self.masked(scores, X), actions, advantages, bonus)
         self.descend(self.descent, self.steps - count, *backward(gradient))
 
         parts = -(-count // BASELINE_BATCH)
@@ -236,16 +247,17 @@ def policy_gradient(
 
 
 class Evolution(Learner):
-    """Plays greedily with the weights centre + sigma * noise, then with centre - sigma * noise.
+    """Plays greedily with the weights origin + shift + sigma * noise, then with the opposite noise.
 
-    After `population` episodes the centre moves along each pair's noise, by how far the first of
-    the pair outranks the second in discounted return.
+    After `population` episodes the shift decays, and moves along each pair's noise by how far the
+    first of the pair outranks the second in discounted return.
     """
 
     def __init__(self, network: Network, settings: Any, *options: Any) -> None:
         super().__init__(network, settings, *options)
-        self.centre = np.concatenate([weight.ravel() for weight in network.weights.values()])
-        self.descent, self.began = Descent(Adam(), {"centre": self.centre}), 0
+        self.origin = np.concatenate([weight.ravel() for weight in network.weights.values()])
+        self.shift = np.zeros_like(self.origin)
+        self.descent, self.began = Descent(Adam(), {"shift": self.shift}), 0
         self.noise: list[np.ndarray] = []
         self.returns: list[float] = []
         self.perturb()
@@ -254,14 +266,15 @@ class Evolution(Learner):
         self.repeats = len(self.returns) % 2 == 1
         if not self.repeats:
             key = streams.draw(self.settings.key, [self.steps])
-            self.noise.append(streams.normal(key, len(self.centre))[0])
-        self.adopt(self.centre + (-1) ** self.repeats * self.settings.sigma * self.noise[-1])
+            self.noise.append(streams.normal(key, len(self.shift))[0])
+        self.adopt(self.shift + (-1) ** self.repeats * self.settings.sigma * self.noise[-1])
         self.returns.append(0.0)
         self.factor = 1.0
 
-    def adopt(self, values: np.ndarray) -> None:
+    def adopt(self, shift: np.ndarray) -> None:
+        values = self.origin + shift
         for weight in self.network.weights.values():
-            weight.flat, values = values[: weight.size], values[weight.size :]
+            weight.flat[:], values = values[: weight.size], values[weight.size :]
 
     def act(self, x: np.ndarray) -> int:
         return int(self.scores(x[None]).argmax())
@@ -277,11 +290,12 @@ class Evolution(Learner):
     def learn(self) -> None:
         ranks = np.sign(np.subtract.outer(self.returns, self.returns)).mean(axis=1)
         gradient = (ranks[1::2] - ranks[::2]) @ np.array(self.noise) / len(ranks)
-        self.descend(self.descent, self.began, {"centre": gradient}, {})
+        self.shift *= 1 - self.rate(self.began) * self.settings.weight_decay
+        self.descend(self.descent, self.began, {"shift": gradient}, {})
         self.noise, self.returns, self.began = [], [], self.steps
 
     def finish(self) -> None:
-        self.adopt(self.centre)
+        self.adopt(self.shift)
 
 
 def _log_softmax(scores: np.ndarray) -> np.ndarray:

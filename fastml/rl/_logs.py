@@ -1,14 +1,19 @@
 """Reads a log of transitions, in whatever form it comes."""
 
+import re
 from collections.abc import Mapping
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._fitting.values import faithful_array
 from fastml.rl._environments import checked_count, open_environment
 from fastml.rl._spaces import Spaces, finite_numbers, whole_numbers
 
 COLUMNS = ("state", "action", "reward", "next_state", "terminated")
+# Passing over a column with such a name would let values run on past every ending.
+_ENDING = re.compile(r"(?<![a-z])(dones?|terminals?|terminat(ed|ions?))\s*$", re.IGNORECASE)
 _USAGE = (
     "Give a frame or mapping with the columns state, action, reward, next_state and optionally "
     "terminated; or rows in that order; or those columns as separate arguments."
@@ -42,26 +47,24 @@ def read_log(
     are numbered in sorted order.
     """
     states, actions, rewards, following, *rest = _columns(log)
-    ends = whole_numbers(rest[0], "terminated") if rest else np.zeros(len(states), np.int64)
-    if ((ends != 0) & (ends != 1)).any():
-        raise ValueError("terminated must be true or false (or 1 or 0) in every row.")
-    if states.shape != following.shape:
-        raise ValueError(f"state has shape {states.shape}, but next_state {following.shape}.")
-    if following.dtype.kind in "fO" and following.ndim == 1:  # none is needed after an ending
-        absent = np.fromiter(map(_is_missing, following.tolist()), bool) & (ends == 1)
-        following = np.where(absent, states, following)
+    for name, column in zip(COLUMNS, (states, actions, rewards), strict=False):
+        _require_present(name, column)
+    ends = _ends(rest[0]) if rest else np.zeros(len(states), bool)
+    if following.dtype.kind in "fO" and (absent := _missing(following) & ends).any():
+        choices = zip(absent, states.tolist(), following.tolist(), strict=True)
+        following = _array([own if gone else other for gone, own, other in choices], "next_state")
+    _require_present("next_state", following)  # but none is needed after an ending
 
     if env is None:
+        if states.shape != following.shape:
+            raise ValueError(f"state has shape {states.shape}, but next_state {following.shape}.")
         spaces = _spaces_seen(states, following, actions, n_states, n_actions)
         available, discount = np.ones((0, spaces.n_actions), bool), None
         available.setflags(write=False)
     elif n_states is None and n_actions is None:
         environment = open_environment(env)
-        spaces, available, discount = (
-            environment.spaces,
-            environment.available,
-            environment.discount,
-        )
+        spaces, available = environment.spaces, environment.available
+        discount = environment.discount
         if not spaces.discrete:
             raise ValueError(f"A log needs discrete states, but env has {spaces}; discretise them.")
     else:
@@ -72,7 +75,7 @@ def read_log(
         spaces.encode_actions(actions),
         finite_numbers(rewards, "A reward").copy(),
         _states(following, spaces),
-        ends == 1,
+        ends,
     )
     if len(available) and not (possible := available[read.states, read.actions]).all():
         row = possible.argmin()
@@ -82,10 +85,20 @@ def read_log(
     return Logged(read, spaces, available, discount)
 
 
+def _ends(column: np.ndarray) -> np.ndarray:
+    _require_present("terminated", column)
+    ends = whole_numbers(column, "terminated")
+    if ((ends != 0) & (ends != 1)).any():
+        raise ValueError("terminated must be true or false (or 1 or 0) in every row.")
+    return ends == 1
+
+
 def _columns(log: tuple) -> list[np.ndarray]:
     columns: Any = log
     if len(log) == 1:
         table = log[0]
+        if isinstance(table, str | PathLike):
+            raise TypeError(f"The log is {table!r}; read a file into a frame first. {_USAGE}")
         if isinstance(table, list) and table and isinstance(table[0], Mapping):
             table = {name: [row.get(name) for row in table] for name in table[0]}
         names = table if isinstance(table, Mapping) else getattr(table, "columns", None)
@@ -118,9 +131,10 @@ def _columns(log: tuple) -> list[np.ndarray]:
 def _named_columns(table: Any, names: list) -> list:
     if absent := [name for name in COLUMNS[:4] if name not in names]:
         raise ValueError(f"The log has no column {absent[0]!r}, only {names}. {_USAGE}")
-    if "terminated" not in names and (alike := {"done", "dones", "terminal"} & set(names)):
+    alike = [name for name in names if _ENDING.search(str(name))]
+    if alike and "terminated" not in names:
         raise ValueError(
-            f"The log has a column {alike.pop()!r}. Rename it 'terminated' if it marks true "
+            f"The log has a column {alike[0]!r}. Rename it 'terminated' if it marks true "
             "endings only; a time limit is not one."
         )
     return [table[name] for name in COLUMNS if name in names]
@@ -129,9 +143,9 @@ def _named_columns(table: Any, names: list) -> list:
 def _array(column: Any, name: str) -> np.ndarray:
     if np.ma.is_masked(column):
         raise ValueError(f"The log's {name} has masked entries; drop their rows.")
-    array = np.asarray(column)
+    array = faithful_array(column)
     if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
-        array = np.array(array.tolist())  # a column of tuples
+        array = faithful_array(array.tolist())  # a column of tuples
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if not 1 <= array.ndim <= (2 if name.endswith("state") else 1):
@@ -172,6 +186,20 @@ def _states(column: np.ndarray, spaces: Spaces) -> np.ndarray:
     if column.ndim == 1 and spaces.shape:
         column = column[:, None]
     return spaces.encode(column)[0]
+
+
+def _require_present(name: str, column: np.ndarray) -> None:
+    if (missing := _missing(column)).any():
+        raise ValueError(f"The log's {name} is missing in row {missing.argmax()}; drop such rows.")
+
+
+def _missing(column: np.ndarray) -> np.ndarray:
+    """Which rows are None or NaN, or have such a part."""
+    if column.dtype == object:
+        missing = np.fromiter(map(_is_missing, column.flat), bool)
+    else:
+        missing = column != column
+    return np.count_nonzero(missing.reshape(len(column), -1), axis=1) > 0
 
 
 def _is_missing(value: Any) -> bool:

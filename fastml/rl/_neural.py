@@ -113,12 +113,8 @@ class NeuralAgent(Agent):
         environment: Environment,
         key: int,
         phases: Sequence[tuple[int, float]],
-        cure: str,
     ) -> None:
-        """Run each phase, given as its steps and a guess at the learner's seconds for one.
-
-        `cure` says what to change if the learner never came to an update.
-        """
+        """Run each phase, given as its steps and a guess at the learner's seconds for one."""
         instance, steps = environment.instance(draw(key, WORLD_STREAM)), sum(n for n, _ in phases)
         # The user's step may be far slower than the guess, so the first call is short.
         stepping = environment.seconds_per_step * (1 if environment.simulator else 100)
@@ -129,19 +125,22 @@ class NeuralAgent(Agent):
                     progress.advance(part.stop - part.start)
                     if self.verbose and len(latest := instance.returns()[-_SHOWN_EPISODES:]):
                         progress.show(mean_return=latest.mean())
+        learner.finish()
         if not (np.isfinite(self.network_._weights.flat).all() and np.isfinite(moments).all()):
             raise self._diverged()
-        if not learner.updates:
+        self.returns_, self.n_updates_ = instance.returns(), learner.updates
+        self.observation_mean_ = self.observation_gain_ = None
+        if not self.spaces_.discrete:
+            self.observation_mean_, self.observation_gain_ = moments[:2].copy()
+
+    def _warn_if_idle(self, steps: int, cure: str) -> None:
+        if not self.n_updates_:
             warnings.warn(
                 f"{type(self).__name__} has learned nothing: {steps} steps were too few for one "
                 f"update. Take more steps, or {cure}.",
                 ConvergenceWarning,
                 stacklevel=5,
             )
-        self.returns_, self.n_updates_ = instance.returns(), learner.updates
-        self.observation_mean_ = self.observation_gain_ = None
-        if not self.spaces_.discrete:
-            self.observation_mean_, self.observation_gain_ = moments[:2].copy()
 
     def _converse(self, world: worlds.World, steps: int, learner: Any) -> None:
         if not converse(world, steps, learner.handle, np.zeros(self._width)):
@@ -156,6 +155,8 @@ class NeuralAgent(Agent):
     def _scores(self, encoded: np.ndarray) -> np.ndarray:
         """The network's outputs, with -inf for the actions that are unavailable."""
         network = self.network_
+        if not len(encoded):
+            return np.empty((0, self.spaces_.n_actions), network.dtype)
         if self._numbered:
             rows = encoded[:, None].astype(network.dtype)
         elif self.spaces_.discrete:

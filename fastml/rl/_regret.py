@@ -100,8 +100,8 @@ def simulate(
         for span in Pacer(10 * seconds_per_step).slices(steps):
             team.run(partial(play, span, exploration(np.arange(span.start, span.stop))), threads)
             progress.advance(span.stop - span.start)
-    curves, counts = _by_run(blocks.regret)[:runs], _by_run(blocks.counts)[:runs]
-    return Regret(marks, np.cumsum(curves, axis=1, out=curves), counts.astype(np.int64))
+    counts = blocks.counts.transpose(0, 2, 1).reshape(-1, arms).astype(np.int64)
+    return Regret(marks, blocks.curves.reshape(-1, len(marks))[:runs], counts[:runs])
 
 
 def _blocks(means: np.ndarray, initial_value: float, points: int, key: int, width: int) -> Runs:
@@ -114,12 +114,9 @@ def _blocks(means: np.ndarray, initial_value: float, points: int, key: int, widt
         counts=np.zeros(means.shape),
         values=np.full(means.shape, initial_value),
         gaps=means.max(axis=1, keepdims=True) - means,
-        regret=np.zeros((len(means), points, width)),
+        regret=np.zeros(numbers.shape),
+        curves=np.empty((*numbers.shape, points)),
     )
-
-
-def _by_run(blocked: np.ndarray) -> np.ndarray:
-    return blocked.transpose(0, 2, 1).reshape(-1, blocked.shape[1])
 
 
 def _require_arms(name: str, values: np.ndarray, valid: np.ndarray, wanted: str) -> None:

@@ -57,6 +57,8 @@ class Spaces:
         """States (n,) or float64 rows (n, n_features), and whether a single one was given."""
         if isinstance(observations, int | np.integer) and self._is_state(observations):
             return np.array([int(observations)]), True  # the path of a control loop
+        if isinstance(observations, tuple) and observations and isinstance(observations[-1], dict):
+            raise TypeError("This is all that `reset` or `step` returned; give its first item.")
         if self.state_names is not None:
             if _is_among(observations, self._states_by_name):
                 return np.array([self._states_by_name[observations]]), True
@@ -162,7 +164,7 @@ def _look_up(items: Any, positions: dict[Any, int], kind: str) -> np.ndarray:
     if strangers := [item for item in items if not _is_among(item, positions)]:
         count = 0 if any(isinstance(name, Real) for name in positions) else len(positions)
         for item in strangers:
-            if not (isinstance(item, Real) and 0 <= item < count and item % 1 == 0):
+            if not (isinstance(item, Real) and 0 <= float(item) < count and item % 1 == 0):
                 known = ", ".join(map(repr, list(positions)[:5])) + ", ..." * (len(positions) > 5)
                 raise ValueError(f"There is no {kind} {item!r}; the {kind}s are {known}.")
     return np.array([positions.get(item, item) for item in items], np.int64)

@@ -15,6 +15,7 @@ from fastml._fitting.arguments import require_choice, require_count, require_num
 from fastml.kernels import bandits as kernels
 from fastml.kernels.bandits import Policy
 from fastml.rl._regret import Regret, checked_arms, simulate
+from fastml.rl._schedules import values_at
 from fastml.runtime.streams import draw, key_from
 
 
@@ -52,8 +53,8 @@ class _Bandit(BaseEstimator, ABC):
         changed = type(self)(**before)
         BaseEstimator.set_params(changed, **params).reset()
         if all(params.get(name, old) == old for name, old in before.items() if name in _MODEL):
-            if self.counts_.any():
-                changed.counts_, changed.values_ = self.counts_, self.values_
+            changed.counts_ = self.counts_
+            changed.values_ = np.where(self.counts_ > 0, self.values_, changed.values_)
             if "random_state" not in params:
                 changed._key, changed._selections = self._key, self._selections
         self.__dict__ = changed.__dict__
@@ -74,7 +75,7 @@ class _Bandit(BaseEstimator, ABC):
 
     def update(self, arm: int, reward: float) -> Self:
         """Learn that a pull of `arm` paid `reward`."""
-        if not isinstance(arm, int | np.integer):
+        if isinstance(arm, bool) or not isinstance(arm, int | np.integer):
             raise TypeError(f"The arm is {arm!r}; it must be an integer, as select() returns.")
         if not 0 <= arm < len(self.counts_):
             raise ValueError(f"There is no arm {arm}; the arms are 0 to {len(self.counts_) - 1}.")
@@ -203,10 +204,10 @@ class EpsilonGreedy(_Bandit):
         epsilon = np.full(len(pulls), self.epsilon, np.float64)
         if self.epsilon_schedule is None:
             return epsilon
-        factors = np.broadcast_to(self.epsilon_schedule(pulls), pulls.shape)
+        factors = values_at("epsilon_schedule", self.epsilon_schedule, pulls)
         if not (valid := np.isfinite(factors) & (factors >= 0)).all():
             raise ValueError(
-                f"epsilon_schedule gives {factors[~valid][0]} at step {pulls[~valid][0]}; "
+                f"epsilon_schedule gives {factors[~valid][0]:g} at step {pulls[~valid][0]}; "
                 "its factors must be finite and at least 0."
             )
         return epsilon * factors

@@ -13,6 +13,7 @@ from fastml.rl._neural import LEARNER_STREAM, NeuralAgent, program, trainer
 from fastml.runtime.streams import draw
 
 _COUNT = [Interval(Integral, 1, None, closed="left")]
+_SHARE = [Interval(Real, 0, 1, closed="both")]
 
 
 class _Settings(NamedTuple):
@@ -28,6 +29,7 @@ class _Settings(NamedTuple):
     lookahead: int
     double: bool
     epsilon: float
+    persistent: bool
     exploration_steps: float
 
 
@@ -60,6 +62,9 @@ class DQN(NeuralAgent):
     exploration_fraction : float in [0, 1]
         The chance of a random action falls in a line from 1 to `epsilon` over this share of the
         fit, and stays there.
+    persistent : bool
+        Whether successive random actions tend to be the same: a run reaches the length n with
+        chance 1 / n. That gets further than dithering does (Dabney et al., 2021).
     activation : {"relu", "tanh", "sigmoid"}
     dtype : {"float32", "float64"}
     n_jobs : int or None
@@ -87,9 +92,10 @@ class DQN(NeuralAgent):
         **NeuralAgent._parameter_constraints,
         **dict.fromkeys(("batch_size", "buffer_size", "lookahead"), _COUNT),
         **dict.fromkeys(("train_every", "target_every"), _COUNT),
-        **dict.fromkeys(("epsilon", "exploration_fraction"), [Interval(Real, 0, 1, closed="both")]),
+        **dict.fromkeys(("epsilon", "exploration_fraction"), _SHARE),
         "warmup_steps": [Interval(Integral, 0, None, closed="left")],
         "double": ["boolean"],
+        "persistent": ["boolean"],
     }
 
     def __init__(
@@ -107,6 +113,7 @@ class DQN(NeuralAgent):
         double: bool = True,
         epsilon: float = 0.05,
         exploration_fraction: float = 0.2,
+        persistent: bool = True,
         activation: str = "relu",
         dtype: Any = "float32",
         n_jobs: int | None = None,
@@ -125,6 +132,7 @@ class DQN(NeuralAgent):
         self.double = double
         self.epsilon = epsilon
         self.exploration_fraction = exploration_fraction
+        self.persistent = persistent
         self.activation = activation
         self.dtype = dtype
         self.n_jobs = n_jobs
@@ -160,7 +168,8 @@ class DQN(NeuralAgent):
         acting, warmup = network._plan.step_seconds(1), min(self.warmup_steps, steps)
         learning = acting + network._plan.step_seconds(2 * size) / self.train_every
         phases = [(warmup, acting), (steps - warmup, learning)]
-        self._train(learner, moments, environment, key, phases, "lower warmup_steps")
+        self._train(learner, moments, environment, key, phases)
+        self._warn_if_idle(steps, "lower warmup_steps")
 
         # The values were learned in the learner's unit of reward.
         last = next(stage for stage in reversed(network._plan.stages) if stage.weights)

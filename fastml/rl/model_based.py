@@ -10,14 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.progress import Pacer, Progress
-from fastml._fitting.schedules import CosineDecay
 from fastml.kernels.model_based import explore
-from fastml.kernels.q_learning import grid
 from fastml.rl._agent import TabularAgent
 from fastml.rl._counts import Counts
 from fastml.rl._environments import Environment
 from fastml.rl._logs import read_log
-from fastml.rl.q_learning import FINAL_EPSILON, QLearning, Setting, _table_shape
+from fastml.rl._schedules import Setting, epsilons
+from fastml.rl.q_learning import _table_shape
 from fastml.runtime.streams import draw
 
 # Adding 1 to every count outweighs the data until each action has been taken |S| times in each
@@ -126,12 +125,8 @@ class ModelBased(TabularAgent):
     def _learn(self, environment: Environment, steps: int, key: int) -> None:
         environment.require_discrete(self)
         counts, available = self._started(), environment.available
-        discount, instance = (
-            self._discount(environment.discount),
-            environment.instance(draw(key, 0)),
-        )
-        decay = CosineDecay(steps, final=FINAL_EPSILON)
-        epsilons = QLearning(epsilon=self.epsilon)._tabulated("epsilon", decay, grid(steps))
+        discount, chances = self._discount(environment.discount), epsilons(self.epsilon, steps)
+        instance = environment.instance(draw(key, 0))
         q = np.where(available, 0, -np.inf) if len(available) else np.zeros(counts.visits.shape)
         # The user's step may be far slower than the guess, so the first call is short.
         pacer = Pacer(100 * environment.seconds_per_step)
@@ -143,7 +138,7 @@ class ModelBased(TabularAgent):
                 stretch = max(MIN_STEPS_PER_PLAN, int(REPLAN_GROWTH * done))
                 for part in pacer.slices(min(stretch, steps - done)):
                     outcomes = np.empty(part.stop - part.start, np.int64)
-                    policy = q[None], epsilons, np.uint64(draw(key, 1))
+                    policy = q[None], chances, np.uint64(draw(key, 1))
                     tables = counts.visits, counts.earnings, outcomes
                     instance.run(explore, len(outcomes), *policy, *tables)
                     counts.add_outcomes(outcomes)

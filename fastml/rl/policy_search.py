@@ -16,7 +16,6 @@ from fastml.kernels.panels import Panels
 from fastml.nn import Network
 from fastml.rl._environments import Environment
 from fastml.rl._neural import BASELINE_STREAM, LEARNER_STREAM, NeuralAgent, program, trainer
-from fastml.runtime.memory import CACHE_LINE, aligned_zeros
 from fastml.runtime.streams import draw
 
 _LEARNING_RATES = {"reinforce": 0.01, "evolution": 0.05}
@@ -35,6 +34,7 @@ class _Settings(NamedTuple):
     entropy: float
     population: int
     sigma: float
+    weight_decay: float
 
 
 class PolicySearch(NeuralAgent):
@@ -58,10 +58,14 @@ class PolicySearch(NeuralAgent):
         Steps in an update of REINFORCE.
     entropy : float
         The weight of REINFORCE's bonus for an undecided policy, against advantages of unit size.
+        It falls with the step size.
     population : int
         Episodes in an update of evolution: an even number, since perturbations come in pairs.
     sigma : float
         The standard deviation of the perturbations.
+    weight_decay : float
+        An update of evolution first draws the weights back towards their start, by the share
+        step size * weight_decay, lest they outgrow the perturbations.
     activation : {"relu", "tanh", "sigmoid"}
     dtype : {"float32", "float64"}
     n_jobs : int or None
@@ -84,6 +88,7 @@ class PolicySearch(NeuralAgent):
         "learning_rate": [Interval(Real, 0, None, closed="neither"), None],
         "batch_size": [Interval(Integral, 2, None, closed="left")],
         "entropy": [Interval(Real, 0, None, closed="left")],
+        "weight_decay": [Interval(Real, 0, None, closed="left")],
         "population": [Interval(Integral, 2, None, closed="left")],
         "sigma": [Interval(Real, 0, None, closed="neither")],
     }
@@ -96,9 +101,10 @@ class PolicySearch(NeuralAgent):
         discount: float | None = None,
         learning_rate: float | None = None,
         batch_size: int = 512,
-        entropy: float = 0.01,
+        entropy: float = 0.1,
         population: int = 16,
         sigma: float = 0.1,
+        weight_decay: float = 1.0,
         activation: str = "tanh",
         dtype: Any = "float32",
         n_jobs: int | None = None,
@@ -113,6 +119,7 @@ class PolicySearch(NeuralAgent):
         self.entropy = entropy
         self.population = population
         self.sigma = sigma
+        self.weight_decay = weight_decay
         self.activation = activation
         self.dtype = dtype
         self.n_jobs = n_jobs
@@ -137,11 +144,17 @@ class PolicySearch(NeuralAgent):
             self.entropy,
             self.population,
             self.sigma,
+            self.weight_decay,
         )
 
     def _learn(self, environment: Environment, steps: int, key: int) -> None:
-        learn = self._reinforce if self.method == "reinforce" else self._evolve
-        learn(environment, self._settings(environment, steps, key), key)
+        settings = self._settings(environment, steps, key)
+        if self.method == "reinforce":
+            self._reinforce(environment, settings, key)
+            self._warn_if_idle(steps, "lower batch_size")
+        else:
+            self._evolve(environment, settings, key)
+            self._warn_if_idle(steps, "lower population or max_steps")
 
     def _new_baseline(self, key: int) -> Network:
         return self._new_network(_BASELINE_LAYERS, 1, draw(key, BASELINE_STREAM))
@@ -160,7 +173,7 @@ class PolicySearch(NeuralAgent):
         )
         seconds = policy._plan.step_seconds(1) + baseline._plan.step_seconds(1)
         phases = [(settings.steps, seconds)]
-        self._train(learner, moments, environment, key, phases, "lower batch_size")
+        self._train(learner, moments, environment, key, phases)
 
     def _evolve(self, environment: Environment, settings: _Settings, key: int) -> None:
         if settings.population % 2:
@@ -173,14 +186,11 @@ class PolicySearch(NeuralAgent):
         observer, moments = self._begin(environment, key)
         network, weights = self.network_, self.network_._weights
         places = _places(weights)
-        centre = aligned_zeros(len(places) + CACHE_LINE, network.dtype)
-        centre[: len(places)] = weights.flat[places]
         actor = program(network, 1)
-        learner = self._engine.Evolution(observer, settings, actor, weights.flat, places, centre)
+        learner = self._engine.Evolution(observer, settings, actor, weights.flat, places)
         # At worst every step ends an episode, and draws noise for each weight.
         phases = [(settings.steps, network._plan.forward_seconds + 1e-8 * len(places))]
-        self._train(learner, moments, environment, key, phases, "lower population or max_steps")
-        weights.flat[places] = centre[: len(places)]
+        self._train(learner, moments, environment, key, phases)
 
 
 def _places(weights: Panels) -> np.ndarray:

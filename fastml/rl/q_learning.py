@@ -12,11 +12,12 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.progress import Pacer, Progress
-from fastml._fitting.schedules import CosineDecay, InverseScaling
-from fastml.kernels.q_learning import Learner, grid, interact, replay
+from fastml._fitting.schedules import InverseScaling
+from fastml.kernels.q_learning import Learner, interact, replay
 from fastml.rl._agent import TabularAgent
 from fastml.rl._environments import Environment, Instance, checked_count, open_environment
 from fastml.rl._logs import read_log
+from fastml.rl._schedules import Setting, epsilons, tabulated
 from fastml.rl._spaces import Spaces
 from fastml.runtime import team
 from fastml.runtime.memory import aligned_zeros
@@ -25,15 +26,12 @@ from fastml.runtime.streams import draw, key_from
 # The first updates of an entry nearly replace it, which carries rewards back quickly; later ones
 # average. A power in (1/2, 1] meets the conditions under which Q-learning converges.
 DEFAULT_LEARNING_RATE = InverseScaling(power=0.7, delay=5)
-FINAL_EPSILON = 0.1
 
 # By default a log is replayed this often, or more if that makes too few updates.
 MIN_EPOCHS, MIN_UPDATES = 10, 5_000_000
 
 MAX_ENTRIES = 2**32  # of a table: 32 GB, and as much again for the visits
 _SECONDS_PER_UPDATE = 2e-8
-
-Setting = float | str | Callable[[np.ndarray], np.ndarray]
 
 
 class QLearning(TabularAgent):
@@ -166,10 +164,8 @@ class QLearning(TabularAgent):
         tried |= ~tried.any(axis=1, keepdims=True) & (available if len(available) else True)
 
         blank = self._blank(updates, discount)
-        learner, order = (
-            self._started(blank, self.spaces_, tried, key_from(self.random_state)),
-            np.arange(rows),
-        )
+        learner = self._started(blank, self.spaces_, tried, key_from(self.random_state))
+        order = np.arange(rows)
         with Progress(self.verbose, updates, "update") as progress:
             for part in Pacer(_SECONDS_PER_UPDATE * self.spaces_.n_actions).slices(updates):
                 _require_finite(replay(tuple(read), order, part.start, part.stop, learner))
@@ -207,11 +203,10 @@ class QLearning(TabularAgent):
 
     def _blank(self, steps: int, own_discount: float | None) -> Callable[..., Learner]:
         """Makes a learner from its tables and key."""
-        counts = grid(steps)
         return partial(
             Learner,
-            rates=self._tabulated("learning_rate", DEFAULT_LEARNING_RATE, counts),
-            epsilons=self._tabulated("epsilon", CosineDecay(steps, final=FINAL_EPSILON), counts),
+            rates=tabulated("learning_rate", self.learning_rate, DEFAULT_LEARNING_RATE, steps),
+            epsilons=epsilons(self.epsilon, steps),
             discount=self._discount(own_discount),
         )
 
@@ -220,24 +215,6 @@ class QLearning(TabularAgent):
         q = aligned_zeros(shape, np.float64)
         q[:] = np.where(available, self.initial_q, -np.inf) if len(available) else self.initial_q
         return blank(q=q, visits=aligned_zeros(shape, np.int64), key=np.uint64(key))
-
-    def _tabulated(self, name: str, default: Callable, counts: np.ndarray) -> np.ndarray:
-        setting = getattr(self, name)
-        setting = default if isinstance(setting, str) else setting
-        table = np.empty(len(counts))
-        try:
-            table[:] = setting(counts.copy()) if callable(setting) else setting
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"The {name} schedule must map an array of counts to an array as long; "
-                "np.vectorize makes it so."
-            ) from error
-        if not (sound := (table >= 0) & (table <= 1)).all():
-            at = sound.argmin()
-            raise ValueError(
-                f"The {name} schedule gives {table[at]} at {counts[at]}; it must stay in [0, 1]."
-            )
-        return table
 
     def _keep(self, learner: Learner, returns: np.ndarray) -> None:
         self.q_ = 0.5 * learner.q[0] + 0.5 * learner.q[-1]

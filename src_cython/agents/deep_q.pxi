@@ -51,7 +51,8 @@ cdef class DeepQ(Learner):
     cdef ptrdiff_t size, batch_size, lookahead
     cdef int64_t warmup_steps, train_every, target_every
     cdef double epsilon, exploration_steps
-    cdef bint doubled
+    cdef int64_t run  # how many times in a row the last action was taken, if it was at random
+    cdef bint doubled, persistent
 
     def __init__(
         self, observer, settings, Program online, Program trainer, Program target, weights, lagging
@@ -65,6 +66,7 @@ cdef class DeepQ(Learner):
         self.ids = <int64_t*>self.allocate(self.batch_size, sizeof(int64_t))
         self.warmup_steps, self.train_every = settings.warmup_steps, settings.train_every
         self.target_every, self.doubled = settings.target_every, settings.double
+        self.persistent = settings.persistent
         self.epsilon, self.exploration_steps = settings.epsilon, settings.exploration_steps
 
     cdef int64_t act(self) noexcept nogil:
@@ -73,16 +75,24 @@ cdef class DeepQ(Learner):
         cdef int64_t action = best_action(q, allowed, self.actions)
         if action == DIVERGED:
             return action
-        cdef real top = q[action]
         cdef double left = max(1 - self.steps / self.exploration_steps, 0)
         cdef bint explores = self.uniform(0) < self.epsilon + (1 - self.epsilon) * left
-        action = self.any_action(q, allowed, -INFINITY if explores else top)
-        if action == DIVERGED:
-            return action
-        if q[action] < top:  # what follows says nothing of the greedy policy's earlier values
+        if not explores:
+            action, self.run = self.any_action(q, allowed, q[action]), 0
+        elif self.persists(allowed):
+            action, self.run = self.replay.actions[self.replay.newest], self.run + 1
+        else:
+            action, self.run = self.any_action(q, allowed, -INFINITY), 1
+        if explores or not self.unit:  # what follows a random action is not the policy's doing
             self.replay.growing = 0
         self.replay.begin(self.observation, action, self.lookahead)
         return action
+
+    cdef bint persists(self, const uint8_t* allowed) noexcept nogil:
+        """Whether to repeat a random action: a run reaches the length n with chance 1 / n."""
+        if not (self.persistent and self.uniform(2) * (self.run + 1) < self.run):
+            return False
+        return not allowed or allowed[self.replay.actions[self.replay.newest]]
 
     cdef int64_t any_action(self, const real* q, const uint8_t* allowed, real least) noexcept nogil:
         """One at random of the allowed actions that are worth at least `least`."""
@@ -99,7 +109,7 @@ cdef class DeepQ(Learner):
     cdef void record(self, double reward, int event) noexcept nogil:
         self.replay.extend(self.observation, reward, 0 if event == TERMINATED else self.discount)
         if event != RUNNING:
-            self.replay.growing = 0
+            self.replay.growing = self.run = 0
         if self.steps > self.warmup_steps and self.steps % self.train_every == 0:
             self.learn()
             if self.updates % self.target_every == 0:
@@ -109,7 +119,7 @@ cdef class DeepQ(Learner):
         cdef ptrdiff_t s, i, a, count = self.batch_size
         cdef double goal, per_unit = self.per_unit()
         for s in range(count):
-            i = self.ids[s] = <int64_t>(self.uniform(2 + s) * self.replay.size)
+            i = self.ids[s] = <int64_t>(self.uniform(3 + s) * self.replay.size)
             prefetch(self.replay.after + i * self.width)
             prefetch(self.replay.before + i * self.width)
             prefetch(self.replay.actions + i)

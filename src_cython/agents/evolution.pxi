@@ -2,15 +2,16 @@
 
 @cython.final
 cdef class Evolution(Learner):
-    """Tries one perturbation of `centre` an episode, in pairs of opposite sign and equal luck.
+    """Tries one perturbation of origin + shift an episode, in pairs of opposite sign.
 
-    `actor` is a program on `weights`, in which element j of `centre` lies at places[j]. Like
-    `centre`, the rows of `noise` have room for whole vectors.
+    `actor` is a program on `weights`, in which element j lies at places[j]. The origin is what
+    they hold at first. The other vectors are compact, with room for whole SIMD vectors.
     """
 
     cdef Program actor
     cdef real* weights
-    cdef real* centre
+    cdef real* origin
+    cdef real* shift
     cdef real* noise
     cdef real* gradient
     cdef real* first
@@ -19,15 +20,17 @@ cdef class Evolution(Learner):
     cdef double* returns
     cdef ptrdiff_t size, stride, population, member
     cdef int64_t began  # the step at which this generation did
-    cdef double sigma, factor
+    cdef double sigma, weight_decay, factor
 
-    def __init__(self, observer, settings, Program actor, weights, places, centre):
+    def __init__(self, observer, settings, Program actor, weights, places):
         super().__init__(observer, settings)
         self.actor, self.population, self.sigma = actor, settings.population, settings.sigma
+        self.weight_decay = settings.weight_decay
         self.size, self.places = len(places), self.table(places)
         self.stride = round_up(self.size, LANES)
         self.weights = <real*>self.hold(weights, sizeof(real), self.size)
-        self.centre = <real*>self.hold(centre, sizeof(real), self.stride)
+        self.origin = <real*>self.hold(weights[places], sizeof(real), self.size)
+        self.shift = self.reals(self.stride)
         self.noise = self.reals(self.population // 2 * self.stride)
         self.gradient = self.reals(self.stride)
         self.first, self.second = self.reals(self.stride), self.reals(self.stride)
@@ -36,15 +39,20 @@ cdef class Evolution(Learner):
 
     cdef void perturb(self) noexcept nogil:
         cdef real* noise = self.noise + self.member // 2 * self.stride
-        cdef real sigma = -self.sigma if self.member % 2 else self.sigma
-        cdef ptrdiff_t j
         self.repeats = self.member % 2
         if not self.repeats:
             memset(noise, 0, self.stride * sizeof(real))
             add_normal(noise, noise, self.size, 1, draw(self.key, self.steps))
-        for j in range(self.size):
-            self.weights[self.places[j]] = self.centre[j] + sigma * noise[j]
+        self.adopt(noise, -self.sigma if self.repeats else self.sigma)
         self.returns[self.member], self.factor = 0, 1
+
+    cdef void adopt(self, const real* noise, real sigma) noexcept nogil:
+        cdef ptrdiff_t j
+        for j in range(self.size):
+            self.weights[self.places[j]] = self.origin[j] + self.shift[j] + sigma * noise[j]
+
+    def finish(self):
+        self.adopt(self.noise, 0)
 
     cdef int64_t act(self) noexcept nogil:
         return best_action(
@@ -72,7 +80,8 @@ cdef class Evolution(Learner):
                 store(self.gradient + j, vfma(lead, load(noise + j), load(self.gradient + j)))
         self.updates += 1
         cdef Rule rule = adam(self.rate(self.began), self.updates)
-        update(&rule, self.centre, self.first, self.second, self.gradient, self.size)
+        rule.shrink = 1 - self.rate(self.began) * self.weight_decay
+        update(&rule, self.shift, self.first, self.second, self.gradient, self.size)
         self.began = self.steps
 
     cdef double rank(self, ptrdiff_t member) noexcept nogil:

@@ -39,6 +39,9 @@ cdef class Learner(Owner):
     cdef int64_t act(self) noexcept nogil:
         """The action to take at `observation`."""
 
+    def finish(self):
+        """Leave the answer in the weights."""
+
     @cython.final
     cdef int64_t hear(self, const double* observation, double reward, int event) noexcept nogil:
         """The next action or, at an episode's end, whether the next should have the same luck."""

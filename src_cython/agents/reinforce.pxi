@@ -84,6 +84,7 @@ cdef class Reinforce(Learner):
         cdef ptrdiff_t t, a, count = self.size
         cdef double* advantages = self.tails
         cdef double mean = 0, squares = 0, advantage, divisor, entropy
+        cdef double bonus = self.entropy * rate / self.learning_rate
         cdef const real* z
         cdef real* g
         self.evaluate(self.critic, self.observations, self.ids, count)
@@ -104,7 +105,7 @@ cdef class Reinforce(Learner):
                 entropy -= self.chances[a] * z[a]
             for a in range(self.actions):
                 g[a] = (
-                    self.chances[a] * (advantage + self.entropy * (z[a] - divisor + entropy))
+                    self.chances[a] * (advantage + bonus * (z[a] - divisor + entropy))
                     - advantage * (a == self.taken[t])
                 ) / count
         self.updates += 1

@@ -153,6 +153,10 @@ def test_a_first_reward_replaces_any_initial_value():
     assert (bandit.simulate([1, 3, 2], 10, std=0).counts == [1, 8, 1]).all()
 
 
+def test_a_new_initial_value_reaches_the_arms_with_no_reward():
+    assert EpsilonGreedy(3).update(0, 1).set_params(initial_value=5).values_.tolist() == [1, 5, 5]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_pickle_clone_reset_and_set_params(kind):
     bandit = kind(3, random_state=0)
@@ -185,6 +189,8 @@ def test_pickle_clone_reset_and_set_params(kind):
         (lambda: UCB(2).update(2, 1), ValueError, "no arm 2"),
         (lambda: UCB(2).update(-1, 1), ValueError, "no arm -1"),
         (lambda: UCB(2).update(0.5, 1), TypeError, "arm is 0.5"),
+        (lambda: UCB(2).update(True, 1), TypeError, "arm is True"),
+        (lambda: EpsilonGreedy(2, epsilon_schedule=float).simulate([0, 1], 5), ValueError, "array"),
         (lambda: UCB(2).update(0, "1"), TypeError, "must be a number"),
         (lambda: UCB(2).update(0, np.nan), ValueError, "arm 0 is nan"),
         (lambda: UCB(2).simulate([0, 1, 0], 5), ValueError, r"shape \(3,\)"),

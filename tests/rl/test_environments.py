@@ -1,6 +1,4 @@
 import pickle
-import signal
-import threading
 
 import gymnasium as gym
 import numpy as np
@@ -132,20 +130,14 @@ def test_evaluate_refuses_another_environment():
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_ctrl_c_ends_a_fit_and_keeps_the_last_model(compiled):
+def test_ctrl_c_ends_a_fit_and_keeps_the_last_model(compiled, ctrl_c):
     env = gym.make("FrozenLake-v1")
     env = mdp.MDP.from_gymnasium(env, 0.9) if compiled else env
     agent = rl.QLearning().fit(env, 1000)
     before = agent.q_
-    timer = threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        timer.start()
-        with pytest.raises(KeyboardInterrupt):
-            agent.fit(env, 10**12)
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, handler)
+    ctrl_c()
+    with pytest.raises(KeyboardInterrupt):
+        agent.fit(env, 10**12)
     assert agent.q_ is before
 
 
@@ -257,6 +249,7 @@ def test_compiled_environment_is_learned_and_pickles():
         ((lambda rng: (0, 0), unruly, 2, 4), ValueError, "one integer"),
         ((zero, lambda state, action: (0, 0, True), 2), TypeError, r"step\(state, action, rng\)"),
         ((zero, lambda state, action, rng: (0, 0), 2), TypeError, "reward, terminated"),
+        ((zero, lambda state, action, rng: (0, False, 0.5), 2), TypeError, "reward, terminated"),
     ],
 )
 def test_bad_compiled_environments(arguments, error, message):

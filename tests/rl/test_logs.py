@@ -50,6 +50,26 @@ def test_labels():
     assert_array_equal(rl.QLearning().fit_log(log, env=model, epochs=1000).policy_, [1, 0])
 
 
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+@pytest.mark.parametrize(("first", "last"), [("a", "b"), ((0, 0), (0, 1))])
+def test_an_ending_needs_no_next_state(first, last, gap):
+    rows = [(last, 0, 2, gap, True), (first, 0, 1, last, False)]
+    for log in rows, rows[::-1], pd.DataFrame(rows, columns=COLUMNS):
+        assert rl.ModelBased(0.5, smoothing=0).fit_log(log).q_[:, 0] == pytest.approx([2, 2], 1e-5)
+
+
+def test_names_of_mixed_kinds_stay_what_they_are():
+    names = {"states": [("shelf", 1), "sold"], "actions": ["wait", 7]}
+    model = mdp.MDP(np.full((2, 2, 2), 0.5), [0, 0], 0.9, **names)
+    read = read_log([(("shelf", 1), 7, 1, "sold"), ("sold", "wait", 0, "sold")], env=model).log
+    assert_array_equal([read.states, read.actions, read.next_states], [[0, 1], [1, 0], [1, 1]])
+
+
+def test_a_path_is_not_a_log():
+    with pytest.raises(TypeError, match="read a file"):
+        read_log("log.csv")
+
+
 def test_states_of_several_parts():
     log = [((20, 3, 0), 0, 1, (20, 3, 0), True), ((12, 3, 1), 1, 0, (20, 3, 0), False)]
     for env, size in (gym.make("Blackjack-v1"), 32 * 11 * 2), (None, 21 * 4 * 2):
@@ -68,11 +88,18 @@ def test_states_of_several_parts():
         ([], {}, "0 columns"),
         ([(0, 0, 0, 0), (0, 0, 0)], {}, "equal rows"),
         ((*ARRAYS[:3], ARRAYS[3][:2]), {}, "equally long"),
-        (FRAME.assign(reward=[0, np.nan, 0]), {}, "reward must be finite, but row 1 has nan"),
+        (FRAME.assign(reward=[0, np.nan, 0]), {}, "reward is missing in row 1"),
+        (FRAME.assign(reward=[0, np.inf, 0]), {}, "reward must be finite, but row 1 has inf"),
         (FRAME.assign(reward=list("abc")), {}, "reward must be a real number"),
         (FRAME.assign(state=[0, 0.5, 0]), {}, "whole number, but row 1 has 0.5"),
-        (FRAME.assign(next_state=[0, None, 0]), {}, "row 1 has nan"),
-        (FRAME.assign(state=["a", None, "b"], next_state="a"), {}, "states are text, but one"),
+        (FRAME.assign(next_state=[0, None, 0]), {}, "next_state is missing in row 1"),
+        (FRAME.assign(state=["a", 1, "b"], next_state="a"), {}, "states are text, but one"),
+        ([("a", "x", 1, "b"), ("b", "x", 2, np.nan)], {}, "next_state is missing in row 1"),
+        ([("a", "x", 1, "b"), ("b", np.nan, 2, "a")], {}, "action is missing in row 1"),
+        (FRAME.assign(state=[None, "a", "b"], next_state="a"), {}, "state is missing in row 0"),
+        (FRAME.convert_dtypes().reindex(range(4)), {}, "state is missing in row 3"),
+        (FRAME.rename(columns={"terminated": " Terminated"}), {}, "Rename it 'terminated'"),
+        (FRAME.rename(columns={"terminated": "is_done"}), {}, "Rename it 'terminated'"),
         (FRAME.assign(action=[0, -1, 0]), {}, "action -1"),
         (FRAME.assign(terminated=[0, 2, 0]), {}, "true or false"),
         (FRAME.assign(state=[0, 10**12, 0]), {}, "too large"),

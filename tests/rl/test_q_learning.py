@@ -69,7 +69,7 @@ def test_replay_matches_the_reference(double):
 @pytest.mark.parametrize("double", [False, True])
 def test_converges_to_the_optimal_values(double):
     model = random_mdp(1)
-    agent = rl.QLearning(double=double, random_state=0).fit(model, 3_000_000)
+    agent = rl.QLearning(epsilon=1, double=double, random_state=0).fit(model, 3_000_000)
     assert_allclose(agent.q_, mdp.solve(model).q, atol=0.03)
     assert not agent.visits_[~model.available].any()
 
