@@ -35,6 +35,7 @@ class Iteration(NamedTuple):
     goal: float  # for the spread of a sweep's changes
     sweeps: int
     in_place: bool
+    caution: float  # the share of each spread that is held against the leads; 1 is exact
 
 
 @helper
@@ -116,7 +117,7 @@ def iterate(
         for rank in range(seat.threads):
             low, high = min(low, changes[odd, rank, 0]), max(high, changes[odd, rank, 1])
         lower, upper = min(how.least * low, how.most * low), max(how.least * high, how.most * high)
-        spent += upper - lower
+        spent += how.caution * (upper - lower)
         sweep += 1
     return sweep, lower, upper, spent
 
@@ -124,7 +125,7 @@ def iterate(
 @helper
 def _weigh_actions(
     table: Table, state: int, discount: float, values: np.ndarray
-) -> tuple[float, int, float]:
+) -> tuple[float, np.int64, float]:
     """The best value, its row, and its lead over the next best."""
     choice, stop = span(table.first_rows, state)
     top, second, terminal = -np.inf, -np.inf, table.terminal[state]

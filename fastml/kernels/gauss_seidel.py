@@ -8,27 +8,16 @@ solved for, which settles an absorbing state at once.
 `fastml.reference.bellman.gauss_seidel` is the twin.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fastml.kernels.barrier import Seat, barrier_wait
 from fastml.kernels.bellman import Greedy
 from fastml.kernels.jit import helper, kernel
 from fastml.kernels.simd import fma, opaque
-from fastml.kernels.transitions import Table, span
+from fastml.kernels.transitions import Table, expectation, span
 
 # Undiscounted, an action that only stays would divide by zero, or by a rounding error.
 _LEAST_LEAVING = 1e-12
-
-
-class _View(NamedTuple):
-    """Offsets into the two vectors of values. The states first..first + count have new ones."""
-
-    old: np.uint64
-    new: np.uint64
-    first: np.uint64
-    count: np.uint64
 
 
 @kernel
@@ -43,49 +32,72 @@ def relax(
 ) -> float:
     """Make `following` sweeps with the rows in `greedy`, and then two that choose those anew.
 
-    `values` is two vectors end to end, and `following` is even: the first vector has both the
-    start and the result. Returns the largest change that this member made in the last sweep.
+    `values` is two vectors end to end: the one that is swept in place, and room for the copy that
+    other blocks read. Returns the largest change that this member made in the last sweep.
     """
     states, count = len(table.terminal), len(blocks) - 1
+    own, last = count * seat.rank // seat.threads, count * (seat.rank + 1) // seat.threads
     largest = 0.0
     for sweep in range(following + 2):
+        _copy(values[blocks[own] : blocks[last]], values[states + blocks[own] :])
+        barrier_wait(seat.barrier)
         down, largest = sweep & 1, 0.0
-        old, new = np.uint64(down * states), np.uint64((1 - down) * states)
-        choosing = sweep >= following or not len(greedy.rows)
-        for block in range(
-            count * seat.rank // seat.threads, count * (seat.rank + 1) // seat.threads
-        ):
-            first, end = blocks[block], blocks[block + 1]
-            for done in range(end - first):
-                state = np.uint64(end - 1 - done if down else first + done)
-                view = _View(old, new, np.uint64(end - done if down else first), np.uint64(done))
-                if choosing:
-                    value = _choose(table, greedy, state, discount, values, view)
-                    largest = max(largest, abs(value - values[old + state]))
-                else:
-                    value = greedy.rewards[state]
-                    k, stop = np.uint64(greedy.starts[state]), np.uint64(greedy.ends[state])
-                    while k < stop:
-                        value = fma(
-                            greedy.weights[k], _latest(values, view, greedy.successors[k]), value
-                        )
-                        k = opaque(k + np.uint64(1))
-                values[new + state] = value
+        if sweep >= following or not len(greedy.rows):
+            for block in range(own, last):
+                first, end = blocks[block], blocks[block + 1]
+                for done in range(end - first):
+                    state = _turn(first, end, done, down)
+                    value = _choose(table, greedy, state, discount, values, (first, end))
+                    largest, values[state] = max(largest, abs(value - values[state])), value
+        else:
+            # Each state waits for the one before it, so two blocks take turns.
+            for block in range(own, last, 2):
+                first, middle, end = blocks[block], blocks[block + 1], blocks[min(block + 2, last)]
+                for done in range(max(middle - first, end - middle)):
+                    if done < middle - first:
+                        _follow(greedy, values, _turn(first, middle, done, down))
+                    if done < end - middle:
+                        _follow(greedy, values, _turn(middle, end, done, down))
         barrier_wait(seat.barrier)
     return largest
 
 
 @helper
-def _latest(values: np.ndarray, view: _View, state: int) -> float:
-    at = np.uint64(state)  # one unsigned comparison tests both ends of the range
-    return values[at + (view.new if at - view.first < view.count else view.old)]
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for k in range(len(source)):
+        target[k] = source[k]
+
+
+@helper
+def _turn(first: int, end: int, done: int, down: int) -> np.uint64:
+    return np.uint64(end - 1 - done if down else first + done)
+
+
+@helper
+def _follow(greedy: Greedy, values: np.ndarray, state: int) -> None:
+    first, end = np.uint64(greedy.starts[state]), np.uint64(greedy.ends[state])
+    future = expectation(greedy.successors, greedy.weights, first, end, values)
+    values[state] = greedy.rewards[state] + future
+
+
+@helper
+def _place(table: Table, block: tuple[int, int], state: int) -> np.uint64:
+    """Where a state of the block reads this state's value."""
+    at, (first, end) = np.int64(state), block
+    inside = np.uint64(at - first) < np.uint64(end - first)  # one comparison tests both ends
+    return np.uint64(at if inside else at + len(table.terminal))
 
 
 @helper
 def _choose(
-    table: Table, greedy: Greedy, state: int, discount: float, values: np.ndarray, view: _View
+    table: Table,
+    greedy: Greedy,
+    state: int,
+    discount: float,
+    values: np.ndarray,
+    block: tuple[int, int],
 ) -> float:
-    """The state's best value. Its row goes to `greedy`, less the entries that stay."""
+    """The state's best value. Its row goes to `greedy`, as places, less the entries that stay."""
     choice, stop = span(table.first_rows, state)
     top, top_scale, terminal = -np.inf, 1.0, table.terminal[state]
     for row in range(choice, stop):
@@ -98,7 +110,7 @@ def _choose(
                 if successor == state:
                     staying += chance
                 else:
-                    future = fma(chance, _latest(values, view, successor), future)
+                    future = fma(chance, values[_place(table, block, successor)], future)
                 k = opaque(k + np.uint64(1))
             value += discount * future
             if staying:
@@ -111,7 +123,7 @@ def _choose(
         first, end = span(table.starts, choice)
         at = np.uint64(greedy.starts[state])
         for k in range(first, first if terminal else end):
-            greedy.successors[at] = table.successors[k]
+            greedy.successors[at] = _place(table, block, table.successors[k])
             greedy.weights[at] = top_scale * discount * table.probabilities[k]
             at += np.uint64(table.successors[k] != state)
         greedy.rows[state], greedy.ends[state] = choice, at

@@ -12,11 +12,12 @@ from fastml.mdp._sweeps import Sweeper
 # Value iteration goes on while each run of so many sweeps narrows its changes this many times.
 _TRIAL_SWEEPS = 6
 _BRISK = 4
+_HOLDING_SWEEPS = 4
 
 # A round has this many sweeps that follow the policy. They damp the errors that oscillate, and
 # leave smooth ones that a few rounds' results can be extrapolated over.
-_FOLLOWING = 14
-_REMEMBERED_ROUNDS = 3
+_FOLLOWING = 26
+_REMEMBERED_ROUNDS = 4
 
 # After so many rounds without a new least residual, extrapolation rests until there is one.
 _PATIENCE = 20
@@ -29,14 +30,20 @@ class Accelerator:
     """
 
     def __init__(
-        self, problem: Problem, values: np.ndarray, goal: float, n_jobs: int | None
+        self,
+        problem: Problem,
+        values: np.ndarray,
+        goal: float,
+        n_jobs: int | None,
+        caution: float = 1.0,
     ) -> None:
         self._problem, self._goal = problem, goal
         self.sweeper = Sweeper(problem, values, n_jobs)
         self.round_seconds = (_FOLLOWING + 2) * problem.sweep_seconds + 1e-4
         self._history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_REMEMBERED_ROUNDS)
-        self._least_residual, self._stalled, self._last_step = math.inf, 0, math.inf
-        self.done = self._iterate_while_brisk()
+        self._gram = np.empty((0, 0))  # of the steps in the history
+        self._least_residual, self._stalled = math.inf, 0
+        self.done = self._iterate_while_brisk(caution)
 
     @property
     def values(self) -> np.ndarray:
@@ -59,12 +66,17 @@ class Accelerator:
             self._remember(start)
         return self.done
 
-    def _iterate_while_brisk(self) -> bool:
+    def _iterate_while_brisk(self, caution: float) -> bool:
         problem, sweeper, width = self._problem, self.sweeper, math.inf
+        if caution < 1:  # the first changes are too large for any lead, so hold a policy meanwhile
+            sweeper.iterate(min(_HOLDING_SWEEPS, sweeper.most_per_call), 0, caution=0.0)
+            sweeper.restart(self.values)
         while True:
             noise = problem.rounding(self.values)
             goal = max(self._goal - 2 * noise, noise)
-            lower, upper = sweeper.iterate(min(_TRIAL_SWEEPS, sweeper.most_per_call), goal)
+            lower, upper = sweeper.iterate(
+                min(_TRIAL_SWEEPS, sweeper.most_per_call), goal, caution=caution
+            )
             if upper - lower <= goal:
                 return True
             if not upper - lower < width / _BRISK ** min(1, sweeper.most_per_call / _TRIAL_SWEEPS):
@@ -84,30 +96,26 @@ class Accelerator:
 
     def _remember(self, start: np.ndarray) -> None:
         with np.errstate(all="ignore"):
-            step = self.values - start
+            step = np.subtract(self.values, start, out=start)
             size = _dot(step, step)
-        if not size < self._last_step:  # the policy has changed, and with it the map
+        if self._history and not size < self._gram[-1, -1]:  # the policy, and so the map, changed
             self._history.clear()
-        self._last_step = size
         self._history.append((self.values.copy(), step))
+        kept = len(self._gram) + 1 - len(self._history)
+        self._gram = np.pad(self._gram[kept:, kept:], (0, 1))
+        earlier = [_dot(other, step) for _, other in [*self._history][:-1]]
+        self._gram[-1] = self._gram[:, -1] = [*earlier, size]
 
     def _extrapolated(self) -> np.ndarray:
         """The blend of the last rounds' results whose blend of steps is the shortest."""
-        if len(self._history) < 2:
-            return self.values.copy()
-        results, steps = zip(*self._history, strict=True)
-        gram = np.zeros((len(steps), len(steps)))
-        for i, j in zip(*np.triu_indices(len(steps)), strict=True):
-            gram[i, j] = gram[j, i] = _dot(steps[i], steps[j])
-        if not np.isfinite(gram).all():
-            return self.values.copy()
+        gram, blend = self._gram, self.values.copy()
+        if len(gram) < 2 or not np.isfinite(gram).all():
+            return blend
         slopes = gram[-1, -1] - gram[:-1, -1]
         curvature = gram[:-1, :-1] - gram[:-1, -1:] + slopes
-        blend = results[-1].copy()
-        for weight, result in zip(
-            np.linalg.lstsq(curvature, slopes, 1e-12)[0], results, strict=False
-        ):
-            blend += weight * (result - results[-1])
+        weights, term = np.linalg.lstsq(curvature, slopes, 1e-12)[0], np.empty_like(blend)
+        for weight, (result, _) in zip(weights, self._history, strict=False):
+            blend += np.multiply(np.subtract(result, self.values, out=term), weight, out=term)
         return blend
 
 

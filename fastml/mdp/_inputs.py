@@ -26,7 +26,7 @@ def floats(values: Any, name: str) -> np.ndarray:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
             raise TypeError(f"it holds {array.dtype}")
-        return np.require(array, np.float32 if array.dtype == np.float32 else float, "CA")
+        return np.require(array, np.float32 if array.dtype == np.float32 else float, ["C", "A"])
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from error
 
@@ -40,8 +40,8 @@ def matrix(values: Any, name: str) -> Any:
     index = np.int32 if given.indices.dtype == given.indptr.dtype == np.int32 else np.int64
     result = sp.csr_array(given.shape)  # filled by hand: the constructor would narrow the indices
     result.data = floats(given.data[: given.nnz], name)
-    result.indices = np.require(given.indices[: given.nnz], index, "CA")
-    result.indptr = np.require(given.indptr, index, "CA")
+    result.indices = np.require(given.indices[: given.nnz], index, ["C", "A"])
+    result.indptr = np.require(given.indptr, index, ["C", "A"])
     return result
 
 

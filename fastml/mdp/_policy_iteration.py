@@ -34,7 +34,7 @@ _CERTAIN = 1e6
 class Unbounded(Exception):
     """Without a discount, the value of `state` is +inf or, if `sign` is negative, not finite."""
 
-    def __init__(self, state: int, sign: int) -> None:
+    def __init__(self, state: int | np.integer, sign: int) -> None:
         self.state, self.sign = int(state), sign
 
 

@@ -61,7 +61,9 @@ class Sweeper:
         self._both[0] = values
         self._spent: float | None = None
 
-    def iterate(self, sweeps: int, goal: float, in_place: bool = False) -> tuple[float, float]:
+    def iterate(
+        self, sweeps: int, goal: float, in_place: bool = False, caution: float = 1.0
+    ) -> tuple[float, float]:
         """Value iteration, until the range of a sweep's discounted changes is as narrow as `goal`.
 
         Returns that range.
@@ -70,7 +72,7 @@ class Sweeper:
             self._leads[:], self._greedy.rows[:], self._spent = -np.inf, -1, 0.0
         self._relaxing, problem = False, self.problem
         least, most = (0.0, problem.discount) if in_place else problem.contraction
-        how = Iteration(problem.discount, least, most, float(goal), int(sweeps), in_place)
+        how = Iteration(problem.discount, least, most, float(goal), int(sweeps), in_place, caution)
         threads = team.threads_for(self._n_jobs, sweeps * problem.sweep_seconds / 2, sweeps)
         shared = self._both, self._leads, np.empty((2, threads, 2)), problem.bounds(threads)
 

@@ -56,7 +56,8 @@ class MDP:
         states: Iterable | None = None,
         actions: Iterable | None = None,
     ) -> None:
-        self._discount, self.max_steps = discount, None
+        self._discount = discount
+        self.max_steps: int | None = None
         require_number(self, "discount", at_least=0, at_most=1)
         self._discount = float(discount)
         self._rows = _inputs.transition_rows(transitions)
@@ -85,8 +86,8 @@ class MDP:
         It keeps the numbers of states and actions and the start distribution, and nothing follows
         an outcome that is marked as terminated.
         """
-        shape, columns, start = _formats.gymnasium_outcomes(env)
-        model = cls._of_outcomes(shape, *columns, discount=discount, start=start)
+        shape, (pairs, successors, chances, rewards, ends), start = _formats.gymnasium_outcomes(env)
+        model = cls._of_outcomes(shape, pairs, successors, chances, rewards, ends, discount, start)
         model.max_steps = getattr(env.spec, "max_episode_steps", None)
         return model
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def value_iteration(
     threads' timing. With a discount of 1, sweeps prove nothing, and policy iteration finishes.
     """
     problem = check_arguments(m, n_jobs, tol=tol, max_iter=max_iter)
-    how = {"tol": tol, "in_place": bool(asynchronous), "n_jobs": n_jobs}
+    how: dict[str, Any] = {"tol": tol, "in_place": bool(asynchronous), "n_jobs": n_jobs}
     if problem.discount < 1:
         return _reported(m, tol, partial(_iterated, problem, max_iter=max_iter, **how), max_iter)
     estimate = partial(_undiscounted_sweeps, sweeps=min(max_iter, _MAX_UNDISCOUNTED_SWEEPS), **how)
@@ -99,10 +100,16 @@ def policy_iteration(
 def solved(problem: Problem, tol: float, n_jobs: int | None) -> Answer:
     if problem.discount == 1:
         return _episodic.solve(problem, partial(_swept, n_jobs=n_jobs), _MAX_POLICIES, n_jobs)
-    values, sweeps = _swept(problem, n_jobs, tol * (1 - problem.contraction[1]))
-    answer = certified(problem, back_up(problem, values, n_jobs), sweeps + 1)
-    if answer.error_bound <= tol:
-        return answer
+    # An action's value averages its successors', so it seldom moves by the whole range of their
+    # changes. The first attempt counts on that, and weighs fewer actions again.
+    daring = 1 / (1 + math.sqrt(problem.rows.size / len(problem.rewards)))
+    goal, start, sweeps = tol * (1 - problem.contraction[1]), None, 0
+    for caution in daring, 1.0:
+        values, more = _swept(problem, n_jobs, goal, start, caution)
+        answer = certified(problem, back_up(problem, values, n_jobs), sweeps + more + 1)
+        if answer.error_bound <= tol:
+            return answer
+        start, sweeps = answer.values, answer.iterations
     outcome = iterate_policies(problem, answer.policy, answer.values, _MAX_POLICIES, n_jobs)
     polished = certified(problem, outcome.backup, answer.iterations + outcome.iterations)
     return min(answer, polished, key=lambda answer: answer.error_bound)
@@ -117,10 +124,14 @@ def by_policies(problem: Problem, max_iter: int, n_jobs: int | None) -> Answer:
 
 
 def _swept(
-    problem: Problem, n_jobs: int | None, goal: float = 0.0, start: np.ndarray | None = None
+    problem: Problem,
+    n_jobs: int | None,
+    goal: float = 0.0,
+    start: np.ndarray | None = None,
+    caution: float = 1.0,
 ) -> tuple[np.ndarray, int]:
     start = problem.survey.best_rewards if start is None else start
-    accelerator = Accelerator(problem, start, goal, n_jobs)
+    accelerator = Accelerator(problem, start, goal, n_jobs, caution)
 
     def chain() -> Problem:
         return problem.following(back_up(problem, accelerator.values, n_jobs).policy)
