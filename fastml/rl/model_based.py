@@ -83,7 +83,7 @@ class ModelBased(TabularAgent):
         self,
         discount: float | None = None,
         *,
-        smoothing: float | str = "auto",
+        smoothing: float | str = 1.0,
         unseen_reward: float = 0.0,
         epsilon: Setting = "auto",
         tol: float = 1e-6,

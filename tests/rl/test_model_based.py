@@ -104,9 +104,10 @@ def test_a_time_limit_is_not_an_ending(make):
 @pytest.mark.parametrize(
     ("name", "least"), [("FrozenLake-v1", 0.7), ("CliffWalking-v1", -13), ("Taxi-v4", 7.5)]
 )
-def test_defaults_learn_the_toy_tasks(name, least):
+def test_a_fading_correction_learns_the_toy_tasks(name, least):
     m = mdp.MDP.from_gymnasium(gym.make(name), 0.99)
-    assert rl.evaluate(ModelBased(random_state=0).fit(m), m, 2000, 0).mean() >= least
+    agent = ModelBased(smoothing="auto", random_state=0).fit(m)
+    assert rl.evaluate(agent, m, 2000, 0).mean() >= least
 
 
 def test_discount_of_one():
