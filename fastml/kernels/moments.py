@@ -1,0 +1,211 @@
+"""Weighted counts, means and variances of columns, in one pass and in float64.
+
+Each value updates its column's running mean and sum of squared deviations (West's recurrence), so
+no large sums are ever subtracted, and a constant column has a variance of exactly zero. The rows
+are cut into pieces by sizes alone, and the pieces' moments are merged in order.
+"""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml.kernels.jit import frozen, helper, kernel
+from fastml.kernels.rows import Csr, as_rows
+from fastml.runtime import pieces, team
+from fastml.runtime.memory import aligned_zeros
+
+# A piece has this many values, or enough for each of its sums to repay being merged.
+VALUES_PER_PIECE = 1 << 21
+VALUES_PER_SUM = 48
+
+_SECONDS_PER_DENSE_VALUE = 5e-10
+_SECONDS_PER_SPARSE_VALUE = 4e-9
+
+# What a sparse entry touches, side by side in one cache line. `rows` counts the rows up to the
+# last one that had the column, which reveals a repeated entry.
+_COLUMN = np.dtype([("count", "f8"), ("mean", "f8"), ("squares", "f8"), ("rows", "i8")])
+
+
+class Moments(NamedTuple):
+    """Float64 arrays of shape (columns,), or (classes, columns). All are 0 where nothing counts."""
+
+    counts: np.ndarray  # the total weight of the values that are not NaN
+    means: np.ndarray
+    variances: np.ndarray  # about the means, and divided by the counts
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows together."""
+        counts = self.counts + other.counts
+        divisor = np.where(counts > 0, counts, 1)
+        mine, theirs = self.counts / divisor, other.counts / divisor
+        with np.errstate(over="ignore", invalid="ignore"):
+            gap = other.means - self.means
+            within = mine * self.variances + theirs * other.variances
+            return Moments(counts, self.means + theirs * gap, within + mine * gap * (theirs * gap))
+
+
+def column_moments(
+    X: Any,
+    weights: np.ndarray | None = None,
+    codes: np.ndarray | None = None,
+    classes: int = 1,
+    n_jobs: int | None = None,
+) -> Moments:
+    """The moments of a checked array or CSR matrix; with `codes`, those of each class's rows.
+
+    `weights` (rows,) are not negative, and `codes` (rows,) lie in range(classes). NaN is left out.
+    Infinity or overflow gives a variance that is not finite, which is for the caller to report.
+    """
+    rows, columns = X.shape
+    weights = frozen(np.ascontiguousarray(() if weights is None else weights, np.float64))
+    labels = frozen(np.ascontiguousarray(() if codes is None else codes, np.int64))
+    dense = isinstance(X, np.ndarray)
+    values = max(VALUES_PER_PIECE, VALUES_PER_SUM * classes * columns)
+    parts = pieces.of_size(rows, -(-rows // max(1, round(X.size / values))))
+    seconds = X.size * (_SECONDS_PER_DENSE_VALUE if dense else _SECONDS_PER_SPARSE_VALUE)
+    measure = _dense_moments if dense else _sparse_moments
+    found = pieces.each(
+        lambda part: measure(X, part, weights[part], labels[part], classes),
+        parts,
+        team.threads_for(n_jobs, seconds),
+    )
+    total = reduce(Moments.merge, found)
+    return Moments(*(field[0] for field in total)) if codes is None else total
+
+
+def _dense_moments(
+    X: np.ndarray, part: slice, weights: np.ndarray, codes: np.ndarray, classes: int
+) -> Moments:
+    sums = aligned_zeros((4, classes, X.shape[1]), np.float64)
+    counts, centres, means, squares = sums
+    totals = np.zeros(classes)
+    _add_whole_rows(frozen(X[part]), weights, codes, totals, centres, means, squares)
+    if np.isfinite(squares).all():
+        counts[:] = totals[:, None]
+    else:
+        sums[:] = 0
+        _add_rows_with_gaps(frozen(X[part]), weights, codes, counts, centres, means, squares)
+    with np.errstate(invalid="ignore"):
+        return _from_squares(counts.copy(), centres + means, squares)
+
+
+def _sparse_moments(
+    X: Any, part: slice, weights: np.ndarray, codes: np.ndarray, classes: int
+) -> Moments:
+    rows = as_rows(X)
+    assert isinstance(rows, Csr)
+    rows = rows._replace(starts=rows.starts[part.start : part.stop + 1])
+    sums = aligned_zeros((classes, X.shape[1]), _COLUMN)
+    totals, missing = np.zeros(classes), np.zeros(sums.shape)
+    if not _add_entries(rows, weights, codes, totals, sums, missing):
+        summed = X[part].copy()
+        summed.sum_duplicates()
+        return _sparse_moments(summed, slice(0, summed.shape[0]), weights, codes, classes)
+    stored = _from_squares(sums["count"], sums["mean"], sums["squares"])
+    zeros = np.maximum(totals[:, None] - stored.counts - missing, 0)
+    return stored.merge(Moments(zeros, np.zeros(()), np.zeros(())))
+
+
+def _from_squares(counts: np.ndarray, means: np.ndarray, squares: np.ndarray) -> Moments:
+    return Moments(counts, means, squares / np.where(counts > 0, counts, 1))
+
+
+@helper
+def _weight_and_class(weights: np.ndarray, codes: np.ndarray, row: int) -> tuple[float, int]:
+    return weights[row] if len(weights) else 1.0, codes[row] if len(codes) else 0
+
+
+@kernel
+def _add_whole_rows(
+    X: np.ndarray,
+    weights: np.ndarray,
+    codes: np.ndarray,
+    totals: np.ndarray,
+    centres: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Without NaN all columns have one count, `totals` (classes,), so a row costs one division.
+
+    `means` are taken from `centres`, each class's first row, which keeps the digits of a column
+    that lies far from zero. Empty `weights` are all 1, and empty `codes` all 0.
+    """
+    for row in range(len(X)):
+        weight, k = _weight_and_class(weights, codes, row)
+        if weight == 0:
+            continue
+        x, centre, mean, square = X[row], centres[k], means[k], squares[k]
+        before = totals[k]
+        if before == 0:
+            for j in range(len(x)):
+                centre[j] = x[j]
+        totals[k] += weight
+        share = weight / totals[k]
+        for j in range(len(x)):
+            gap = (x[j] - centre[j]) - mean[j]
+            mean[j] += share * gap
+            square[j] += before * share * gap * gap
+
+
+@kernel
+def _add_rows_with_gaps(
+    X: np.ndarray,
+    weights: np.ndarray,
+    codes: np.ndarray,
+    counts: np.ndarray,
+    centres: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """As `_add_whole_rows`, with a count for each column. It selects, so as to stay in vectors."""
+    for row in range(len(X)):
+        weight, k = _weight_and_class(weights, codes, row)
+        if weight == 0:
+            continue
+        x, count, centre, mean, square = X[row], counts[k], centres[k], means[k], squares[k]
+        for j in range(len(x)):
+            value, before, origin = np.float64(x[j]), count[j], centre[j]
+            present = value == value
+            origin = value if present & (before == 0) else origin
+            gap = (value - origin) - mean[j]
+            gap = gap if present else 0.0
+            share = weight / (before + weight)
+            centre[j] = origin
+            count[j] = before + (weight if present else 0.0)
+            mean[j] += share * gap
+            square[j] += before * share * gap * gap
+
+
+@kernel
+def _add_entries(
+    X: Csr,
+    weights: np.ndarray,
+    codes: np.ndarray,
+    totals: np.ndarray,
+    sums: np.ndarray,
+    missing: np.ndarray,
+) -> bool:
+    """Add the stored values to `sums` (classes, columns), and the weight of NaN to `missing`.
+
+    Returns False, unfinished, if a row holds a column twice.
+    """
+    for row in range(len(X.starts) - 1):
+        weight, k = _weight_and_class(weights, codes, row)
+        if weight == 0:
+            continue
+        totals[k] += weight
+        columns = sums[k]
+        for at in range(X.starts[row], X.starts[row + 1]):
+            value, column = X.values[at], columns[X.columns[at]]
+            if column.rows > row:
+                return False
+            column.rows = row + 1
+            if value != value:
+                missing[k, X.columns[at]] += weight
+                continue
+            gap, share = value - column.mean, weight / (column.count + weight)
+            column.squares += column.count * share * gap * gap
+            column.mean += share * gap
+            column.count += weight
+    return True
