@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastml._fitting.arguments import require_count, require_number
-from fastml.mdp import _inputs
+from fastml.mdp import _frames, _inputs
 from fastml.mdp._problem import Problem
 from fastml.mdp.model import MDP
 
@@ -32,14 +32,20 @@ def check_arguments(m: MDP, n_jobs: int | None, **numbers: Any) -> Problem:
 
 def check_policy(m: MDP, policy: Any, horizon: int | None) -> np.ndarray:
     """Actions (S,), float probabilities (S, A), or actions (horizon + 1, S) by steps to go."""
-    shape, policy = (m.n_states, m.n_actions), getattr(policy, "policy", policy)
+    shape, solved = (m.n_states, m.n_actions), hasattr(policy, "policy")
+    policy = policy.policy if solved else policy
+    planned = solved and np.ndim(policy) == 2
+    if planned and (horizon is None or horizon >= len(policy)):
+        raise ValueError(
+            f"policy is planned for {len(policy) - 1} steps; ask for no more, or give one row."
+        )
     if isinstance(policy, dict):
         chosen = {m._states.number(state, "policy"): action for state, action in policy.items()}
         if missing := set(np.flatnonzero(~m.terminal).tolist()) - set(chosen):
             raise ValueError(f"policy has no action for {m._states.describe(min(missing))}.")
         anything = m.available.argmax(axis=1)
         policy = [chosen.get(state, m.actions[anything[state]]) for state in range(m.n_states)]
-    policy = _inputs.in_order(policy, "policy", m._states, m._actions)
+    policy = _frames.by_state(policy, "policy", m._states, m._actions)
     if not np.iterable(policy):
         raise TypeError(f"policy must be an array or a dict, not {policy!r:.60}.")
     if _has_names(m, policy):
@@ -48,7 +54,7 @@ def check_policy(m: MDP, policy: Any, horizon: int | None) -> np.ndarray:
     given = _inputs.floats(policy, "policy").astype(float)
     timed = horizon is not None and given.ndim == 2 and given.shape[1] == m.n_states
     timed = timed and np.asarray(policy).dtype.kind in "iu" and len(given) > (horizon or 0)
-    if timed and given.shape == shape and (given.sum(axis=1) == 1).all():
+    if timed and not planned and given.shape == shape and (given.sum(axis=1) == 1).all():
         raise ValueError(
             "policy could be actions for each step or probabilities; give probabilities as floats, "
             "or add a row of actions."

@@ -114,6 +114,7 @@ class _Merger:
             1.0,
             stops | graph.ending[self._sources],
             np.searchsorted(owners[order], np.arange(count + 1)),
+            problem.averaging,
         )
         self.graph = Graph(self.problem)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from fastml.mdp._frames import square
 from fastml.mdp._inputs import floats, matrix
 
 
@@ -47,9 +48,10 @@ def is_by_action(values: Any) -> bool:
     return np.ndim(next(iter(values), 0)) == 2
 
 
-def by_state(values: Any, name: str) -> Any:
+def by_state(values: Any, name: str, state_names: tuple | None) -> Any:
     """A matrices of shape (S, S) as one of shape (S * A, S), with row `s * A + a`."""
-    blocks = [matrix(block, name) for block in values] if is_by_action(values) else []
+    given = values if is_by_action(values) else []
+    blocks = [matrix(square(block, name, state_names), name) for block in given]
     if not blocks or any(block.shape != (blocks[0].shape[0],) * 2 for block in blocks):
         raise ValueError(f"{name} must be an (S, S) matrix for each action: (A, S, S), or a list.")
     states, actions = blocks[0].shape[0], len(blocks)

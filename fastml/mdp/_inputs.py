@@ -1,6 +1,6 @@
 """Turns the arguments of `MDP` into arrays. The model checks what they mean."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def floats(values: Any, name: str) -> np.ndarray:
         if array.dtype.kind in "cmM":
             raise TypeError(f"it holds {array.dtype}")
         return np.require(array, np.float32 if array.dtype == np.float32 else float, ["C", "A"])
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from error
 
 
@@ -47,6 +47,8 @@ def matrix(values: Any, name: str) -> Any:
 
 def transition_rows(transitions: Any) -> Any:
     """An (S * A, S) array, sparse if it was or if that is faster."""
+    if isinstance(transitions, list | tuple) and any(map(sp.issparse, transitions)):
+        raise ValueError("For a list of sparse matrices, one an action, use MDP.from_toolbox.")
     rows = matrix(transitions, "transitions")
     shape = rows.shape
     if len(shape) == 3 and shape[0] == shape[2]:
@@ -64,24 +66,6 @@ def transition_rows(transitions: Any) -> Any:
     return rows.copy() if rows.nbytes <= _COPIED_BYTES else rows
 
 
-def in_order(table: Any, name: str, states: Names, actions: Names) -> Any:
-    """A frame or series whose labels are states or actions, put in their order."""
-    if hasattr(table, "columns") and any(map(actions.has, table.columns)):
-        table = table[_labels(table.columns, actions, name)]
-    if hasattr(table, "iloc") and len(table) == states.count:
-        if any(map(states.has, table.index)):
-            return table.loc[_labels(table.index, states, name)]
-        if not states.given and set(table.index) == set(states.items):
-            return table.sort_index()
-    return table
-
-
-def _labels(labels: Iterable, names: Names, name: str) -> list:
-    if odd := set(labels) ^ set(names.items):
-        raise ValueError(f"{name} and the names of the {names.kind}s differ in {odd.pop()!r}.")
-    return list(names.items)
-
-
 def action_mask(available: Any, shape: tuple[int, int]) -> np.ndarray:
     if available is None:
         return np.ones(shape, bool)
@@ -96,11 +80,15 @@ def state_mask(terminal: Any, states: Names) -> np.ndarray:
     mask = np.zeros(states.count, bool)
     if terminal is None:
         return mask
-    if states.has(terminal) or np.isscalar(terminal):
-        terminal = [terminal]
-    items = terminal.tolist() if hasattr(terminal, "tolist") else list(terminal)
+    if isinstance(terminal, Mapping):
+        raise TypeError(
+            "terminal is a dict; give the terminal states, or a boolean for each state."
+        )
+    terminal = terminal.tolist() if hasattr(terminal, "tolist") else terminal
+    single = states.has(terminal) or np.isscalar(terminal) or not np.iterable(terminal)
+    items = [terminal] if single else list(terminal)
     flags = bool(items) and all(isinstance(item, bool | np.bool_) for item in items)
-    if not flags and len(items) == states.count and set(items) <= {0, 1}:
+    if not flags and len(items) == states.count and all(map(_is_bit, items)):
         if set(items) == set(range(states.count)) and states.count > 1:
             raise ValueError(f"terminal={items} could be states or flags; give booleans.")
         flags = items != [0]
@@ -113,9 +101,16 @@ def state_mask(terminal: Any, states: Names) -> np.ndarray:
     return mask
 
 
+def _is_bit(item: Any) -> bool:
+    return np.isscalar(item) and item in (0, 1)
+
+
 def start_distribution(start: Any, states: Names) -> np.ndarray:
     if start is None:
         return np.full(states.count, 1 / states.count)
+    if isinstance(start, Mapping):
+        raise TypeError("start is a dict; give a state, or an array or series of probabilities.")
+    start = start.item() if isinstance(start, np.ndarray) and start.ndim == 0 else start
     if states.has(start) or np.isscalar(start):
         return np.bincount([states.number(start, "start")], minlength=states.count).astype(float)
     chances = floats(start, "start").astype(float)

@@ -7,15 +7,30 @@ from numbers import Integral, Real
 from typing import Any
 
 
+def listed(names: Any, kind: str) -> tuple | None:
+    if names is None:
+        return None
+    if isinstance(names, set | frozenset):
+        raise TypeError(f"{kind}s is a set, which has no order; give the names as a list.")
+    try:
+        items = tuple(names.tolist() if hasattr(names, "tolist") else names)
+        hash(items)
+    except TypeError as error:
+        raise TypeError(
+            f"{kind}s must be a sequence of names, such as strings, numbers or tuples: {error}."
+        ) from None
+    return items
+
+
 class Names:
     """Items go by name, or by number unless some name is a number itself."""
 
     def __init__(self, kind: str, count: int, names: Iterable | None) -> None:
         self.kind, self.count, self.given = kind, count, names is not None
         self.items: Sequence = range(count)
-        if names is None:
+        if (given := listed(names, kind)) is None:
             return
-        self.items = tuple(names.tolist() if hasattr(names, "tolist") else names)
+        self.items = given
         if len(self.items) != count:
             raise ValueError(f"There are {count} {kind}s, but {len(self.items)} names for them.")
         if len(self._numbers) != count:

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from fastml.kernels.simulation import Simulator, accumulate
 from fastml.mdp._inputs import matrix
+from fastml.mdp._problem import Averaging
 
 
 def expected_rewards(given: Any, rows: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -35,6 +36,21 @@ def expected_rewards(given: Any, rows: Any) -> tuple[np.ndarray, np.ndarray | No
         dense = rewards.toarray() if sp.issparse(rewards) else rewards
         paid = np.where(rows != 0, dense, np.float64(0))
         return np.einsum("ij,ij->i", np.nan_to_num(rows), paid).reshape(shape), paid.ravel()
+
+
+def averaging(rows: Any, entry_rewards: np.ndarray | None, rewards: np.ndarray) -> Averaging:
+    """How `rewards` came from `entry_rewards`, if they did."""
+    if entry_rewards is None:
+        return Averaging()
+    with np.errstate(all="ignore"):  # the rows of unavailable actions may hold anything
+        if sp.issparse(rows):
+            sizes = np.nan_to_num(rows.data) * entry_rewards
+            weighted = sp.csr_array((abs(sizes), rows.indices, rows.indptr), rows.shape)
+            terms, magnitudes = np.diff(rows.indptr).max(), weighted @ np.ones(rows.shape[1])
+        else:
+            sizes = np.nan_to_num(rows) * entry_rewards.reshape(rows.shape)
+            terms, magnitudes = rows.shape[1], np.abs(sizes, out=sizes).sum(axis=1)
+    return Averaging.of(terms + 1, rewards.ravel(), magnitudes)
 
 
 def simulator(

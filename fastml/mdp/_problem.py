@@ -15,6 +15,7 @@ _SECONDS_PER_ENTRY = 1e-9
 _SECONDS_PER_ROW = 2e-9
 
 _UNIT_ROUNDOFF = 2.0**-53
+_UNDERFLOW = 2.0**-1074  # what an operation may lose besides, however small its result
 
 
 class Answer(NamedTuple):
@@ -32,6 +33,21 @@ class Survey(NamedTuple):
     longest_rows: np.ndarray  # likewise
 
 
+class Averaging(NamedTuple):
+    """How the rewards came from those of outcomes or actions, which decides their rounding."""
+
+    terms: int = 0  # the most in one mean
+    cancelled: float = 0.0  # the most by which a mean of magnitudes exceeds that of the mean
+
+    @classmethod
+    def of(cls, terms: int, means: np.ndarray, magnitudes: np.ndarray) -> "Averaging":
+        finite = np.isfinite(means)
+        return cls(int(terms), float((magnitudes[finite] - abs(means[finite])).max(initial=0)))
+
+
+_EXACT = Averaging()
+
+
 class Problem:
     """Rows of transitions with their rewards, some for each state.
 
@@ -45,6 +61,8 @@ class Problem:
         The rows that sum to less than 1 because the episode may end, rather than by rounding.
     first_rows : ndarray of shape (states + 1,), optional
         By default all states have equally many rows.
+    averaging : Averaging, optional
+        By default the rewards are exact.
     """
 
     def __init__(
@@ -55,9 +73,10 @@ class Problem:
         discount: float,
         ending: np.ndarray | None = None,
         first_rows: np.ndarray | None = None,
+        averaging: Averaging = _EXACT,
     ) -> None:
         self.rows, self.rewards, self.terminal = rows, rewards.ravel(), terminal
-        self.discount, self._ending = discount, ending
+        self.discount, self._ending, self.averaging = discount, ending, averaging
         count, self.n_states = rows.shape
         if first_rows is None:
             first_rows = np.arange(0, count + 1, count // self.n_states)
@@ -116,7 +135,10 @@ class Problem:
     def rounding(self, *values: np.ndarray) -> float:
         """The most that rounding adds to a sweep between values as large as these."""
         largest = max(float(max(v.max(), -v.min())) for v in values)
-        return (self.longest_row + 6) * _UNIT_ROUNDOFF * largest
+        terms, cancelled = self.averaging
+        operations = self.longest_row + 6 + 2 * terms  # a best reward is at most twice `largest`
+        relative = operations * _UNIT_ROUNDOFF * largest + terms * _UNIT_ROUNDOFF * cancelled
+        return relative + operations * _UNDERFLOW
 
     def paying(self, rewards: np.ndarray) -> "Problem":
         return Problem(
@@ -128,9 +150,8 @@ class Problem:
         if len(self.rewards) == self.n_states:
             return self
         ending = None if self._ending is None else self._ending[policy]
-        return Problem(
-            self.rows[policy], self.rewards[policy], self.terminal, self.discount, ending
-        )
+        rows, rewards = self.rows[policy], self.rewards[policy]
+        return Problem(rows, rewards, self.terminal, self.discount, ending, None, self.averaging)
 
     def mixing(self, chances: np.ndarray) -> "Problem":
         """The chain in which each state takes its rows with these probabilities."""
@@ -138,7 +159,11 @@ class Problem:
         shape = self.n_states, len(chances)
         mix = sp.csr_array((chances[taken], (self.owners[taken], taken)), shape)
         ending = None if self._ending is None else mix @ self._ending > 0
-        return Problem(mix @ self.rows, mix @ self.rewards, self.terminal, self.discount, ending)
+        rows, rewards = mix @ self.rows, mix @ self.rewards
+        added = Averaging.of(np.diff(mix.indptr).max() + 1, rewards, mix @ abs(self.rewards))
+        terms, cancelled = self.averaging
+        both = Averaging(terms + added.terms, cancelled + added.cancelled)
+        return Problem(rows, rewards, self.terminal, self.discount, ending, None, both)
 
     def bounds(self, parts: int) -> np.ndarray:
         """The first states of so many runs with about equally many entries, and the end."""

@@ -1,6 +1,8 @@
 """Grid worlds, drawn as text."""
 
+import math
 from collections.abc import Mapping, Sequence
+from numbers import Real
 
 import numpy as np
 import scipy.sparse as sp
@@ -44,6 +46,7 @@ def grid_world(
     require_number(call, "slip", at_least=0, at_most=1)
     require_number(call, "step_reward", above=-np.inf)
     exits = {"+": 1.0, "-": -1.0} if exits is None else exits
+    _check_exits(exits)
     cells = _cells(layout, {_WALL, _FREE, _START, *exits})
     rows, columns = np.nonzero(cells != _WALL)
     marks, states = cells[rows, columns], np.arange(len(rows))
@@ -74,9 +77,22 @@ def grid_world(
     )
 
 
+def _check_exits(exits: Mapping[str, float]) -> None:
+    if not isinstance(exits, Mapping):
+        raise TypeError(f"exits must be a dict from characters to rewards, not {exits!r:.60}.")
+    for mark, reward in exits.items():
+        if not (isinstance(mark, str) and len(mark) == 1 and mark != _WALL):
+            raise ValueError(f"exits has the key {mark!r}; use one character, other than '#'.")
+        if not (isinstance(reward, Real) and math.isfinite(reward)):
+            raise ValueError(f"The exit {mark!r} pays {reward!r}; it must pay a finite number.")
+
+
 def _cells(layout: str | Sequence[str], known: set[str]) -> np.ndarray:
     lines = layout.splitlines() if isinstance(layout, str) else layout
-    rows = [row for line in lines if (row := "".join("".join(line).split()))]
+    try:
+        rows = [row for line in lines if (row := "".join("".join(line).split()))]
+    except TypeError:
+        raise TypeError(f"layout must be text or lines of text, not {layout!r:.60}.") from None
     for number, row in enumerate(rows):
         if len(row) != len(rows[0]):
             raise ValueError(f"Row {number} has {len(row)} cells, but row 0 has {len(rows[0])}.")

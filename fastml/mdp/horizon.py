@@ -34,6 +34,7 @@ class FiniteSolution:
 def finite_horizon(m: MDP, horizon: int, *, n_jobs: int | None = None) -> FiniteSolution:
     """Backward induction from values of zero."""
     problem = check_arguments(m, n_jobs, horizon=horizon)
+    horizon = int(horizon)
     q = np.empty((horizon + 1, m.n_states, m.n_actions))
     values, policy = np.zeros(q.shape[:2]), np.empty(q.shape[:2], np.int64)
     q[0], policy[0] = np.where(m.available, 0, -np.inf), m.available.argmax(axis=1)
@@ -43,4 +44,4 @@ def finite_horizon(m: MDP, horizon: int, *, n_jobs: int | None = None) -> Finite
         error = problem.contraction[1] * error + problem.rounding(values[h - 1 : h + 1])
         bound = max(bound, error)
     policy[1:] -= problem.first_rows[:-1]
-    return FiniteSolution(values, q, policy, int(horizon), bound)
+    return FiniteSolution(values, q, policy, horizon, bound)

@@ -199,6 +199,8 @@ def _encoded(inputs: Any, symbols: dict[Any, int]) -> np.ndarray:
         raise TypeError("inputs is a frame; give the one column that holds the inputs.")
     try:
         return np.fromiter(map(symbols.__getitem__, inputs), np.int64)
+    except TypeError as error:
+        raise TypeError(f"inputs must be a sequence of the names in step: {error}.") from None
     except KeyError as error:
         raise ValueError(
             f"The machine has no input {error.args[0]!r}; it takes {', '.join(map(repr, symbols))}."

@@ -11,8 +11,8 @@ from fastml._fitting.arguments import require_number
 from fastml._fitting.sparse import check_structure
 from fastml.kernels.jit import frozen
 from fastml.kernels.simulation import Simulator
-from fastml.mdp import _formats, _inputs, _outcomes
-from fastml.mdp._names import Names
+from fastml.mdp import _formats, _frames, _inputs, _outcomes
+from fastml.mdp._names import Names, listed
 from fastml.mdp._problem import Problem
 
 
@@ -66,17 +66,21 @@ class MDP:
         self._actions = Names("action", pairs // count, actions)
         self._ends: np.ndarray | None = None  # for each entry, whether it ends the episode
 
-        given = {"rewards": rewards, "available": available, "terminal": terminal, "start": start}
-        if not (hasattr(terminal, "iloc") and terminal.dtype != bool):
-            terminal = _inputs.in_order(terminal, "terminal", self._states, self._actions)
-        rewards, available, start = (
-            _inputs.in_order(given[name], name, self._states, self._actions)
-            for name in ("rewards", "available", "start")
-        )
+        names = self._states, self._actions
+        if hasattr(transitions, "columns"):
+            self._rows = _inputs.transition_rows(
+                _frames.by_pair(transitions, "transitions", *names)
+            )
+        by_pair = getattr(rewards, "shape", None) in ((pairs, count), (pairs,))
+        rewards = (_frames.by_pair if by_pair else _frames.by_state)(rewards, "rewards", *names)
+        available = _frames.by_state(available, "available", *names)
+        start = _frames.by_state(start, "start", *names)
+        if hasattr(terminal, "iloc") and set(terminal) <= {0, 1}:  # flags, rather than states
+            terminal = _frames.by_state(terminal, "terminal", *names)
         self._terminal = _inputs.state_mask(terminal, self._states)
         self._start = _inputs.start_distribution(start, self._states)
         self._set_rewards(rewards, _inputs.action_mask(available, (count, pairs // count)))
-        self._planned = Problem(self._rows, self._rewards, self._terminal, self._discount)
+        self._planned = self._plan(self._rows)
         self._check_probabilities()
 
     @classmethod
@@ -97,8 +101,9 @@ class MDP:
 
         P is (A, S, S), or a list of A sparse matrices. R is (S, A), (S,), or laid out as P is.
         """
-        rewards = _formats.by_state(R, "R") if _formats.is_by_action(R) else R
-        return cls(_formats.by_state(P, "P"), rewards, discount, **options)
+        states = options["states"] = listed(options.get("states"), "state")
+        rewards = _formats.by_state(R, "R", states) if _formats.is_by_action(R) else R
+        return cls(_formats.by_state(P, "P", states), rewards, discount, **options)
 
     @classmethod
     def _of_outcomes(
@@ -123,7 +128,7 @@ class MDP:
         model._ends, model._entry_rewards = ends, np.asarray(rewards[order], float)
         going = sp.csr_array((np.where(ends, 0.0, rows.data), rows.indices, starts), rows.shape)
         ending = np.bincount(pairs[order], ends & (rows.data > 0), size) > 0
-        model._planned = Problem(going, model._rewards, model._terminal, model._discount, ending)
+        model._planned = model._plan(going, ending)
         return model
 
     @property
@@ -170,6 +175,10 @@ class MDP:
 
     def __repr__(self) -> str:
         return f"MDP({self.n_states} states, {self.n_actions} actions, discount={self.discount})"
+
+    def _plan(self, rows: Any, ending: np.ndarray | None = None) -> Problem:
+        averaging = _outcomes.averaging(self._rows, self._entry_rewards, self._rewards)
+        return Problem(rows, self._rewards, self._terminal, self._discount, ending, None, averaging)
 
     def _problem(self, n_jobs: int | None = 1) -> Problem:
         if sp.issparse(self._rows):  # its indices may be the caller's, and so have changed

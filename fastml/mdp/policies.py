@@ -84,6 +84,7 @@ def simulate(
 ) -> Trajectories:
     """Play episodes of at most `steps` steps from `m.start`, by any `evaluate_policy` policy."""
     check_arguments(m, n_jobs, steps=steps, episodes=episodes)
+    steps, episodes = int(steps), int(episodes)
     policy, key = check_policy(m, policy, steps), np.uint64(key_from(random_state))
     if policy.dtype.kind == "f":
         sums = policy.cumsum(axis=1)

@@ -45,7 +45,8 @@ class Solution:
     iterations : int
         Sweeps over the states, plus policies evaluated.
     error_bound : float
-        No entry of `values` or `q` is further than this from the optimum.
+        No entry of `values` or `q` is further than this from the optimum, except that an entry of
+        `q` which dwarfs the values is also rounded at its own size.
     """
 
     values: np.ndarray
@@ -79,6 +80,7 @@ def value_iteration(
     threads' timing. With a discount of 1, sweeps prove nothing, and policy iteration finishes.
     """
     problem = check_arguments(m, n_jobs, tol=tol, max_iter=max_iter)
+    max_iter = int(max_iter)
     how: dict[str, Any] = {"tol": tol, "in_place": bool(asynchronous), "n_jobs": n_jobs}
     if problem.discount < 1:
         return _reported(m, tol, partial(_iterated, problem, max_iter=max_iter, **how), max_iter)
@@ -188,6 +190,12 @@ def vouched(
     m: MDP, tol: float, method: Callable[[], Answer], max_iter: int | None, stacklevel: int
 ) -> Answer:
     """The method's answer, with a warning if it may be less exact than `tol`."""
+    excess = m._planned.survey.most_mass - 1
+    if m.discount < 1 <= m._planned.contraction[1]:
+        raise ValueError(
+            f"discount={m.discount!r} cannot be told from 1 when probabilities are rounded, and "
+            f"sum to as much as {1 + excess!r}. Use a smaller discount, or 1 if episodes end."
+        )
     try:
         answer = method()
     except Unbounded as error:
@@ -207,6 +215,8 @@ def vouched(
                 "The rewards of some cycle cancel, or episodes are too long to count; "
                 "use a smaller discount."
             )
+            if excess > m._planned.rounding(np.ones(1)):
+                cure += f" Rows also sum to as much as {1 + excess!r}; rescale them in float64."
         message = f"The error bound is {answer.error_bound:.3g}, which exceeds tol={tol:g}. {cure}"
         warnings.warn(message, ConvergenceWarning, stacklevel)
     return answer
