@@ -42,6 +42,11 @@ def as_rows(X: Any) -> Rows:
     return Csr(frozen(X.data), frozen(X.indices.view(unsigned)), frozen(X.indptr.view(unsigned)))
 
 
+def dense_rows(X: Any, rows: slice | np.ndarray) -> np.ndarray:
+    """Some rows of a checked matrix, as an array."""
+    return X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()
+
+
 def zero_vectors(count: int, columns: int, dtype: Any) -> np.ndarray:
     """(count, padded columns) zeros that `add_row` may add to. No two share a cache line."""
     return aligned_zeros((count, padded(columns)), dtype)
