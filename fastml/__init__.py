@@ -14,7 +14,8 @@ __version__ = "0.1.0"
 _SUBPACKAGES = ("linear", "mdp", "nn", "rl", "sequence")
 _EXPORTS = {
     "_config": ("show_config",),
-    "linear": ("Perceptron", "SGDClassifier", "SGDRegressor"),
+    "decisions": ("MinimumRiskClassifier",),
+    "linear": ("LogisticRegression", "Perceptron", "SGDClassifier", "SGDRegressor"),
     "nn": ("MLPClassifier", "MLPRegressor", "NetClassifier", "NetRegressor"),
     "sequence": ("LanguageModel", "Seq2Seq", "SequenceRegressor", "SequenceTagger"),
 }

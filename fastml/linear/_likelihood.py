@@ -1,0 +1,142 @@
+"""What the logistic solvers may ask of the data. Every answer merges over blocks of rows.
+
+`theta` is (models, columns + 1), with the intercepts last. `Rows` answers for a matrix in memory.
+Anything that puts the same questions to several `Rows` and merges their answers is a `Likelihood`
+too, at one round of messages a question.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastml.kernels.gram import scatter
+from fastml.kernels.logistic import LogLoss, sparse_products
+from fastml.kernels.moments import Moments, column_moments
+from fastml.runtime import pieces
+
+_ROWS_PER_BLOCK = 8192  # of probabilities in float64
+
+# Sparse products are centred after they are summed, which loses this share of the centre's square.
+_CANCELLATION = 1e-14
+
+
+class Summary(NamedTuple):
+    """What is known of the rows before any model is."""
+
+    shape: tuple[int, int]
+    stored: int  # the number of values
+    sparse: bool
+    resolution: float  # the machine epsilon of the values
+    lightest: float  # the least weight above zero
+    class_weights: np.ndarray  # (classes,): each one's total
+    moments: Moments
+
+    def merge(self, other: "Summary") -> "Summary":
+        return Summary(
+            (self.shape[0] + other.shape[0], self.shape[1]),
+            self.stored + other.stored,
+            self.sparse and other.sparse,
+            max(self.resolution, other.resolution),
+            min(self.lightest, other.lightest),
+            self.class_weights + other.class_weights,
+            self.moments.merge(other.moments),
+        )
+
+
+class Loss(NamedTuple):
+    """The weighted sum of the rows' losses, and its gradient."""
+
+    value: float
+    gradient: np.ndarray
+
+    def merge(self, other: "Loss") -> "Loss":
+        return Loss(self.value + other.value, self.gradient + other.gradient)
+
+
+class Curvature(NamedTuple):
+    """The factors of the Hessian that `reference.logistic.curvature` describes."""
+
+    scores: np.ndarray  # (models, models); its trace is the total weight of the two below
+    means: np.ndarray  # (columns,)
+    scatter: np.ndarray  # about the means: (columns, columns), or only the diagonal
+
+    def merge(self, other: "Curvature") -> "Curvature":
+        mine, theirs = np.trace(self.scores), np.trace(other.scores)
+        share, gap = theirs / (mine + theirs or 1), other.means - self.means
+        between = mine * share * (np.outer(gap, gap) if self.scatter.ndim == 2 else gap**2)
+        return Curvature(
+            self.scores + other.scores,
+            self.means + share * gap,
+            self.scatter + other.scatter + between,
+        )
+
+
+class Likelihood(Protocol):
+    summary: Summary
+
+    def loss(self, theta: np.ndarray) -> Loss: ...
+
+    def curvature(self, theta: np.ndarray, full: bool) -> Curvature: ...
+
+
+class Rows:
+    """A checked X, with int64 `labels` in range(classes) and float64 `weights` or None."""
+
+    def __init__(
+        self,
+        X: Any,
+        labels: np.ndarray,
+        weights: np.ndarray | None,
+        classes: int,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._X, self._weights, self._n_jobs = X, weights, n_jobs
+        self.summary = Summary(
+            X.shape,
+            X.size,
+            sp.issparse(X),
+            float(np.finfo(X.dtype).eps),
+            1.0 if weights is None else weights.min(where=weights > 0, initial=np.inf),
+            np.bincount(labels, weights, classes).astype(float),
+            column_moments(X, weights, n_jobs=n_jobs),
+        )
+        models = 1 if classes == 2 else classes
+        self._loss = LogLoss(X, labels, weights, models, self.summary.moments.means, n_jobs)
+
+    def loss(self, theta: np.ndarray) -> Loss:
+        return Loss(*self._loss(theta))
+
+    def curvature(self, theta: np.ndarray, full: bool) -> Curvature:
+        X, centre = self._X, self.summary.moments.means
+        scores, traces = self._score_curvature(theta)
+        mass = traces.sum() or 1.0
+        if not full:
+            moments = column_moments(X, traces, n_jobs=self._n_jobs)
+            return Curvature(scores, moments.means, mass * moments.variances)
+        if sp.issparse(X):
+            centre, (sums, products) = np.zeros_like(centre), sparse_products(X, traces)
+            products.flat[:: len(sums) + 1] *= 1 + _CANCELLATION
+        else:
+            centre = centre.astype(X.dtype)
+            sums, products = scatter(X, centre, traces, self._n_jobs)
+        products -= np.outer(sums, sums / mass)
+        return Curvature(scores, centre + sums / mass, products)
+
+    def _score_curvature(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sum over rows of S = weight * (diag(p) - pp'), and the trace of each row's S."""
+        rows, models = self._X.shape[0], len(theta)
+        chances = np.empty((rows, models), self._X.dtype)
+        self._loss(theta, chances)
+        weights = np.ones(rows) if self._weights is None else self._weights
+        if models == 1:
+            traces = weights * chances[:, 0] * (1 - chances[:, 0])
+            return traces.sum().reshape(1, 1), traces
+        pairs, traces = np.zeros((models, models)), np.empty(rows)
+        for block in pieces.of_size(rows, _ROWS_PER_BLOCK):
+            p = chances[block].astype(float)
+            weighted = weights[block, None] * p
+            pairs += weighted.T @ p
+            traces[block] = np.einsum("ik,ik->i", weighted, p.sum(1, keepdims=True) - p)
+        np.fill_diagonal(pairs, 0)  # p - p² has no digits left near 1; p times the others has
+        return np.diag(pairs.sum(1)) - pairs, traces

@@ -1,0 +1,202 @@
+"""The log loss of a linear model on dense rows, and its gradient, in one pass over memory.
+
+A block of rows is centred into a buffer that stays in cache. One product with the tile gives its
+scores, which are turned in place into the loss's slopes, and a second product gives the gradient.
+"""
+
+from libc.math cimport fabs, log, log1p
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from buffers cimport address
+from simd cimport (
+    LANES, at_least, if_greater, lane_max, lane_sum, load, real, round_up, splat, store, vec, vexp,
+    vfma,
+)
+from tile cimport PANEL, Product, multiply, product
+
+cdef enum:
+    # The gradient is summed over this many rows in the input's type, and then in float64.
+    ROWS_PER_SUM = 512
+
+
+cdef struct Pass:
+    ptrdiff_t columns, models
+    ptrdiff_t width, slots  # the two above, in whole vectors; a lone model has one slot
+    const real* centre      # (width,)
+    const real* coef        # (columns, models) in panels; (width,) for a lone model
+    const real* intercepts  # (slots,), with -inf in the padding
+    real* block             # (block rows, width), zero in the padding
+    real* scores            # (block rows, slots)
+    real* partial           # (models, width)
+    double* gradient        # (models, columns + 1)
+
+
+cdef inline vec decay(vec x) noexcept nogil:
+    """exp(x) for x <= 0, kept far enough from zero that its products are not denormal."""
+    return vexp(at_least(x, splat(-45 if sizeof(real) == 4 else -300)))
+
+
+cdef inline vec log1p_to_one(vec x) noexcept nogil:
+    """log(1 + x) = 2 atanh(z) for x in [0, 1], where z <= 1/3 makes the series short."""
+    cdef vec z = x / (splat(2) + x), series = splat(0)
+    cdef int k
+    for k in range(7 if sizeof(real) == 4 else 16, -1, -1):
+        series = vfma(series, z * z, splat(2.0 / (2 * k + 1)))
+    return z * series
+
+
+cdef void score(const Pass* p, const real* X, ptrdiff_t rows) noexcept nogil:
+    cdef ptrdiff_t i, j, columns = p.columns, whole = columns // LANES * LANES
+    cdef const real* centre = p.centre
+    cdef const real* coef = p.coef
+    cdef real* row
+    cdef vec total
+    for i in range(rows):
+        row = p.block + i * p.width
+        for j from 0 <= j < whole by LANES:
+            store(row + j, load(X + j) - load(centre + j))
+        if whole and whole < columns:
+            j = columns - LANES
+            store(row + j, load(X + j) - load(centre + j))
+        else:
+            for j in range(whole, columns):
+                row[j] = X[j] - centre[j]
+        X += columns
+
+    if p.models == 1:  # the tile would use one lane of each vector
+        for i in range(rows):
+            row, total = p.block + i * p.width, splat(0)
+            for j from 0 <= j < columns by LANES:
+                total = vfma(load(row + j), load(coef + j), total)
+            p.scores[i] = lane_sum(total) + p.intercepts[0]
+        return
+    cdef Product scores = product(rows, p.models, columns)
+    scores.a, scores.a_row, scores.b, scores.bias = p.block, p.width, coef, p.intercepts
+    scores.c, scores.c_row = p.scores, p.slots
+    multiply(&scores)
+
+
+cdef double binary_slopes(
+    const Pass* p, ptrdiff_t rows, const int64_t* labels, const double* weights, real* chances
+) noexcept nogil:
+    cdef real margins[16]
+    cdef real errors[16]
+    cdef real losses[16]
+    cdef ptrdiff_t start, i, count
+    cdef vec margin, small, zero = splat(0), one = splat(1)
+    cdef double weight, slope, loss = 0, slopes = 0
+    for start from 0 <= start < rows by LANES:
+        count = min(LANES, rows - start)
+        store(margins, zero)
+        for i in range(count):
+            margins[i] = p.scores[start + i] * (2 * labels[start + i] - 1)
+        margin = load(margins)
+        small = decay(-at_least(margin, -margin))
+        store(errors, if_greater(margin, zero, small, one) / (one + small))
+        store(losses, at_least(-margin, zero) + log1p_to_one(small))
+        if chances:
+            store(margins, small / (one + small))
+            for i in range(count):
+                chances[start + i] = margins[i]
+        for i in range(count):
+            weight = weights[start + i] if weights else 1
+            p.scores[start + i] = weight * errors[i] * (1 - 2 * labels[start + i])
+            slope = p.scores[start + i]
+            loss += weight * losses[i]
+            slopes += slope
+    p.gradient[p.columns] += slopes
+    return loss
+
+
+cdef double softmax_slopes(
+    const Pass* p, ptrdiff_t rows, const int64_t* labels, const double* weights, real* chances
+) noexcept nogil:
+    # The label's own slope is minus the sum of the others: as p - 1 it would lose its digits.
+    cdef ptrdiff_t i, k, slots = p.slots
+    cdef real* row
+    cdef vec tops, sums
+    cdef real top, gap, own, others, factor
+    cdef double weight, loss = 0
+    for i in range(rows):
+        row, weight = p.scores + i * slots, weights[i] if weights else 1
+        tops, sums = load(row), splat(0)
+        for k from LANES <= k < slots by LANES:
+            tops = at_least(tops, load(row + k))
+        top = lane_max(tops)
+        gap = top - row[labels[i]]
+        for k from 0 <= k < slots by LANES:
+            store(row + k, decay(load(row + k) - splat(top)))
+        own, row[labels[i]] = row[labels[i]], 0
+        for k from 0 <= k < slots by LANES:
+            sums += load(row + k)
+        others = lane_sum(sums)
+        loss += weight * (log1p(others) if gap == 0 else fabs(gap) + log(own + others))
+        factor = 1 / (own + others)
+        if chances:
+            for k in range(p.models):
+                chances[i * p.models + k] = row[k] * factor
+            chances[i * p.models + labels[i]] = own * factor
+        factor *= weight
+        for k from 0 <= k < slots by LANES:
+            store(row + k, load(row + k) * splat(factor))
+        row[labels[i]] = -others * factor
+        for k in range(p.models):
+            p.gradient[k * (p.columns + 1) + p.columns] += row[k]
+    return loss
+
+
+cdef void add_gradient(const Pass* p, ptrdiff_t rows) noexcept nogil:
+    cdef Product sums = product(p.models, p.columns, rows)
+    sums.a, sums.a_row, sums.a_step = p.scores, 1, p.slots
+    sums.b, sums.b_step, sums.b_panel = p.block, p.width, PANEL
+    sums.c, sums.c_row, sums.accumulate = p.partial, p.width, True
+    multiply(&sums)
+
+
+cdef void flush(const Pass* p) noexcept nogil:
+    cdef ptrdiff_t k, j
+    for k in range(p.models):
+        for j in range(p.columns):
+            p.gradient[k * (p.columns + 1) + j] += p.partial[k * p.width + j]
+    memset(p.partial, 0, p.models * p.width * sizeof(real))
+
+
+cdef real* reals(array, ptrdiff_t count) except? NULL:
+    return <real*>address(array, sizeof(real), count)
+
+
+def add_loss(X, labels, weights, model, scratch, gradient, chances):
+    """Add the gradient at the centred rows to `gradient`, and return the sum of their losses.
+
+    `model` is (centre, coef, intercepts) and `scratch` (block, scores, partial), as `Pass` lays
+    them out. `weights` and `chances` may be None.
+    """
+    cdef Pass p
+    cdef ptrdiff_t count = X.shape[0], step = scratch[0].shape[0], start, rows, pending = 0
+    p.columns, p.models = X.shape[1], gradient.shape[0]
+    p.width, p.slots = round_up(p.columns, LANES), round_up(p.models, LANES) if p.models > 1 else 1
+    p.centre, p.intercepts = reals(model[0], p.width), reals(model[2], p.slots)
+    p.coef = reals(model[1], p.columns * round_up(p.models, PANEL) if p.models > 1 else p.width)
+    p.block, p.scores = reals(scratch[0], step * p.width), reals(scratch[1], step * p.slots)
+    p.partial = reals(scratch[2], p.models * p.width)
+    p.gradient = <double*>address(gradient, 8, p.models * (p.columns + 1))
+    cdef const real* x = reals(X, count * p.columns)
+    cdef const int64_t* y = <int64_t*>address(labels, 8, count)
+    cdef const double* w = <double*>address(weights, 8, count)
+    cdef real* out = reals(chances, count * p.models)
+    cdef double loss = 0
+    with nogil:
+        for start from 0 <= start < count by step:
+            rows = min(step, count - start)
+            score(&p, x + start * p.columns, rows)
+            loss += (softmax_slopes if p.models > 1 else binary_slopes)(
+                &p, rows, y + start, w + start if w else w, out + start * p.models if out else out
+            )
+            add_gradient(&p, rows)
+            pending += rows
+            if pending >= ROWS_PER_SUM or start + rows == count:
+                flush(&p)
+                pending = 0
+    return loss
