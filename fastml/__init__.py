@@ -11,13 +11,21 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = ("linear", "mdp", "nn", "rl", "sequence")
+_SUBPACKAGES = ("features", "linear", "mdp", "nn", "rl", "sequence")
 _EXPORTS = {
     "_config": ("show_config",),
     "decisions": ("MinimumRiskClassifier",),
-    "linear": ("LogisticRegression", "Perceptron", "SGDClassifier", "SGDRegressor"),
+    "features": ("PolynomialFeatures", "StandardScaler", "ThermometerEncoder"),
+    "linear": (
+        "KernelPerceptron",
+        "LogisticRegression",
+        "Perceptron",
+        "SGDClassifier",
+        "SGDRegressor",
+    ),
     "nn": ("MLPClassifier", "MLPRegressor", "NetClassifier", "NetRegressor"),
     "sequence": ("LanguageModel", "Seq2Seq", "SequenceRegressor", "SequenceTagger"),
+    "validation": ("cross_validate",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -2,9 +2,10 @@
 
 from functools import singledispatch
 
-from sklearn import linear_model
+from sklearn import linear_model, preprocessing
 from sklearn.neural_network import MLPClassifier
 
+from fastml.bench.features import Expansion, Scaling
 from fastml.bench.linear import Online, Prediction
 from fastml.bench.networks import Inference
 from fastml.bench.workload import predicting
@@ -31,6 +32,20 @@ def prediction(workload: Prediction, data):
     model = linear_model.Perceptron().partial_fit(data.X, data.y, ours.classes_)
     model.coef_, model.intercept_ = ours.coef_, ours.intercept_
     return {"scikit-learn": predicting(model.predict, data.X, 1, ours.predict(data.X))}
+
+
+@contenders.register
+def scaling(workload: Scaling, data):
+    return {"scikit-learn": workload.transforming(preprocessing, data)}
+
+
+@contenders.register
+def expansion(workload: Expansion, data):
+    """Its products run faster in Fortran order than in the default."""
+    return {
+        f"scikit-learn, order {order}": workload.transforming(preprocessing, data, order=order)
+        for order in "CF"
+    }
 
 
 @contenders.register

@@ -25,6 +25,7 @@ def check_X(
     allow_nd: bool = False,
     computed_in: np.dtype | None = None,
     name: str = "X",
+    scan: bool = True,
 ) -> Matrix:
     """Validate X as `as_matrix` does, and record its columns (`reset`) or match them to the fit's.
 
@@ -37,17 +38,23 @@ def check_X(
         and X.shape[1] == known.get("n_features_in_")
         and "feature_names_in_" not in known
     ):  # the path of a server that predicts row by row: a microsecond or two
-        return _require_finite(X, computed_in, estimator.n_jobs, name)
+        return _require_finite(X, computed_in, estimator.n_jobs, name) if scan else X
 
-    if not reset and "feature_names_in_" in known and hasattr(X, "columns"):
-        fitted, given = list(known["feature_names_in_"]), list(X.columns)
-        if given != fitted and len(given) == len(fitted) and set(given) == set(fitted):
-            X = X[fitted]
-    matrix = as_matrix(X, dtypes, allow_nd, computed_in, estimator.n_jobs, name)
+    X = X if reset else in_fitted_order(estimator, X)
+    matrix = as_matrix(X, dtypes, allow_nd, computed_in, estimator.n_jobs, name, scan)
     validate_data(
         estimator, X if hasattr(X, "columns") else matrix, reset=reset, skip_check_array=True
     )
     return matrix
+
+
+def in_fitted_order(estimator: BaseEstimator, X: Any) -> Any:
+    """X, reordered if it is a frame with just the fitted columns."""
+    if "feature_names_in_" in estimator.__dict__ and hasattr(X, "columns"):
+        fitted, given = list(estimator.feature_names_in_), list(X.columns)
+        if given != fitted and len(given) == len(fitted) and set(given) == set(fitted):
+            return X[fitted]
+    return X
 
 
 def as_matrix(
@@ -57,14 +64,16 @@ def as_matrix(
     computed_in: np.dtype | None = None,
     n_jobs: int | None = None,
     name: str = "X",
+    scan: bool = True,
 ) -> Matrix:
     """X as a non-empty, finite, C-contiguous array or a sound CSR matrix.
 
     It keeps its dtype if that is one of `dtypes`, and otherwise takes the first. It is not copied
-    if it is ready as it is. `computed_in` is the float type that its values must fit.
+    if it is ready as it is. `computed_in` is the float type that its values must fit. Without
+    `scan`, NaN and infinity are left for the caller to find.
     """
     if _is_ready(X, dtypes, allow_nd):
-        return _require_finite(X, computed_in, n_jobs, name)
+        return _require_finite(X, computed_in, n_jobs, name) if scan else X
     if sp.issparse(X):
         check_structure(X, name, n_jobs)  # before SciPy's conversions, which trust it too
     elif np.ma.is_masked(X):
@@ -98,7 +107,7 @@ def as_matrix(
         X.data, X.indices, X.indptr = (_contiguous(part, dtype) for part, dtype in parts)
     else:
         X = _contiguous(X, X.dtype if X.dtype in dtypes else dtypes[0])
-    return _require_finite(X, computed_in, n_jobs, name)
+    return _require_finite(X, computed_in, n_jobs, name) if scan else X
 
 
 def _contiguous(array: np.ndarray, dtype: Any) -> np.ndarray:

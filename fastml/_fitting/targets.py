@@ -116,7 +116,7 @@ def _checked(labels: np.ndarray, name: str) -> np.ndarray:
     if labels.dtype.kind in "fmM":
         missing = ~np.isfinite(labels)
     elif labels.dtype == object:
-        missing = np.array([_is_missing(label) for label in labels], dtype=bool)
+        missing = np.array([is_missing(label) for label in labels], dtype=bool)
     else:
         return labels
     if missing.any():
@@ -135,7 +135,7 @@ def _checked(labels: np.ndarray, name: str) -> np.ndarray:
     return labels
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     same = label == label  # False for NaN, and not a truth value at all for pandas.NA
     return label is None or not isinstance(same, bool | np.bool_) or not same
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fastml.bench import (
     bandits,
     convolution,
+    features,
     learners,
     linear,
     networks,
@@ -14,7 +15,17 @@ from fastml.bench import (
 )
 from fastml.bench.workload import Workload
 
-_FAMILIES = (linear, networks, convolution, sequences, planning, bandits, tabular, learners)
+_FAMILIES = (
+    linear,
+    features,
+    networks,
+    convolution,
+    sequences,
+    planning,
+    bandits,
+    tabular,
+    learners,
+)
 
 WORKLOADS: dict[str, Workload] = {w.name: w for family in _FAMILIES for w in family.WORKLOADS}
 DEMOS: list[Workload] = [demo for family in _FAMILIES for demo in family.DEMOS]

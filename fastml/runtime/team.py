@@ -14,6 +14,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from fastml.runtime import sharing
 from fastml.runtime._native import Barrier, current_cpu, leave_cpu
 from fastml.runtime.cpu import usable_cores
 
@@ -49,7 +50,8 @@ def threads_for(n_jobs: int | None, seconds: float, phases: float = 1) -> int:
         return 1
     if n_jobs is None or n_jobs < 0:
         n_jobs = max(1, usable_cores() + 1 + (n_jobs or -1))
-    return min(int(n_jobs), worthwhile)
+    crew = sharing.current.get()
+    return min(int(n_jobs), worthwhile, crew.cores_each if crew else worthwhile)
 
 
 def run(task: Callable[[Member], T], threads: int) -> list[T]:
@@ -58,6 +60,8 @@ def run(task: Callable[[Member], T], threads: int) -> list[T]:
     If a member raises, or the caller is interrupted, the barrier is broken so that nobody waits
     for the missing member. The error is raised once all have stopped.
     """
+    if crew := sharing.current.get():
+        crew.raise_if_cancelled()
     barrier = Barrier(threads)
     if threads == 1:
         return [task(Member(0, 1, barrier))]

@@ -1,0 +1,112 @@
+"""Runs the polynomial kernels on pieces of a matrix, once the result is known to fit in memory."""
+
+from math import comb
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastml.features._room import require_room
+from fastml.kernels import polynomial
+from fastml.kernels.jit import frozen
+from fastml.kernels.rows import Csr
+from fastml.runtime import pieces, team
+
+# Threads that wrote into one huge page would wait for each other while the system clears it.
+VALUES_PER_PIECE = 1 << 21
+_SECONDS_PER_DENSE_VALUE = 1e-9
+_SECONDS_PER_SPARSE_VALUE = 4e-9
+
+CURE = "Lower the degree, set interaction_only=True, or use fewer columns or rows at a time."
+
+
+class Terms(NamedTuple):
+    """Which products are wanted. `lowest` is at least 1, since `bias` speaks for degree 0."""
+
+    lowest: int
+    highest: int
+    distinct: bool
+    bias: bool
+
+    def count(self, columns: int) -> int:
+        if self.distinct:
+            degrees = range(self.lowest, min(self.highest, columns) + 1)
+            return self.bias + sum(comb(columns, k) for k in degrees)
+        up_to_highest = comb(columns + self.highest, columns)
+        return self.bias + up_to_highest - comb(columns + self.lowest - 1, columns)
+
+
+def expand_dense(X: np.ndarray, terms: Terms, order: Any, n_jobs: int | None) -> np.ndarray:
+    rows, width = len(X), terms.count(X.shape[1])
+    require_room(f"{rows:,} rows of {width:,} columns", rows * width * X.itemsize, CURE)
+    if width == terms.bias:
+        return np.ones((rows, width), X.dtype)
+    basis = _basis(terms, X.shape[1])
+    runs, bias = polynomial.dense_runs(basis), basis.bias
+    computed = bias + X.shape[1] + int(runs[:, 2].sum())
+    out = np.empty((rows, width), X.dtype, order)
+
+    def expand(part: slice) -> None:
+        x = frozen(X[part])
+        if computed > width:  # degrees below the lowest are a means only
+            scratch = np.empty((len(x), computed), X.dtype)
+            polynomial.expand_rows(x, bias, runs, scratch)
+            out[part, :bias], out[part, bias:] = 1, scratch[:, computed - width + bias :]
+        elif order == "C":
+            polynomial.expand_rows(x, bias, runs, out[part])
+        else:
+            polynomial.expand_columns(x, bias, runs, out.T, part.start)
+
+    threads = team.threads_for(n_jobs, rows * computed * _SECONDS_PER_DENSE_VALUE)
+    pieces.each(expand, pieces.of_size(rows, max(1, VALUES_PER_PIECE // computed)), threads)
+    _refuse_overflow(X, terms.highest, out)
+    return out
+
+
+def expand_sparse(X: Any, terms: Terms, n_jobs: int | None) -> sp.csr_array:
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    rows, width = X.shape[0], terms.count(X.shape[1])
+    lengths = np.diff(X.indptr)
+    counts = np.bincount(lengths)
+    grown = {int(length): terms.count(int(length)) for length in counts.nonzero()[0]}
+    total = sum(int(counts[length]) * size for length, size in grown.items())
+    index = np.dtype(np.int32 if max(total, width, rows) < 2**31 else np.int64)
+    shape = f"{rows:,} sparse rows with {total:,} entries"
+    require_room(shape, total * (X.dtype.itemsize + index.itemsize), CURE)
+
+    counts[list(grown)] = list(grown.values())
+    sizes, starts = counts[lengths], np.zeros(rows + 1, index)
+    np.cumsum(sizes, out=starts[1:])
+    values, columns = np.empty(total, X.dtype), np.empty(total, index)
+    basis = _basis(terms, X.shape[1])
+
+    def expand(part: slice) -> None:
+        ends = slice(part.start, part.stop + 1)
+        given = Csr(frozen(X.data), frozen(X.indices), frozen(X.indptr[ends]))
+        chosen = np.empty(len(basis.tails), np.int64)
+        polynomial.expand_entries(given, basis, chosen, Csr(values, columns, starts[ends]))
+
+    threads = team.threads_for(n_jobs, total * _SECONDS_PER_SPARSE_VALUE)
+    pieces.each(expand, pieces.of_cost(sizes, VALUES_PER_PIECE), threads)
+    _refuse_overflow(X.data, terms.highest, values)
+    return sp.csr_array((values, columns, starts), shape=(rows, width))
+
+
+def _basis(terms: Terms, columns: int) -> polynomial.Basis:
+    highest = min(terms.highest, columns) if terms.distinct else terms.highest
+    require_room(f"a table for degree {highest:,}", 40 * highest * (columns + 1), CURE)
+    return polynomial.new_basis(columns, terms.lowest, highest, terms.distinct, terms.bias)
+
+
+def _refuse_overflow(given: np.ndarray, degree: int, products: np.ndarray) -> None:
+    """The products are looked at only if the largest value given could have overflowed."""
+    largest = float(max(given.max(initial=1), -given.min(initial=0)))
+    if degree * np.log2(largest) < np.finfo(given.dtype).maxexp - 1:
+        return
+    if not np.isfinite([products.min(initial=0), products.max(initial=0)]).all():
+        raise ValueError(
+            f"X has values as large as {largest:.3g}, whose products of degree {degree} overflow "
+            f"{given.dtype}. Scale the columns first."
+        )

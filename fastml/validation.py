@@ -1,0 +1,201 @@
+"""Cross-validation with the folds on threads, which share one copy of the data."""
+
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextvars import copy_context
+from itertools import chain, islice
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn import config_context, get_config
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.model_selection._validation import (
+    _aggregate_score_dicts,
+    _fit_and_score,
+    _insert_error_scores,
+    _normalize_score_results,
+    _warn_or_raise_about_fit_failures,
+)
+from sklearn.utils import indexable
+from sklearn.utils._param_validation import HasMethods, StrOptions, validate_params
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from threadpoolctl import ThreadpoolController
+
+from fastml._fitting.progress import Progress
+from fastml.runtime import sharing, team
+
+Split = tuple[np.ndarray, np.ndarray]
+
+# A fold's cost is not known beforehand, so any is taken to be worth a thread.
+_ANY_SECONDS = 1e3
+_SECONDS_PER_NAP = 1e-3
+
+
+@validate_params(
+    {
+        "estimator": [HasMethods("fit")],
+        "X": ["array-like", "sparse matrix"],
+        "cv": ["cv_object"],
+        "n_jobs": [Integral, None],
+        "verbose": ["verbose"],
+        "params": [dict, None],
+        "error_score": [StrOptions({"raise"}), Real],
+    },
+    prefer_skip_nested_validation=False,
+)
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    scoring: Any = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    params: dict[str, Any] | None = None,
+    pre_dispatch: int | str = "2*n_jobs",
+    return_train_score: bool = False,
+    return_estimator: bool = False,
+    return_indices: bool = False,
+    error_score: float | str = np.nan,
+) -> dict[str, Any]:
+    """Fit a clone of `estimator` on each training set of `cv`, and score it on the rows left out.
+
+    Parameters
+    ----------
+    estimator : estimator
+    X, y : array-like
+        Anything that can be indexed by row: arrays, frames, sparse matrices, lists of sequences.
+    groups : array-like of shape (n_samples,), optional
+        For a splitter that keeps groups together.
+    scoring : str, callable, list, tuple or dict, optional
+        As in scikit-learn. By default, the estimator's `score`.
+    cv : int, splitter or iterable of (train, test), default=5
+        A number gives stratified folds for a classifier with one label a row.
+    n_jobs : int, optional
+        The most threads, for the folds and the fits inside them together; by default, all cores.
+    verbose : int, default=0
+        From 1, a progress bar; from 2, also scikit-learn's line for each fold.
+    params : dict, optional
+        Passed to `fit`, or routed if metadata routing is enabled. Values by row are split too.
+    pre_dispatch : int or str
+        Ignored: a split is made only when a thread is free for it.
+    return_train_score, return_estimator, return_indices : bool, default=False
+    error_score : float or "raise", default=nan
+        The score of a fold whose fit fails.
+
+    Returns
+    -------
+    dict
+        "fit_time", "score_time" and "test_score", or "test_<name>" for each scorer, with a value
+        for each fold; on request, "train_..." likewise, "estimator" and "indices".
+    """
+    X, y = indexable(X, y)
+    cv = check_cv(cv, y, classifier=is_classifier(estimator) and not _holds_sequences(y))
+    scorer = check_scoring(estimator, scoring=scoring, raise_exc=error_score == "raise")
+    to_split, to_fit, to_score = _route(params or {}, groups, cv, estimator, scorer)
+    splits = cv.split(X, y, **to_split)
+    if return_indices:
+        splits = list(splits)
+
+    with Progress(verbose, cv.get_n_splits(X, y, **to_split) if verbose else 0, "fold") as progress:
+
+        def evaluate(split: Split) -> dict[str, Any]:
+            fold = _fit_and_score(
+                clone(estimator),
+                X,
+                y,
+                scorer=scorer,
+                train=split[0],
+                test=split[1],
+                verbose=verbose,
+                parameters=None,
+                fit_params=to_fit,
+                score_params=to_score,
+                return_train_score=return_train_score,
+                return_times=True,
+                return_estimator=return_estimator,
+                error_score=error_score,
+            )
+            progress.advance()
+            return fold
+
+        folds = _side_by_side(evaluate, iter(splits), team.threads_for(n_jobs, _ANY_SECONDS))
+
+    _warn_or_raise_about_fit_failures(folds, error_score)
+    if callable(scoring):
+        _insert_error_scores(folds, error_score)
+    found = _aggregate_score_dicts(folds)
+    result = {key: found[key] for key in ("fit_time", "score_time", "estimator") if key in found}
+    if return_indices:
+        result["indices"] = dict(zip(("train", "test"), zip(*splits, strict=True), strict=True))
+    sides = ("test", "train") if return_train_score else ("test",)
+    scores = {side: _normalize_score_results(found[f"{side}_scores"]) for side in sides}
+    return result | {f"{s}_{name}": scores[s][name] for name in scores["test"] for s in sides}
+
+
+def _holds_sequences(y: Any) -> bool:
+    """Whether each row's target has its own length, which leaves no class to stratify by."""
+    boxed = isinstance(y, list | tuple) or (np.ndim(y) == 1 and np.asarray(y).dtype == object)
+    return boxed and len({np.size(target) for target in y}) > 1
+
+
+def _route(params: dict, groups: Any, cv: Any, estimator: Any, scorer: Any) -> tuple[dict, ...]:
+    """The keyword arguments of `split`, of `fit` and of the scorer."""
+    if not get_config()["enable_metadata_routing"]:
+        return {"groups": groups}, params, {}
+    if groups is not None:
+        raise ValueError("With metadata routing enabled, pass groups as params={'groups': ...}.")
+    router = MetadataRouter(owner="cross_validate")
+    callees = {"split": cv, "fit": estimator, "score": scorer}
+    for method, callee in callees.items():
+        mapping = MethodMapping().add(caller="fit", callee=method)
+        router.add(method_mapping=mapping, **{method: callee})
+    routed = process_routing(router, "fit", **params)
+    return tuple(routed[method][method] for method in callees)
+
+
+def _side_by_side(evaluate: Callable[[Split], dict], splits: Iterator[Split], cores: int) -> list:
+    """`[evaluate(split) for split in splits]`, on threads that have the caller's settings."""
+    first = list(islice(splits, cores))
+    if not first:
+        raise ValueError("cv gave no splits. If it is a generator, it may have been used up.")
+    waiting, taking = enumerate(chain(first, splits)), threading.Lock()
+    crew, folds = sharing.Crew(cores, len(first)), {}
+    config, context = get_config(), copy_context()
+    openmp = ThreadpoolController().select(user_api="openmp")
+
+    def serve(member: team.Member) -> None:
+        sharing.current.set(crew)
+        try:
+            with config_context(**config), openmp.limit(limits=cores // member.threads):
+                while True:
+                    crew.raise_if_cancelled()
+                    with taking:
+                        number, split = next(waiting, (0, None))
+                    if split is None:
+                        break
+                    folds[number] = evaluate(split)
+            crew.leave(member.rank)
+            while member.rank == 0 and crew.working:  # here, Ctrl-C cancels the others
+                time.sleep(_SECONDS_PER_NAP)
+        except sharing.Cancelled:
+            pass  # the thread that failed reports why
+        except BaseException:
+            crew.cancel()
+            raise
+        finally:
+            crew.leave(member.rank)
+
+    # Folds that change the warning filters at once would leave them wrongly restored.
+    with warnings.catch_warnings():
+        team.run(lambda member: context.copy().run(serve, member), len(first))
+    if outer := sharing.current.get():
+        outer.raise_if_cancelled()
+    return [folds[number] for number in range(len(folds))]
