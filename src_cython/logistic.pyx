@@ -4,7 +4,7 @@ A block of rows is centred into a buffer that stays in cache. One product with t
 scores, which are turned in place into the loss's slopes, and a second product gives the gradient.
 """
 
-from libc.math cimport fabs, log, log1p
+from libc.math cimport log, log1p
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int64_t
 from libc.string cimport memset
@@ -16,7 +16,12 @@ from simd cimport (
 )
 from tile cimport PANEL, Product, multiply, product
 
+
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* line, int write, int locality)
+
 cdef enum:
+    CACHE_LINE = 64
     # The gradient is summed over this many rows in the input's type, and then in float64.
     ROWS_PER_SUM = 512
 
@@ -132,7 +137,7 @@ cdef double softmax_slopes(
         for k from 0 <= k < slots by LANES:
             sums += load(row + k)
         others = lane_sum(sums)
-        loss += weight * (log1p(others) if gap == 0 else fabs(gap) + log(own + others))
+        loss += weight * (log1p(others) if gap == 0 else gap + log(own + others))
         factor = 1 / (own + others)
         if chances:
             for k in range(p.models):
@@ -147,12 +152,18 @@ cdef double softmax_slopes(
     return loss
 
 
-cdef void add_gradient(const Pass* p, ptrdiff_t rows) noexcept nogil:
-    cdef Product sums = product(p.models, p.columns, rows)
+cdef void add_gradient(const Pass* p, ptrdiff_t rows, const real* upcoming) noexcept nogil:
+    # A panel at a time, so that the next block can be asked for in portions which memory
+    # delivers during the arithmetic.
+    cdef Product sums = product(p.models, PANEL, rows)
+    cdef ptrdiff_t j, i
     sums.a, sums.a_row, sums.a_step = p.scores, 1, p.slots
-    sums.b, sums.b_step, sums.b_panel = p.block, p.width, PANEL
-    sums.c, sums.c_row, sums.accumulate = p.partial, p.width, True
-    multiply(&sums)
+    sums.b_step, sums.c_row, sums.accumulate = p.width, p.width, True
+    for j from 0 <= j < p.columns by PANEL:
+        sums.columns, sums.b, sums.c = min(PANEL, p.columns - j), p.block + j, p.partial + j
+        for i from 0 <= i < rows * sums.columns by CACHE_LINE // sizeof(real):
+            __builtin_prefetch(upcoming + j * rows + i, 0, 2)
+        multiply(&sums)
 
 
 cdef void flush(const Pass* p) noexcept nogil:
@@ -194,7 +205,7 @@ def add_loss(X, labels, weights, model, scratch, gradient, chances):
             loss += (softmax_slopes if p.models > 1 else binary_slopes)(
                 &p, rows, y + start, w + start if w else w, out + start * p.models if out else out
             )
-            add_gradient(&p, rows)
+            add_gradient(&p, rows, x + (start + rows) * p.columns)
             pending += rows
             if pending >= ROWS_PER_SUM or start + rows == count:
                 flush(&p)

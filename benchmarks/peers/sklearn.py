@@ -7,6 +7,7 @@ from sklearn.neural_network import MLPClassifier
 
 from fastml.bench.features import Expansion, Scaling
 from fastml.bench.linear import Online, Prediction
+from fastml.bench.logistic import Logistic
 from fastml.bench.networks import Inference
 from fastml.bench.workload import predicting
 from fastml.runtime.cpu import usable_cores
@@ -60,3 +61,8 @@ def inference(workload: Inference, data):
         model.intercepts_[position] = weights[f"{position}.bias"]
     expected = ours.predict(data.X)
     return {"scikit-learn": predicting(model.predict, data.X, workload.batch_size, expected)}
+
+
+@contenders.register
+def logistic(workload: Logistic, data):
+    return {"scikit-learn": workload.peer(linear_model.LogisticRegression(), data)}

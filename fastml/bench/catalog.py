@@ -8,6 +8,7 @@ from fastml.bench import (
     features,
     learners,
     linear,
+    logistic,
     networks,
     planning,
     sequences,
@@ -17,6 +18,7 @@ from fastml.bench.workload import Workload
 
 _FAMILIES = (
     linear,
+    logistic,
     features,
     networks,
     convolution,

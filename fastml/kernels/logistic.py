@@ -131,7 +131,7 @@ class LogLoss:
 
 def sparse_products(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted column sums and Gram matrix of a checked CSR matrix, in float64."""
-    rows, columns = X.shape
+    columns = X.shape[1]
     sums, products = np.zeros(columns), np.zeros((columns, columns))
     for part in pieces.of_cost(np.diff(X.indptr).astype(float) ** 2, 1e8):  # to see Ctrl-C
         _add_products(_sparse_part(X, part), weights[part], sums, products)

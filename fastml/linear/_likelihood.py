@@ -102,10 +102,15 @@ class Rows:
             column_moments(X, weights, n_jobs=n_jobs),
         )
         models = 1 if classes == 2 else classes
-        self._loss = LogLoss(X, labels, weights, models, self.summary.moments.means, n_jobs)
+        # Weights of any size would not all fit float32, so the kernel sees them in this unit.
+        self._unit = 1.0 if weights is None else weights.max() or 1.0
+        relative = None if weights is None else weights / self._unit
+        self._loss = LogLoss(X, labels, relative, models, self.summary.moments.means, n_jobs)
 
     def loss(self, theta: np.ndarray) -> Loss:
-        return Loss(*self._loss(theta))
+        value, gradient = self._loss(theta)
+        gradient *= self._unit
+        return Loss(value * self._unit, gradient)
 
     def curvature(self, theta: np.ndarray, full: bool) -> Curvature:
         X, centre = self._X, self.summary.moments.means
@@ -118,8 +123,10 @@ class Rows:
             centre, (sums, products) = np.zeros_like(centre), sparse_products(X, traces)
             products.flat[:: len(sums) + 1] *= 1 + _CANCELLATION
         else:
-            centre = centre.astype(X.dtype)
-            sums, products = scatter(X, centre, traces, self._n_jobs)
+            centre, unit = centre.astype(X.dtype), traces.max() or 1.0
+            sums, products = scatter(X, centre, traces / unit, self._n_jobs)
+            sums *= unit
+            products *= unit
         products -= np.outer(sums, sums / mass)
         return Curvature(scores, centre + sums / mass, products)
 

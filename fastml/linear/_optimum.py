@@ -79,6 +79,9 @@ class _Problem:
         self.period = math.ceil(cost) if self.full else 10
         if not np.isfinite(self.total * (variances + means**2)).all():
             raise ValueError("The squares of X, times the weights, overflow. Scale the data.")
+        faint = (variances > 0) & (variances < (1e-30 if summary.resolution > 1e-10 else 1e-290))
+        if faint.any() and not settings.penalty:
+            raise ValueError(f"The squares of column {faint.argmax()} underflow. Scale the data.")
 
     def at(self, theta: np.ndarray) -> _Point:
         value, gradient = self.data.loss(theta)
@@ -165,22 +168,28 @@ def _lbfgs(problem: _Problem, point: _Point, progress: Progress) -> tuple[_Point
     pairs = int(np.clip(_BYTES_OF_HISTORY // (2 * point.theta.nbytes), *_HISTORY))
     history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=pairs)
     exact = problem.full and problem.shape[0] == 1
-    whitening = None
+    whitening: Whitening | None = None
+    white: np.ndarray | None = None
     for iteration in count():
         if iteration % problem.period == 0 and (iteration < settings.max_iter or not iteration):
-            whitening = None  # frees its factors
+            whitening = white = None  # frees the factors
             if (whitening := problem.whitening(point.theta)) is None:
                 break
             if exact:  # this is Newton's step, and older curvature would only spoil it
                 history.clear()
         assert whitening is not None
-        white = whitening.whiten(point.gradient)
+        before, white = white, whitening.whiten(point.gradient)
         steepest = math.sqrt(np.einsum("kj,kj->j", white, white).max() / problem.total)
         progress.show(objective=point.value / problem.total, gradient=steepest)
         if steepest <= tol or iteration == settings.max_iter:
             return point, iteration, steepest <= tol
 
-        found = _search(problem, point, _direction(point.gradient, history, whitening))
+        scale = 1.0  # of the first guess, so that it agrees with the last step
+        if history:
+            _, change, bend = history[-1]
+            turn = whitening.whiten(change) if before is None else white - before
+            scale = bend / np.vdot(turn, turn)
+        found = _search(problem, point, _direction(point.gradient, history, whitening, scale))
         if found is None and history:
             history.clear()
             found = _search(problem, point, -whitening.colour(white))
@@ -189,22 +198,22 @@ def _lbfgs(problem: _Problem, point: _Point, progress: Progress) -> tuple[_Point
         step, change = found.theta - point.theta, found.gradient - point.gradient
         if (bend := np.vdot(step, change)) > 0:
             history.append((step, change, bend))
+        else:
+            history.clear()
         point = found
         progress.advance()
     return point, iteration, True
 
 
-def _direction(gradient: np.ndarray, history: deque, whitening: Whitening) -> np.ndarray:
+def _direction(
+    gradient: np.ndarray, history: deque, whitening: Whitening, scale: float
+) -> np.ndarray:
     """The two-loop recursion."""
     direction, shares = -gradient, []
     for step, change, bend in reversed(history):
         shares.append(np.vdot(step, direction) / bend)
         direction -= shares[-1] * change
-    direction = whitening.colour(whitening.whiten(direction))
-    if history:
-        _, change, bend = history[-1]
-        white = whitening.whiten(change)
-        direction *= bend / np.vdot(white, white)
+    direction = scale * whitening.colour(whitening.whiten(direction))
     for step, change, bend in history:
         direction += (shares.pop() - np.vdot(change, direction) / bend) * step
     return direction

@@ -1,0 +1,17 @@
+"""scikit-learn-intelex, Intel's extension of scikit-learn."""
+
+from functools import singledispatch
+
+from sklearnex import linear_model
+
+from fastml.bench.logistic import Logistic
+
+
+@singledispatch
+def contenders(workload, data):
+    raise NotImplementedError(f"scikit-learn-intelex has no version of {workload.name}.")
+
+
+@contenders.register
+def logistic(workload: Logistic, data):
+    return {"Intel": workload.peer(linear_model.LogisticRegression(), data)}

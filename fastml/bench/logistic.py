@@ -1,0 +1,84 @@
+"""Workloads of logistic regression."""
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+
+from fastml.bench.inputs import Components, Digits, Images, SparseRows, Split
+from fastml.bench.limits import Limit, bandwidth
+from fastml.bench.race import Contender
+from fastml.bench.workload import Workload
+from fastml.linear import LogisticRegression
+from fastml.reference import logistic
+
+# Objectives that differ by less than this are as good as each other.
+_TIE = 1e-5
+
+
+@dataclass(frozen=True)
+class Logistic(Workload):
+    """Reach the objective that the peers have with their default settings.
+
+    Where they stop short at their 100 iterations, `iterations` is what fastml takes to pass them.
+    """
+
+    measure: ClassVar[str] = "objective"
+
+    iterations: int = 100
+
+    def ours(self, data: Split, n_jobs: int | None) -> Contender:
+        model = LogisticRegression(max_iter=self.iterations, n_jobs=n_jobs)
+        return Contender(partial(_fit, model, data), partial(self.score, data))
+
+    def reference(self, data: Split) -> Contender:
+        return Contender(partial(logistic.fit, data.X, data.y), partial(self.score, data))
+
+    def peer(self, model: Any, data: Split) -> Contender:
+        """Any estimator with scikit-learn's names. The race is off if it gets lower than fastml."""
+
+        def score(theta: np.ndarray) -> float:
+            theirs, ours = self.score(data, theta), self.score(data, self.ours(data, None).run())
+            if theirs < ours - _TIE:
+                raise ValueError(f"On {self.name} a peer reached {theirs}, and fastml only {ours}.")
+            return theirs
+
+        return Contender(partial(_fit, model, data), score)
+
+    def score(self, data: Split, theta: np.ndarray) -> float:
+        """The objective for each row."""
+        loss = logistic.loss(data.X, data.y, np.ones(len(data.y)), theta.astype(float))[0]
+        return float(loss + np.sum(theta[:, :-1] ** 2, dtype=float) / 2) / len(data.y)
+
+    def limit(self, data: Split) -> Limit:
+        X, model = data.X, LogisticRegression(max_iter=self.iterations)
+        _fit(model, data)
+        size = X.data.nbytes + X.indices.nbytes if sp.issparse(X) else X.nbytes
+        return bandwidth(size, passes=int(model.n_iter_[0]) + 1)
+
+
+class LogisticDemo(Logistic):
+    measure: ClassVar[str] = "accuracy"
+
+    def score(self, data: Split, theta: np.ndarray) -> float:
+        return data.accuracy(logistic.log_probabilities(data.X_test, theta).argmax(1))
+
+
+def _fit(model: Any, data: Split) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(data.X, data.y)
+    return np.c_[model.coef_, model.intercept_]
+
+
+WORKLOADS = [
+    Logistic("logistic", Images(60_000), 20, targets={"sklearn": 5, "intel": 5}),
+    Logistic("logistic_sparse", SparseRows(180_000), targets={"sklearn": 1.5}),
+    Logistic("logistic_odd", Components(20_000, 37), targets={"sklearn": 1, "intel": 1}),
+    Logistic("logistic_tiny", Digits(), targets={"sklearn": 1}),
+]
+
+DEMOS = [LogisticDemo("logistic regression", Digits())]

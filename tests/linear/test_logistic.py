@@ -1,0 +1,260 @@
+import tracemalloc
+from functools import reduce
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import datasets, linear_model
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastml import LogisticRegression
+from fastml.linear import _optimum
+from fastml.linear._likelihood import Curvature, Loss, Rows, Summary
+from fastml.reference import logistic as reference
+from fastml.runtime import team
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+layouts = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+both = pytest.mark.parametrize("classes", [2, 3])
+
+
+def problem(classes=2, rows=600, columns=6, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns))
+    scores = X @ rng.normal(size=(columns, classes)) / columns**0.5
+    return X, (scores + rng.gumbel(size=scores.shape)).argmax(1)
+
+
+def theta(model):
+    return np.c_[model.coef_, model.intercept_].astype(float)
+
+
+def objective(weights, X, y):
+    loss = reference.loss(X.astype(float), y, np.ones(len(y)), weights)[0]
+    return (loss + np.sum(weights[:, :-1] ** 2) / 2) / len(y)
+
+
+@pytest.fixture(params=["full", "diagonal"])
+def preconditioner(request, monkeypatch):
+    if request.param == "diagonal":
+        monkeypatch.setattr(_optimum, "NARROW", 0)
+        monkeypatch.setattr(_optimum, "WIDE", 0)
+
+
+@parametrize_with_checks([LogisticRegression()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_defaults_are_scikit_learns():
+    theirs = linear_model.LogisticRegression().get_params()
+    assert theirs.items() <= LogisticRegression().get_params().items()
+
+
+@layouts
+@both
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"C": 0.01}, {"C": np.inf}, {"fit_intercept": False}, {"class_weight": "balanced"}],
+    ids=str,
+)
+def test_optimum_is_scikit_learns(layout, classes, options, preconditioner):
+    X, y = problem(classes)
+    X, weights = X + 1, np.random.default_rng(1).random(len(y))
+    ours = LogisticRegression(tol=1e-10, **options).fit(layout(X), y, weights)
+    theirs = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10, **options)
+    assert_allclose(theta(ours), theta(theirs.fit(X, y, weights)), atol=1e-6)
+    assert_allclose(ours.predict_proba(layout(X)), theirs.predict_proba(X), atol=1e-6)
+    assert_allclose(ours.predict_log_proba(X), theirs.predict_log_proba(X), atol=1e-6)
+
+
+@layouts
+def test_liblinear_penalises_the_intercept(layout):
+    X, y = problem()
+    options = {"solver": "liblinear", "C": 0.01, "intercept_scaling": 2, "tol": 1e-10}
+    options["class_weight"] = {0: 3}
+    theirs = linear_model.LogisticRegression(**options).fit(X, y)
+    ours = LogisticRegression(warm_start=True, **options).fit(layout(X), y)
+    assert_allclose(theta(ours), theta(theirs), atol=1e-6)
+    assert ours.fit(layout(X), y).n_iter_ == 0
+
+
+@layouts
+@both
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_unscaled_columns_reach_the_optimum(layout, classes, dtype):
+    X, y = problem(classes, rows=3000)
+    X = (X * 10.0 ** np.arange(6) + [3000, 0, 0, 0, 0, 0]).astype(dtype)
+    fitted = theta(LogisticRegression().fit(layout(X), y))
+
+    # The same objective in standardised coordinates, where Newton's method has no trouble.
+    means, scales = X.mean(0, float), X.std(0, float)
+    Z, penalty = np.c_[(X - means) / scales, np.ones(len(X))], np.r_[scales**-2, 0]
+    best = np.zeros_like(fitted)
+    for _ in range(100):
+        gradient = reference.loss(Z[:, :-1], y, np.ones(len(y)), best)[1] + penalty * best
+        best -= np.linalg.solve(Z.T @ Z / 3 + np.diag(penalty), gradient.T).T
+    coef = best[:, :-1] / scales
+    best = np.c_[coef, best[:, -1] - coef @ means]
+    assert objective(fitted, X, y) == pytest.approx(objective(best, X, y), abs=1e-7)
+    assert_allclose(fitted[:, :-1] * scales, coef * scales, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+def test_raw_tables_converge(name):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    with team.single_threaded_blas():
+        best = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-8).fit(X, y)
+    found = objective(theta(LogisticRegression().fit(X, y)), X, y)
+    assert found == pytest.approx(objective(theta(best), X, y), abs=1e-6)
+
+
+@given(st.integers(0, 1000), st.integers(2, 4), st.booleans())
+def test_a_weight_is_a_count_and_sparse_is_dense(seed, classes, sparse):
+    X, y = problem(classes, rows=80, seed=seed)
+    X, counts = X * (X > 0), np.random.default_rng(seed).integers(4, size=len(y))
+    weighted = LogisticRegression().fit(sp.csr_array(X) if sparse else X, y, counts)
+    repeated = LogisticRegression().fit(X.repeat(counts, 0), y.repeat(counts))
+    assert_allclose(theta(weighted), theta(repeated), atol=1e-8)
+
+
+@layouts
+@both
+@pytest.mark.parametrize("C", [1, np.inf])
+def test_redundant_columns_get_the_least_norm(layout, classes, C):
+    X, y = problem(classes, columns=2)
+    wide = np.c_[X, 2 * X[:, 0], np.full(len(y), 7.1), np.zeros(len(y))]
+    model = LogisticRegression(C=C, tol=1e-9)
+    coef = model.fit(layout(wide), y).coef_
+    plain = model.fit(X * [5**0.5, 1], y).coef_
+    expected = np.c_[plain[:, 0] / 5**0.5, plain[:, 1], plain[:, 0] * 2 / 5**0.5]
+    assert_allclose(coef[:, :3], expected, atol=1e-7)
+    assert_allclose(coef[:, 3:], 0, atol=1e-12)
+
+
+@both
+def test_a_shift_changes_only_the_intercept(classes, preconditioner):
+    X, y = problem(classes)
+    shift = np.array([0, 1e6, 0, 0, -50, 0])
+    plain, shifted = LogisticRegression().fit(X, y), LogisticRegression().fit(X + shift, y)
+    assert_allclose(shifted.coef_, plain.coef_, atol=1e-8)
+    assert_allclose(shifted.intercept_ + shifted.coef_ @ shift, plain.intercept_, atol=1e-7)
+
+
+@pytest.mark.parametrize("options", [{"C": np.inf}, {"penalty": None}, {"C": np.inf, "tol": 0}])
+@pytest.mark.parametrize("rows", [100, 150], ids=["every class", "one class"])
+def test_separable_data_warns(options, rows):
+    X, y = datasets.load_iris(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = LogisticRegression(**options).fit(X[:rows], y[:rows])
+    assert model.score(X[:rows], y[:rows]) > 0.98
+    LogisticRegression(**options).fit(X[50:], y[50:])
+
+
+@both
+def test_gradient_descent_takes_the_textbook_steps(classes):
+    X, y = problem(classes)
+    weights, values = np.zeros((1 if classes == 2 else classes, 7)), [np.inf, np.log(classes)]
+    while abs(values[-1] - values[-2]) >= 1e-4:
+        gradient = reference.loss(X, y, np.ones(len(y)), weights)[1]
+        weights = weights - 0.5 * (gradient + weights * (np.arange(7) < 6)) / len(y)
+        values.append(objective(weights, X, y))
+    model = LogisticRegression(solver="gd", learning_rate=0.5).fit(X, y)
+    assert model.n_iter_ == len(values) - 2
+    assert_allclose(theta(model), weights, atol=1e-12)
+
+
+@both
+def test_gradient_descent_finds_a_safe_step(classes, preconditioner):
+    X, y = problem(classes)
+    model = LogisticRegression(solver="gd", tol=1e-13, max_iter=5000).fit(3 * X, y)
+    assert_allclose(theta(model), theta(LogisticRegression().fit(3 * X, y)), atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [1e-60, 1e60])
+def test_weights_beyond_float32(size):
+    X, y = problem(3)
+    model = LogisticRegression(C=1 / size).fit(X.astype(np.float32), y, np.full(len(y), size))
+    assert_allclose(theta(model), theta(LogisticRegression().fit(X, y)), atol=1e-5)
+
+
+def test_trouble_is_reported():
+    X, y = problem()
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        LogisticRegression(max_iter=1).fit(X, y)
+    with pytest.raises(FloatingPointError, match="diverged"):
+        LogisticRegression(solver="gd", learning_rate=1e9).fit(X, y)
+    with pytest.raises(ValueError, match="overflow"):
+        LogisticRegression().fit(X * 1e200, y)
+    with pytest.raises(ValueError, match="underflow"):
+        LogisticRegression(C=np.inf).fit(np.float32(X * 1e-25), y)
+    with pytest.raises(ValueError, match="l1_ratio=1"):
+        LogisticRegression(l1_ratio=1, solver="saga").fit(X, y)
+    with pytest.raises(ValueError, match="class_weight"):
+        LogisticRegression(class_weight={0: -1}).fit(X, y)
+    with pytest.raises(ValueError, match="one class"):
+        LogisticRegression().fit(X, y, sample_weight=y)
+
+
+@both
+def test_warm_start(classes):
+    X, y = problem(classes)
+    model = LogisticRegression(warm_start=True).fit(X, y)
+    assert model.fit(X, y).n_iter_ == 0
+    with pytest.raises(ValueError, match="warm_start"):
+        model.fit(X[:, :2], y)
+    assert model.n_features_in_ == 6
+
+
+@layouts
+def test_threads_do_not_change_the_bits(layout, eager_threads):
+    X, y = problem(4, rows=20_000, columns=40)
+    one, three = (LogisticRegression(n_jobs=n).fit(layout(X), y) for n in (1, 3))
+    assert_array_equal(theta(one), theta(three))
+
+
+class Blocks:
+    """A likelihood whose rows are kept apart."""
+
+    def __init__(self, blocks):
+        self.blocks = blocks
+        self.summary = reduce(Summary.merge, (block.summary for block in blocks))
+
+    def loss(self, theta):
+        return reduce(Loss.merge, (block.loss(theta) for block in self.blocks))
+
+    def curvature(self, theta, full):
+        return reduce(Curvature.merge, (block.curvature(theta, full) for block in self.blocks))
+
+
+@layouts
+@both
+def test_blocks_of_rows_give_the_same_fit(layout, classes, preconditioner):
+    X, y = problem(classes)
+    X, y = X[y.argsort()] + 5, np.sort(y)
+    weights = (np.arange(600) >= 7) * 1.5
+    cuts = slice(7), slice(7, 400), slice(400, None)
+    blocks = Blocks([Rows(layout(X[cut]), y[cut], weights[cut], classes) for cut in cuts])
+    found, iterations = _optimum.minimise(blocks, _optimum.Settings(1, True, 1e-4, 100))
+    whole = LogisticRegression().fit(X, y, weights)
+    assert_allclose(found, theta(whole), atol=1e-9)
+    assert iterations == whole.n_iter_
+    for ours, expected in zip(
+        blocks.curvature(found, True), reference.curvature(X, weights, found), strict=True
+    ):
+        assert_allclose(ours, expected, atol=1e-8)
+
+
+def test_memory(fashion):
+    X, _, y, _ = fashion
+    LogisticRegression().fit(X[:100, :5], y[:100])
+    tracemalloc.start()
+    with pytest.warns(ConvergenceWarning):
+        LogisticRegression(max_iter=25, n_jobs=2).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 64e6
