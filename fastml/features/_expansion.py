@@ -1,6 +1,6 @@
 """Runs the polynomial kernels on pieces of a matrix, once the result is known to fit in memory."""
 
-from math import comb
+from math import ceil, comb
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,20 +45,23 @@ def expand_dense(X: np.ndarray, terms: Terms, order: Any, n_jobs: int | None) ->
     runs, bias = polynomial.dense_runs(basis), basis.bias
     computed = bias + X.shape[1] + int(runs[:, 2].sum())
     out = np.empty((rows, width), X.dtype, order)
+    narrow = X.shape[1] <= polynomial.MAX_NARROW_COLUMNS
+    by_rows = polynomial.expand_narrow_rows if narrow else polynomial.expand_rows
 
     def expand(part: slice) -> None:
         x = frozen(X[part])
         if computed > width:  # degrees below the lowest are a means only
             scratch = np.empty((len(x), computed), X.dtype)
-            polynomial.expand_rows(x, bias, runs, scratch)
+            by_rows(x, bias, runs, scratch)
             out[part, :bias], out[part, bias:] = 1, scratch[:, computed - width + bias :]
         elif order == "C":
-            polynomial.expand_rows(x, bias, runs, out[part])
+            by_rows(x, bias, runs, out[part])
         else:
             polynomial.expand_columns(x, bias, runs, out.T, part.start)
 
     threads = team.threads_for(n_jobs, rows * computed * _SECONDS_PER_DENSE_VALUE)
-    pieces.each(expand, pieces.of_size(rows, max(1, VALUES_PER_PIECE // computed)), threads)
+    turns = ceil(rows * computed / VALUES_PER_PIECE / threads)
+    pieces.each(expand, pieces.of_size(rows, ceil(rows / turns / threads)), threads)
     _refuse_overflow(X, terms.highest, out)
     return out
 

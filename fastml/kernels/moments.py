@@ -103,7 +103,10 @@ def _sparse_moments(
         summed.sum_duplicates()
         return _sparse_moments(summed, slice(0, summed.shape[0]), weights, codes, classes)
     stored = _from_squares(sums["count"], sums["mean"], sums["squares"])
-    zeros = np.maximum(totals[:, None] - stored.counts - missing, 0)
+    zeros = totals[:, None] - stored.counts - missing
+    # Beside NaN the three sums round differently, and a trace of zeros would spoil a constant.
+    rounding = (part.stop - part.start) * np.finfo(np.float64).eps * totals[:, None]
+    zeros[(missing > 0) & (zeros <= rounding)] = 0
     return stored.merge(Moments(zeros, np.zeros(()), np.zeros(())))
 
 

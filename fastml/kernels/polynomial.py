@@ -11,6 +11,10 @@ import numpy as np
 from fastml.kernels.jit import kernel
 from fastml.kernels.rows import Csr
 
+# Up to this many columns, `expand_narrow_rows` is the faster.
+MAX_NARROW_COLUMNS = 3
+_TILE_ROWS = 64
+
 
 class Basis(NamedTuple):
     tails: np.ndarray  # tails[k, f]: the terms of degree k in the columns from f on
@@ -56,6 +60,23 @@ def expand_rows(X: np.ndarray, bias: int, runs: np.ndarray, out: np.ndarray) -> 
             source, target, factor = runs[run, 0], runs[run, 1], x[runs[run, 3]]
             for j in range(runs[run, 2]):
                 terms[target + j] = factor * terms[source + j]
+
+
+@kernel
+def expand_narrow_rows(X: np.ndarray, bias: int, runs: np.ndarray, out: np.ndarray) -> None:
+    """As `expand_rows`, for runs too short to fill a vector: each goes down a tile of rows."""
+    for first in range(0, len(X), _TILE_ROWS):
+        x, terms = X[first : first + _TILE_ROWS], out[first : first + _TILE_ROWS]
+        for row in range(len(x)):
+            terms[row, 0] = 1
+        for j in range(x.shape[1]):
+            for row in range(len(x)):
+                terms[row, np.uint64(bias + j)] = x[row, j]
+        for run in range(len(runs)):
+            source, target, factor = runs[run, 0], runs[run, 1], runs[run, 3]
+            for j in range(runs[run, 2]):
+                for row in range(len(x)):
+                    terms[row, target + j] = x[row, factor] * terms[row, source + j]
 
 
 @kernel

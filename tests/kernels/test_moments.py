@@ -49,6 +49,13 @@ def test_a_column_of_nan_counts_nothing(layout):
     assert not np.array(column_moments(layout(X), rng.random(900)))[:, 0].any()
 
 
+@LAYOUTS
+def test_a_constant_with_gaps_has_no_variance(layout):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((900, 9)) < 0.3, np.nan, 7.0)
+    assert not column_moments(layout(X), rng.random(900)).variances.any()
+
+
 def test_merge_equals_the_whole():
     X = np.random.default_rng(0).normal(5, size=(50, 3))
     merged = column_moments(X[:7]).merge(column_moments(X[7:]))
