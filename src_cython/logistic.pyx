@@ -1,6 +1,6 @@
 """The log loss of a linear model on dense rows, and its gradient, in one pass over memory.
 
-A block of rows is centred into a buffer that stays in cache. One product with the tile gives its
+A block of rows is centred into a buffer that stays in cache. One product gives its
 scores, which are turned in place into the loss's slopes, and a second product gives the gradient.
 """
 
@@ -17,7 +17,18 @@ from simd cimport (
 from tile cimport PANEL, Product, multiply, product
 
 
-cdef extern from * nogil:
+cdef extern from "dots.h" nogil:
+    const ptrdiff_t DOT_ROWS
+
+    ctypedef struct Dots:
+        ptrdiff_t width, out_row
+        const real* rows
+        const real* vectors
+        const real* bias
+        const real* upcoming
+        real* out
+
+    void dots(const Dots* d, ptrdiff_t count)
     void __builtin_prefetch(const void* line, int write, int locality)
 
 cdef enum:
@@ -30,7 +41,7 @@ cdef struct Pass:
     ptrdiff_t columns, models
     ptrdiff_t width, slots  # the two above, in whole vectors; a lone model has one slot
     const real* centre      # (width,)
-    const real* coef        # (columns, models) in panels; (width,) for a lone model
+    const real* coef        # (models, width) for dots, or (columns, models) in panels for the tile
     const real* intercepts  # (slots,), with -inf in the padding
     real* block             # (block rows, width), zero in the padding
     real* scores            # (block rows, slots)
@@ -52,14 +63,10 @@ cdef inline vec log1p_to_one(vec x) noexcept nogil:
     return z * series
 
 
-cdef void score(const Pass* p, const real* X, ptrdiff_t rows) noexcept nogil:
-    cdef ptrdiff_t i, j, columns = p.columns, whole = columns // LANES * LANES
+cdef void centre_rows(const Pass* p, const real* X, real* row, ptrdiff_t rows) noexcept nogil:
+    cdef ptrdiff_t _, j, columns = p.columns, whole = columns // LANES * LANES
     cdef const real* centre = p.centre
-    cdef const real* coef = p.coef
-    cdef real* row
-    cdef vec total
-    for i in range(rows):
-        row = p.block + i * p.width
+    for _ in range(rows):
         for j from 0 <= j < whole by LANES:
             store(row + j, load(X + j) - load(centre + j))
         if whole and whole < columns:
@@ -69,18 +76,30 @@ cdef void score(const Pass* p, const real* X, ptrdiff_t rows) noexcept nogil:
             for j in range(whole, columns):
                 row[j] = X[j] - centre[j]
         X += columns
+        row += p.width
 
-    if p.models == 1:  # the tile would use one lane of each vector
-        for i in range(rows):
-            row, total = p.block + i * p.width, splat(0)
-            for j from 0 <= j < columns by LANES:
-                total = vfma(load(row + j), load(coef + j), total)
-            p.scores[i] = lane_sum(total) + p.intercepts[0]
-        return
-    cdef Product scores = product(rows, p.models, columns)
-    scores.a, scores.a_row, scores.b, scores.bias = p.block, p.width, coef, p.intercepts
+
+cdef void score_by_tile(const Pass* p, const real* X, ptrdiff_t rows) noexcept nogil:
+    cdef Product scores = product(rows, p.models, p.columns)
+    centre_rows(p, X, p.block, rows)
+    scores.a, scores.a_row, scores.b, scores.bias = p.block, p.width, p.coef, p.intercepts
     scores.c, scores.c_row = p.scores, p.slots
     multiply(&scores)
+
+
+cdef void score_by_dots(const Pass* p, const real* X, ptrdiff_t rows) noexcept nogil:
+    # The first half of the next block is prefetched here, and the second with the gradient.
+    cdef Dots d
+    cdef ptrdiff_t i, k
+    d.width, d.vectors, d.bias, d.out_row = p.width, p.coef, p.intercepts, p.slots
+    for i from 0 <= i < rows by DOT_ROWS:
+        centre_rows(p, X + i * p.columns, p.block + i * p.width, min(DOT_ROWS, rows - i))
+        d.rows, d.out = p.block + i * p.width, p.scores + i * p.slots
+        d.upcoming = X + (rows + i // 2) * p.columns
+        dots(&d, p.models)
+    for i in range(rows):
+        for k in range(p.models, p.slots):
+            p.scores[i * p.slots + k] = p.intercepts[k]
 
 
 cdef double binary_slopes(
@@ -161,8 +180,8 @@ cdef void add_gradient(const Pass* p, ptrdiff_t rows, const real* upcoming) noex
     sums.b_step, sums.c_row, sums.accumulate = p.width, p.width, True
     for j from 0 <= j < p.columns by PANEL:
         sums.columns, sums.b, sums.c = min(PANEL, p.columns - j), p.block + j, p.partial + j
-        for i from 0 <= i < rows * sums.columns by CACHE_LINE // sizeof(real):
-            __builtin_prefetch(upcoming + j * rows + i, 0, 2)
+        for i from 0 <= i < rows * sums.columns // 2 by CACHE_LINE // sizeof(real):
+            __builtin_prefetch(upcoming + (p.columns + j) * rows // 2 + i, 0, 2)
         multiply(&sums)
 
 
@@ -189,7 +208,10 @@ def add_loss(X, labels, weights, model, scratch, gradient, chances):
     p.columns, p.models = X.shape[1], gradient.shape[0]
     p.width, p.slots = round_up(p.columns, LANES), round_up(p.models, LANES) if p.models > 1 else 1
     p.centre, p.intercepts = reals(model[0], p.width), reals(model[2], p.slots)
-    p.coef = reals(model[1], p.columns * round_up(p.models, PANEL) if p.models > 1 else p.width)
+    cdef bint tiled = model[1].ndim == 3
+    if step % DOT_ROWS:
+        raise ValueError(f"A block needs a multiple of {DOT_ROWS} rows.")
+    p.coef = reals(model[1], p.columns * round_up(p.models, PANEL) if tiled else p.models * p.width)
     p.block, p.scores = reals(scratch[0], step * p.width), reals(scratch[1], step * p.slots)
     p.partial = reals(scratch[2], p.models * p.width)
     p.gradient = <double*>address(gradient, 8, p.models * (p.columns + 1))
@@ -201,7 +223,7 @@ def add_loss(X, labels, weights, model, scratch, gradient, chances):
     with nogil:
         for start from 0 <= start < count by step:
             rows = min(step, count - start)
-            score(&p, x + start * p.columns, rows)
+            (score_by_tile if tiled else score_by_dots)(&p, x + start * p.columns, rows)
             loss += (softmax_slopes if p.models > 1 else binary_slopes)(
                 &p, rows, y + start, w + start if w else w, out + start * p.models if out else out
             )

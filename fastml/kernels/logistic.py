@@ -25,7 +25,10 @@ _BYTES_FOR_GRADIENTS = 1 << 24
 
 # A block of dense rows stays in the first-level cache if it can, and is tall enough for the tile.
 _BLOCK_BYTES = 1 << 14
-_BLOCK_ROWS = 16, 128
+_BLOCK_ROWS = 32, 128
+
+# Scores are dot products where these need fewer operations than the tile. Each ends with so many.
+_LANE_SUM = 12
 
 Adder = Callable[[slice, np.ndarray, np.ndarray | None], float]
 
@@ -94,14 +97,16 @@ class LogLoss:
             compiled.load("primitives", dtype).lanes,
         )
         width, slots = (-(-count // lanes) * lanes for count in (columns, models))
-        centre, coef = aligned_zeros((2, width), dtype)
+        slots = 1 if models == 1 else slots
+        centre = aligned_zeros(width, dtype)
         centre[:columns] = self._centre
-        if models == 1:
-            coef[:columns], slots = theta[0, :-1], 1
+        if models == 1 or models * (width // lanes + _LANE_SUM) < columns * slots // lanes:
+            coef = aligned_zeros((models, width), dtype)
+            coef[:, :columns] = theta[:, :-1]
         else:
             panels = Panels({"coef": (columns, models)}, dtype)
             panels["coef"] = theta[:, :-1].T
-            coef = panels.flat
+            coef = panels.packed("coef")
         intercepts = np.full(slots, -np.inf, dtype)
         intercepts[:models] = theta[:, -1] + (theta[:, :-1] * self._centre).sum(1)
         fewest, most = _BLOCK_ROWS

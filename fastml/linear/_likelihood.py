@@ -15,7 +15,8 @@ from fastml.kernels.logistic import LogLoss, sparse_products
 from fastml.kernels.moments import Moments, column_moments
 from fastml.runtime import pieces
 
-_ROWS_PER_BLOCK = 8192  # of probabilities in float64
+_ROWS_PER_BLOCK = 4096  # that are copied at a time
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in with no period
 
 # Sparse products are centred after they are summed, which loses this share of the centre's square.
 _CANCELLATION = 1e-14
@@ -57,16 +58,18 @@ class Loss(NamedTuple):
 class Curvature(NamedTuple):
     """The factors of the Hessian that `reference.logistic.curvature` describes."""
 
-    scores: np.ndarray  # (models, models); its trace is the total weight of the two below
+    scores: np.ndarray  # (models, models)
+    mass: float  # the total weight of the two below: the trace of `scores`, unless sampled
     means: np.ndarray  # (columns,)
     scatter: np.ndarray  # about the means: (columns, columns), or only the diagonal
 
     def merge(self, other: "Curvature") -> "Curvature":
-        mine, theirs = np.trace(self.scores), np.trace(other.scores)
+        mine, theirs = self.mass, other.mass
         share, gap = theirs / (mine + theirs or 1), other.means - self.means
         between = mine * share * (np.outer(gap, gap) if self.scatter.ndim == 2 else gap**2)
         return Curvature(
             self.scores + other.scores,
+            mine + theirs,
             self.means + share * gap,
             self.scatter + other.scatter + between,
         )
@@ -77,11 +80,14 @@ class Likelihood(Protocol):
 
     def loss(self, theta: np.ndarray) -> Loss: ...
 
-    def curvature(self, theta: np.ndarray, full: bool) -> Curvature: ...
+    def curvature(self, theta: np.ndarray, full: bool, grain: float = 0) -> Curvature: ...
 
 
 class Rows:
-    """A checked X, with int64 `labels` in range(classes) and float64 `weights` or None."""
+    """A checked X, with int64 `labels` in range(classes) and float64 `weights` or None.
+
+    `first_row` is the block's place among all rows, so that a sample ignores how they were divided.
+    """
 
     def __init__(
         self,
@@ -90,8 +96,9 @@ class Rows:
         weights: np.ndarray | None,
         classes: int,
         n_jobs: int | None = None,
+        first_row: int = 0,
     ) -> None:
-        self._X, self._weights, self._n_jobs = X, weights, n_jobs
+        self._X, self._weights, self._n_jobs, self._first_row = X, weights, n_jobs, first_row
         self.summary = Summary(
             X.shape,
             X.size,
@@ -107,34 +114,58 @@ class Rows:
         relative = None if weights is None else weights / self._unit
         self._loss = LogLoss(X, labels, relative, models, self.summary.moments.means, n_jobs)
 
+        self._chances = np.empty((len(labels), models), X.dtype)
+        self._chances_at = np.empty(0)  # the theta that gave them
+
     def loss(self, theta: np.ndarray) -> Loss:
-        value, gradient = self._loss(theta)
+        self._chances_at = np.empty(0)
+        value, gradient = self._loss(theta, self._chances)
+        self._chances_at = theta.copy()
         gradient *= self._unit
         return Loss(value * self._unit, gradient)
 
-    def curvature(self, theta: np.ndarray, full: bool) -> Curvature:
+    def curvature(self, theta: np.ndarray, full: bool, grain: float = 0) -> Curvature:
+        """With a `grain`, a dense row whose trace is less is sampled in proportion to its trace."""
         X, centre = self._X, self.summary.moments.means
         scores, traces = self._score_curvature(theta)
-        mass = traces.sum() or 1.0
+        mass = traces.sum()
         if not full:
             moments = column_moments(X, traces, n_jobs=self._n_jobs)
-            return Curvature(scores, moments.means, mass * moments.variances)
+            return Curvature(scores, mass, moments.means, mass * moments.variances)
         if sp.issparse(X):
             centre, (sums, products) = np.zeros_like(centre), sparse_products(X, traces)
             products.flat[:: len(sums) + 1] *= 1 + _CANCELLATION
         else:
-            centre, unit = centre.astype(X.dtype), traces.max() or 1.0
-            sums, products = scatter(X, centre, traces / unit, self._n_jobs)
-            sums *= unit
-            products *= unit
-        products -= np.outer(sums, sums / mass)
-        return Curvature(scores, centre + sums / mass, products)
+            centre = centre.astype(X.dtype)
+            mass, sums, products = self._dense_products(centre, traces, grain)
+        shift = sums / (mass or 1)
+        products -= np.outer(sums, shift)
+        return Curvature(scores, mass, centre + shift, products)
+
+    def _dense_products(
+        self, centre: np.ndarray, traces: np.ndarray, grain: float
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        blocks: list[Any] = [slice(None)]
+        if grain:
+            lots = (self._first_row + np.arange(len(traces))) * _GOLDEN_RATIO % 1
+            kept, traces = np.flatnonzero(traces > grain * lots), np.maximum(traces, grain)
+            blocks = [kept[part] for part in pieces.of_size(len(kept), _ROWS_PER_BLOCK)]
+        unit = traces.max() or 1.0
+        mass, sums, products = 0.0, np.zeros(len(centre)), np.zeros((len(centre), len(centre)))
+        for block in blocks:
+            first, second = scatter(self._X[block], centre, traces[block] / unit, self._n_jobs)
+            mass += traces[block].sum()
+            sums += first
+            products += second
+            del first, second
+        products *= unit
+        return mass, sums * unit, products
 
     def _score_curvature(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sum over rows of S = weight * (diag(p) - pp'), and the trace of each row's S."""
-        rows, models = self._X.shape[0], len(theta)
-        chances = np.empty((rows, models), self._X.dtype)
-        self._loss(theta, chances)
+        if not np.array_equal(theta, self._chances_at):
+            self.loss(theta)
+        chances, (rows, models) = self._chances, self._chances.shape
         weights = np.ones(rows) if self._weights is None else self._weights
         if models == 1:
             traces = weights * chances[:, 0] * (1 - chances[:, 0])

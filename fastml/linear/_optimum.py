@@ -8,39 +8,19 @@ import math
 import warnings
 from collections import deque
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import diverged, warn_if_blown_up, warn_not_converged
-from fastml.linear._likelihood import Curvature, Likelihood, Summary
-from fastml.linear._whitening import Whitening, redundant_directions
+from fastml.linear._likelihood import Likelihood
+from fastml.linear._penalised import ROUGH_PERIOD, Point, Problem, Settings
+from fastml.linear._whitening import Whitening
 from fastml.runtime import team
-
-# The columns' whole covariance is used up to the first width, and up to the second if it costs no
-# more than so many passes over the rows. Otherwise only its diagonal is.
-NARROW, WIDE, _AFFORDABLE_PASSES = 512, 2048, 150
 
 _HISTORY, _BYTES_OF_HISTORY = (5, 20), 1 << 23  # pairs that L-BFGS remembers: the fewest, the most
 _SUFFICIENT, _FLATTER, _MAX_TRIALS = 1e-4, 0.9, 40  # Wolfe's conditions on a step
-
-
-class Settings(NamedTuple):
-    penalty: float
-    intercept: bool
-    tol: float
-    max_iter: int
-    plain: bool = False  # gradient descent
-    learning_rate: float | None = None  # its step on the mean objective; None for a safe one
-    verbose: int = 0
-
-
-class _Point(NamedTuple):
-    theta: np.ndarray
-    value: float
-    gradient: np.ndarray
 
 
 def minimise(
@@ -52,7 +32,7 @@ def minimise(
         np.errstate(over="ignore", invalid="ignore"),
         Progress(settings.verbose, settings.max_iter, "iteration") as progress,
     ):
-        problem = _Problem(data, settings)
+        problem = Problem(data, settings)
         solve = _descend if settings.plain else _lbfgs
         point, iterations, converged = solve(problem, problem.start(start), progress)
         if not settings.penalty and iterations:
@@ -65,103 +45,7 @@ def minimise(
     return point.theta, iterations
 
 
-class _Problem:
-    def __init__(self, data: Likelihood, settings: Settings) -> None:
-        self.data, self.settings, self.summary = data, settings, data.summary
-        summary, (_, means, variances) = data.summary, data.summary.moments
-        columns, classes = summary.shape[1], len(summary.class_weights)
-        self.shape = (1 if classes == 2 else classes, columns + 1)
-        self.total = summary.class_weights.sum()
-        self.constant = (variances == 0) & (settings.intercept | (means == 0))
-        cost = _passes_per_covariance(summary, self.shape[0])
-        self.full = columns <= NARROW or (columns <= WIDE and cost <= _AFFORDABLE_PASSES)
-        # The preconditioner is renewed once as much has been spent on using it as on making it.
-        self.period = math.ceil(cost) if self.full else 10
-        if not np.isfinite(self.total * (variances + means**2)).all():
-            raise ValueError("The squares of X, times the weights, overflow. Scale the data.")
-        faint = (variances > 0) & (variances < (1e-30 if summary.resolution > 1e-10 else 1e-290))
-        if faint.any() and not settings.penalty:
-            raise ValueError(f"The squares of column {faint.argmax()} underflow. Scale the data.")
-
-    def at(self, theta: np.ndarray) -> _Point:
-        value, gradient = self.data.loss(theta)
-        if penalty := self.settings.penalty:
-            value += penalty / 2 * np.einsum("kj,kj", theta[:, :-1], theta[:, :-1])
-            gradient[:, :-1] += penalty * theta[:, :-1]
-        gradient[:, -1] *= self.settings.intercept
-        return _Point(theta, value, gradient)
-
-    def start(self, given: np.ndarray | None) -> _Point:
-        """Zero, or `given` if that is better, without the parts that no step would remove."""
-        zero = self.at(np.zeros(self.shape))
-        if given is None:
-            return zero
-        theta = given - given.mean(0) if len(given) > 1 else given.copy()
-        point = self.at(self._without_constants(theta))
-        return point if point.value < zero.value else zero
-
-    def curvature(self, theta: np.ndarray) -> Curvature:
-        if self.full or theta.any():
-            curvature = self.data.curvature(theta, self.full)
-        else:  # all rows are equally uncertain, so the summary has the answer
-            classes, (_, means, variances) = len(self.summary.class_weights), self.summary.moments
-            scores = self.total / classes * (np.eye(len(theta)) - 1 / classes)
-            curvature = Curvature(scores, means, np.trace(scores) * variances)
-        if not np.isfinite(curvature.scatter).all():
-            raise ValueError("The squares of X overflow its dtype. Scale the data.")
-        return curvature
-
-    def whitening(self, theta: np.ndarray) -> Whitening | None:
-        """None if every probability has been rounded to 0 or 1."""
-        curvature, (penalty, intercept, *_) = self.curvature(theta), self.settings
-        if not np.trace(curvature.scores) > 0:
-            return None
-        return Whitening(curvature, penalty, intercept, self.constant, self.summary.resolution)
-
-    def is_separated(self, point: _Point) -> bool:
-        """Whether every row is on its right side, or no row leaves some class in doubt."""
-        lightest = self.summary.lightest
-        if point.value < math.log(2) * lightest:
-            return True
-        doubts = self.data.curvature(point.theta, full=False).scores.diagonal()
-        present = self.summary.class_weights[-len(doubts) :] > 0
-        return bool((doubts[present] < 0.05 * lightest).any())
-
-    def shortest(self, point: _Point) -> _Point:
-        """Of the weights that give these scores, those of least norm."""
-        if not self.full:
-            return point
-        scores, means, gram = self.curvature(np.zeros(self.shape))
-        gram[self.constant] = gram[:, self.constant] = 0
-        if not self.settings.intercept:
-            gram += np.trace(scores) * np.outer(means, means)
-        null = redundant_directions(gram, self.summary.resolution)
-        if not null.size:
-            return point
-        excess = point.theta[:, :-1] @ null @ null.T
-        moved = self.at(point.theta - np.c_[excess, -excess @ means * self.settings.intercept])
-        slack = max(self.summary.resolution, 1e-10) * self.total
-        return moved if moved.value <= point.value + slack else point
-
-    def _without_constants(self, theta: np.ndarray) -> np.ndarray:
-        coef = theta[:, :-1]
-        theta[:, -1] += coef @ (self.constant * self.summary.moments.means)
-        theta[:, -1] *= self.settings.intercept
-        coef[:, self.constant] = 0
-        return theta
-
-
-def _passes_per_covariance(summary: Summary, models: int) -> float:
-    """Roughly what a preconditioner costs. Below 100 columns that does not depend on the rows."""
-    rows, columns = summary.shape
-    if columns < 100:
-        return 3
-    per_pass = summary.stored * (1 + models) * 30 if summary.sparse else summary.stored * 40
-    products = 15 * summary.stored**2 / rows if summary.sparse else rows * columns**2 / 2
-    return 3 + (products + min(models, 4) * columns**3 / 2) / (per_pass + 1e7)
-
-
-def _lbfgs(problem: _Problem, point: _Point, progress: Progress) -> tuple[_Point, int, bool]:
+def _lbfgs(problem: Problem, point: Point, progress: Progress) -> tuple[Point, int, bool]:
     """L-BFGS, whose first guess at the inverse Hessian is a `Whitening`."""
     settings = problem.settings
     tol = max(settings.tol, 4 * problem.summary.resolution)
@@ -170,10 +54,15 @@ def _lbfgs(problem: _Problem, point: _Point, progress: Progress) -> tuple[_Point
     exact = problem.full and problem.shape[0] == 1
     whitening: Whitening | None = None
     white: np.ndarray | None = None
+    due = 0
     for iteration in count():
-        if iteration % problem.period == 0 and (iteration < settings.max_iter or not iteration):
+        if iteration == due and (iteration < settings.max_iter or not iteration):
+            rough = iteration < problem.rough * ROUGH_PERIOD
+            due += (
+                ROUGH_PERIOD if iteration < (problem.rough - 1) * ROUGH_PERIOD else problem.period
+            )
             whitening = white = None  # frees the factors
-            if (whitening := problem.whitening(point.theta)) is None:
+            if (whitening := problem.whitening(point, rough)) is None:
                 break
             if exact:  # this is Newton's step, and older curvature would only spoil it
                 history.clear()
@@ -219,7 +108,7 @@ def _direction(
     return direction
 
 
-def _search(problem: _Problem, point: _Point, direction: np.ndarray) -> _Point | None:
+def _search(problem: Problem, point: Point, direction: np.ndarray) -> Point | None:
     """A point along `direction` that meets Wolfe's conditions; nearly always the first tried.
 
     Near the optimum the gain is lost in the objective's rounding. The slope still shows it, for on
@@ -246,7 +135,7 @@ def _search(problem: _Problem, point: _Point, direction: np.ndarray) -> _Point |
     return best
 
 
-def _descend(problem: _Problem, point: _Point, progress: Progress) -> tuple[_Point, int, bool]:
+def _descend(problem: Problem, point: Point, progress: Progress) -> tuple[Point, int, bool]:
     """Fixed steps down the gradient, until the mean objective changes by less than `tol`."""
     settings, total, untrained = problem.settings, problem.total, point.value
     rate = settings.learning_rate or 1 / _greatest_curvature(problem)
@@ -263,11 +152,11 @@ def _descend(problem: _Problem, point: _Point, progress: Progress) -> tuple[_Poi
     return point, iteration, converged
 
 
-def _greatest_curvature(problem: _Problem) -> float:
+def _greatest_curvature(problem: Problem) -> float:
     """A bound on the eigenvalues of the mean objective's Hessian, anywhere."""
-    scores, means, scatter = problem.curvature(np.zeros(problem.shape))
+    scores, mass, means, scatter = problem.curvature(np.zeros(problem.shape))
     spread = np.linalg.eigvalsh(scatter)[-1] if problem.full else scatter.sum()
-    rows = spread / np.trace(scores) + means @ means + problem.settings.intercept
+    rows = spread / mass + means @ means + problem.settings.intercept
     bound = rows / (4 if len(scores) == 1 else 2) + problem.settings.penalty / problem.total
     return bound or 1.0
 

@@ -23,7 +23,8 @@ _NEGLIGIBLE = 1e-12
 class Whitening:
     """A matrix R whose R'R is near the inverse Hessian of the loss plus penalty * |coef|² / 2.
 
-    No step leaves a `frozen` column's weight, or the sum of the weights over the classes.
+    No step leaves a `frozen` column's weight, or the sum of the weights over the classes. The
+    curvature's `scatter` is overwritten.
     """
 
     def __init__(
@@ -34,8 +35,7 @@ class Whitening:
         frozen: np.ndarray,
         resolution: float,
     ) -> None:
-        scores, means, scatter = curvature
-        mass = np.trace(scores)
+        scores, mass, means, scatter = curvature
         if len(scores) == 1:
             self._axes, strengths = np.ones((1, 1)), scores[0]
         else:  # adding one number to all scores changes nothing, so that direction is left out
@@ -48,7 +48,7 @@ class Whitening:
         self._scales[:, -1:] = intercept / np.sqrt(strengths)
         self._factors: list[tuple[np.ndarray, np.ndarray]] = []
 
-        covariance, offset = scatter / mass, means - self._centre
+        covariance, offset = np.divide(scatter, mass, out=scatter), means - self._centre
         if covariance.ndim == 1:
             diagonal = strengths * (covariance + offset**2) + penalty
             self._scales[:, :-1] = ~frozen / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))

@@ -21,7 +21,8 @@ from fastml._fitting.targets import (
 )
 from fastml.linear._base import LinearClassifier
 from fastml.linear._likelihood import Rows
-from fastml.linear._optimum import Settings, minimise
+from fastml.linear._optimum import minimise
+from fastml.linear._penalised import Settings
 
 _SOLVERS = {"gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
 

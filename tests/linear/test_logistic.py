@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml import LogisticRegression
-from fastml.linear import _optimum
+from fastml.linear import _optimum, _penalised
 from fastml.linear._likelihood import Curvature, Loss, Rows, Summary
 from fastml.reference import logistic as reference
 from fastml.runtime import team
@@ -41,8 +41,8 @@ def objective(weights, X, y):
 @pytest.fixture(params=["full", "diagonal"])
 def preconditioner(request, monkeypatch):
     if request.param == "diagonal":
-        monkeypatch.setattr(_optimum, "NARROW", 0)
-        monkeypatch.setattr(_optimum, "WIDE", 0)
+        monkeypatch.setattr(_penalised, "NARROW", 0)
+        monkeypatch.setattr(_penalised, "WIDE", 0)
 
 
 @parametrize_with_checks([LogisticRegression()])
@@ -227,8 +227,10 @@ class Blocks:
     def loss(self, theta):
         return reduce(Loss.merge, (block.loss(theta) for block in self.blocks))
 
-    def curvature(self, theta, full):
-        return reduce(Curvature.merge, (block.curvature(theta, full) for block in self.blocks))
+    def curvature(self, theta, full, grain=0):
+        return reduce(
+            Curvature.merge, (block.curvature(theta, full, grain) for block in self.blocks)
+        )
 
 
 @layouts
@@ -239,14 +241,30 @@ def test_blocks_of_rows_give_the_same_fit(layout, classes, preconditioner):
     weights = (np.arange(600) >= 7) * 1.5
     cuts = slice(7), slice(7, 400), slice(400, None)
     blocks = Blocks([Rows(layout(X[cut]), y[cut], weights[cut], classes) for cut in cuts])
-    found, iterations = _optimum.minimise(blocks, _optimum.Settings(1, True, 1e-4, 100))
+    found, iterations = _optimum.minimise(blocks, _penalised.Settings(1, True, 1e-4, 100))
     whole = LogisticRegression().fit(X, y, weights)
     assert_allclose(found, theta(whole), atol=1e-9)
     assert iterations == whole.n_iter_
-    for ours, expected in zip(
-        blocks.curvature(found, True), reference.curvature(X, weights, found), strict=True
-    ):
-        assert_allclose(ours, expected, atol=1e-8)
+    scores, _, *columns = blocks.curvature(found, True)
+    expected = reference.curvature(X, weights, found)
+    for ours, theirs in zip([scores, *columns], expected, strict=True):
+        assert_allclose(ours, theirs, atol=1e-8)
+
+
+@both
+def test_a_sampled_covariance_ignores_blocks_and_survives_rare_columns(classes, monkeypatch):
+    monkeypatch.setattr(_penalised, "_passes_per_covariance", lambda *_: 10)
+    X, y = problem(classes, rows=6000, columns=20)
+    X[:, :5] *= 1e5 * (np.arange(6000) % 1000 == np.arange(5)[:, None]).T
+    blocks = Blocks(
+        [Rows(X[n : n + 1500], y[n : n + 1500], None, classes, 1, n) for n in range(0, 6000, 1500)]
+    )
+    settings = _penalised.Settings(1, True, 1e-4, 100)
+    found, whole = _optimum.minimise(blocks, settings)[0], theta(LogisticRegression().fit(X, y))
+    assert_allclose(found, whole, atol=1e-8)
+    monkeypatch.undo()
+    exact = theta(LogisticRegression().fit(X, y))
+    assert 0 < abs(objective(whole, X, y) - objective(exact, X, y)) < 1e-7
 
 
 def test_memory(fashion):

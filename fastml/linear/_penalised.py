@@ -1,0 +1,138 @@
+"""The penalised objective of logistic regression, and when to renew its preconditioner."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.linear._likelihood import Curvature, Likelihood, Summary
+from fastml.linear._whitening import Whitening, redundant_directions
+
+# The columns' whole covariance is used up to the first width, and up to the second if it costs no
+# more than so many passes over the rows. Otherwise only its diagonal is.
+NARROW, WIDE, _AFFORDABLE_PASSES = 512, 2048, 150
+
+# Far from the optimum a rough covariance will do. The first few come at this interval, from a
+# sample of so many rows for each column.
+_ROUGH, ROUGH_PERIOD, _ROWS_PER_COLUMN = 3, 3, 10
+
+
+class Settings(NamedTuple):
+    penalty: float
+    intercept: bool
+    tol: float
+    max_iter: int
+    plain: bool = False  # gradient descent
+    learning_rate: float | None = None  # its step on the mean objective; None for a safe one
+    verbose: int = 0
+
+
+class Point(NamedTuple):
+    theta: np.ndarray
+    value: float
+    gradient: np.ndarray
+
+
+class Problem:
+    """The loss of `data` plus the penalty, and what a solver needs to know of its shape."""
+
+    def __init__(self, data: Likelihood, settings: Settings) -> None:
+        self.data, self.settings, self.summary = data, settings, data.summary
+        summary, (_, means, variances) = data.summary, data.summary.moments
+        columns, classes = summary.shape[1], len(summary.class_weights)
+        self.shape = (1 if classes == 2 else classes, columns + 1)
+        self.total = summary.class_weights.sum()
+        self.constant = (variances == 0) & (settings.intercept | (means == 0))
+        cost = _passes_per_covariance(summary, self.shape[0])
+        self.full = columns <= NARROW or (columns <= WIDE and cost <= _AFFORDABLE_PASSES)
+        # The preconditioner is renewed once as much has been spent on using it as on making it.
+        self.period = math.ceil(cost) if self.full else 10
+        self.sample = _ROWS_PER_COLUMN * columns
+        dear = self.full and not summary.sparse and cost > 3 * ROUGH_PERIOD
+        self.rough = _ROUGH if dear and summary.shape[0] > 3 * self.sample else 0
+        if not np.isfinite(self.total * (variances + means**2)).all():
+            raise ValueError("The squares of X, times the weights, overflow. Scale the data.")
+        faint = (variances > 0) & (variances < (1e-30 if summary.resolution > 1e-10 else 1e-290))
+        if faint.any() and not settings.penalty:
+            raise ValueError(f"The squares of column {faint.argmax()} underflow. Scale the data.")
+
+    def at(self, theta: np.ndarray) -> Point:
+        value, gradient = self.data.loss(theta)
+        if penalty := self.settings.penalty:
+            value += penalty / 2 * np.einsum("kj,kj", theta[:, :-1], theta[:, :-1])
+            gradient[:, :-1] += penalty * theta[:, :-1]
+        gradient[:, -1] *= self.settings.intercept
+        return Point(theta, value, gradient)
+
+    def start(self, given: np.ndarray | None) -> Point:
+        """Zero, or `given` if that is better, without the parts that no step would remove."""
+        zero = self.at(np.zeros(self.shape))
+        if given is None:
+            return zero
+        theta = given - given.mean(0) if len(given) > 1 else given.copy()
+        point = self.at(self._without_constants(theta))
+        return point if point.value < zero.value else zero
+
+    def curvature(self, theta: np.ndarray, grain: float = 0) -> Curvature:
+        if self.full or theta.any():
+            curvature = self.data.curvature(theta, self.full, grain)
+        else:  # all rows are equally uncertain, so the summary has the answer
+            classes, (_, means, variances) = len(self.summary.class_weights), self.summary.moments
+            scores = self.total / classes * (np.eye(len(theta)) - 1 / classes)
+            curvature = Curvature(scores, np.trace(scores), means, np.trace(scores) * variances)
+        if not np.isfinite(curvature.scatter).all():
+            raise ValueError("The squares of X overflow its dtype. Scale the data.")
+        return curvature
+
+    def whitening(self, point: Point, rough: bool) -> Whitening | None:
+        """None if every probability has been rounded to 0 or 1."""
+        grain = rough * point.value / 2 / self.sample  # the traces add up to about half the loss
+        curvature, (penalty, intercept, *_) = self.curvature(point.theta, grain), self.settings
+        if not curvature.mass > 0:
+            return self.whitening(point, rough=False) if rough else None
+        if rough:  # the sample may have missed a rare column
+            floor = 0.1 * curvature.mass * self.summary.moments.variances
+            np.fill_diagonal(curvature.scatter, np.maximum(curvature.scatter.diagonal(), floor))
+        return Whitening(curvature, penalty, intercept, self.constant, self.summary.resolution)
+
+    def is_separated(self, point: Point) -> bool:
+        """Whether every row is on its right side, or no row leaves some class in doubt."""
+        lightest = self.summary.lightest
+        if point.value < math.log(2) * lightest:
+            return True
+        doubts = self.data.curvature(point.theta, full=False).scores.diagonal()
+        present = self.summary.class_weights[-len(doubts) :] > 0
+        return bool((doubts[present] < 0.05 * lightest).any())
+
+    def shortest(self, point: Point) -> Point:
+        """Of the weights that give these scores, those of least norm."""
+        if not self.full:
+            return point
+        _, mass, means, gram = self.curvature(np.zeros(self.shape))
+        gram[self.constant] = gram[:, self.constant] = 0
+        if not self.settings.intercept:
+            gram += mass * np.outer(means, means)
+        null = redundant_directions(gram, self.summary.resolution)
+        if not null.size:
+            return point
+        excess = point.theta[:, :-1] @ null @ null.T
+        moved = self.at(point.theta - np.c_[excess, -excess @ means * self.settings.intercept])
+        slack = max(self.summary.resolution, 1e-10) * self.total
+        return moved if moved.value <= point.value + slack else point
+
+    def _without_constants(self, theta: np.ndarray) -> np.ndarray:
+        coef = theta[:, :-1]
+        theta[:, -1] += coef @ (self.constant * self.summary.moments.means)
+        theta[:, -1] *= self.settings.intercept
+        coef[:, self.constant] = 0
+        return theta
+
+
+def _passes_per_covariance(summary: Summary, models: int) -> float:
+    """Roughly what a preconditioner costs. Below 100 columns that does not depend on the rows."""
+    rows, columns = summary.shape
+    if columns < 100:
+        return 3
+    per_pass = summary.stored * (1 + models) * 30 if summary.sparse else summary.stored * 40
+    products = 15 * summary.stored**2 / rows if summary.sparse else rows * columns**2 / 2
+    return 3 + (products + min(models, 4) * columns**3 / 2) / (per_pass + 1e7)
