@@ -77,7 +77,7 @@ def _fit(model: Any, data: Split) -> np.ndarray:
 WORKLOADS = [
     Logistic("logistic", Images(60_000), 17, targets={"sklearn": 5, "intel": 5}),
     Logistic("logistic_sparse", SparseRows(180_000), targets={"sklearn": 1.5}),
-    Logistic("logistic_odd", Components(20_000, 37), targets={"sklearn": 1, "intel": 1}),
+    Logistic("logistic_odd", Components(20_000, 37), 85, targets={"sklearn": 1, "intel": 1}),
     Logistic("logistic_tiny", Digits(), targets={"sklearn": 1}),
 ]
 

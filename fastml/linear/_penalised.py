@@ -95,6 +95,13 @@ class Problem:
             np.fill_diagonal(curvature.scatter, np.maximum(curvature.scatter.diagonal(), floor))
         return Whitening(curvature, penalty, intercept, self.constant, self.summary.resolution)
 
+    def lifetime(self, iteration: int) -> int:
+        """For how many iterations to use a preconditioner that is made now."""
+        if iteration < (self.rough - 1) * ROUGH_PERIOD:
+            return ROUGH_PERIOD
+        # With many classes it is never exact, and gains less and less by being renewed.
+        return self.period if self.shape[0] == 1 else max(self.period, iteration // 2)
+
     def is_separated(self, point: Point) -> bool:
         """Whether every row is on its right side, or no row leaves some class in doubt."""
         lightest = self.summary.lightest
