@@ -17,9 +17,13 @@ _EXPORTS = {
     "decisions": ("MinimumRiskClassifier",),
     "features": ("PolynomialFeatures", "StandardScaler", "ThermometerEncoder"),
     "linear": (
+        "BayesianRidge",
         "KernelPerceptron",
+        "LinearRegression",
         "LogisticRegression",
         "Perceptron",
+        "Ridge",
+        "RidgeCV",
         "SGDClassifier",
         "SGDRegressor",
     ),

@@ -38,7 +38,7 @@ def gram(
         packed = aligned_zeros(module.packed_rows * (size + width), dtype)
         lowers = aligned_zeros((runs, module.lower_size(size)), dtype)
         share = None if weights is None else weights[rows]
-        module.add_gram(dense_rows(X, rows), Y[rows], shift, share, packed, lowers)
+        module.add_gram(dense_rows(X, rows), Y[rows], share, shift, packed, lowers)
         return lowers[0] if runs == 1 else lowers.sum(0, np.float64)
 
     threads = team.threads_for(n_jobs, X.shape[0] * per_row)

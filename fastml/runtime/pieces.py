@@ -17,7 +17,9 @@ T = TypeVar("T")
 SECONDS_PER_PIECE = 1e-3
 
 
-def share_out(work: Callable[[Iterator[Piece]], None], pieces: Sequence[Piece], threads: int) -> None:
+def share_out(
+    work: Callable[[Iterator[Piece]], None], pieces: Sequence[Piece], threads: int
+) -> None:
     """Call `work` once on each thread, with an iterator over the pieces that fall to it.
 
     After an error or Ctrl-C, each thread ends with the piece that it has.

@@ -1,0 +1,97 @@
+"""The products of a model's residuals with the columns: half the gradient of the squared error."""
+
+from typing import Any
+
+import numpy as np
+
+from fastml.kernels import compiled
+from fastml.kernels.jit import frozen, kernel
+from fastml.kernels.rows import Csr, as_rows, dense_rows, seconds_per_row
+from fastml.runtime import pieces, team
+from fastml.runtime.memory import aligned_zeros
+
+_FLOAT64 = np.dtype(np.float64)
+_SECONDS_PER_VALUE = 4e-10
+
+# A piece of sparse rows has its own sum for each column, so it needs this many entries for each.
+_ENTRIES_PER_SUM = 24
+_MIN_ENTRIES = 1 << 19
+
+
+def residual_sums(
+    X: Any,
+    Y: np.ndarray,
+    origin: np.ndarray,
+    weights: np.ndarray | None,
+    models: np.ndarray,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """For each of `models`, the weighted products of r = [1, X, Y] @ model with
+    [1, [X, Y] - origin, r], summed with about twice the digits of X."""
+    module = compiled.load("gram", _FLOAT64)
+    count, size = models.shape
+    width = (size // module.panel + 1) * module.panel
+    padded = aligned_zeros((1 + count, width), _FLOAT64)
+    padded[0, 1:size], padded[1:, :size] = origin, models
+
+    def products(rows: slice) -> np.ndarray:
+        staged = aligned_zeros((module.staged_rows, width), _FLOAT64)
+        sums = aligned_zeros((2, count, width), _FLOAT64)
+        share = None if weights is None else weights[rows]
+        block = dense_rows(X, rows)
+        module.residual_sums(block, Y[rows], share, padded[0], padded[1:], staged, sums)
+        return sums[0]
+
+    per_row = count * (width + 64) * _SECONDS_PER_VALUE
+    parts = pieces.of_size(X.shape[0], max(64, int(pieces.SECONDS_PER_PIECE / per_row)))
+    sums = pieces.total(products, parts, team.threads_for(n_jobs, X.shape[0] * per_row))
+    return np.c_[sums[:, :size], sums[:, -1]]
+
+
+def sparse_residual_sums(
+    X: Any,
+    y: np.ndarray | None,
+    weights: np.ndarray | None,
+    coef: np.ndarray,
+    intercept: float,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """The weighted products of r = X @ coef + intercept - y with [X, 1, r], for a CSR matrix."""
+    rows, (count, columns) = as_rows(X), X.shape
+    targets, shares = (frozen(np.empty(0) if v is None else v) for v in (y, weights))
+
+    def products(part: slice) -> np.ndarray:
+        sums = np.zeros(columns + 2)
+        _add_sparse(rows, part.start, part.stop, targets, shares, coef, float(intercept), sums)
+        return sums
+
+    # An even number of pieces, where there are several, keeps two threads equally busy.
+    pairs = round(X.nnz / max(_MIN_ENTRIES, _ENTRIES_PER_SUM * columns) / 2)
+    parts = pieces.of_size(count, -(-count // max(1, 2 * pairs)))
+    return pieces.total(products, parts, team.threads_for(n_jobs, 2 * count * seconds_per_row(X)))
+
+
+@kernel
+def _add_sparse(
+    X: Csr,
+    start: int,
+    stop: int,
+    y: np.ndarray,
+    weights: np.ndarray,
+    coef: np.ndarray,
+    intercept: float,
+    sums: np.ndarray,
+) -> None:
+    """A row is read once, and is still in L1 when its residual is known. Empty `y` is all 0."""
+    total = squares = 0.0
+    for row in range(start, stop):
+        entries = range(X.starts[row], X.starts[row + 1])
+        residual = intercept - (y[row] if len(y) else 0.0)
+        for at in entries:
+            residual += X.values[at] * coef[X.columns[at]]
+        pull = residual * (weights[row] if len(weights) else 1.0)
+        for at in entries:
+            sums[X.columns[at]] += pull * X.values[at]
+        total += pull
+        squares += pull * residual
+    sums[-2], sums[-1] = total, squares

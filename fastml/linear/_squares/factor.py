@@ -1,0 +1,106 @@
+"""The triangular factor of X'X + alpha I, and the columns that depend on the others."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, qr_multiply, solve_triangular
+
+from fastml.linear._squares.summary import Summary
+
+
+class Factor(NamedTuple):
+    """For the centred X: upper' upper is the matrix of the `kept` columns, and
+    X[:, dropped] = X[:, kept] @ mixture."""
+
+    upper: np.ndarray
+    kept: np.ndarray
+    dropped: np.ndarray
+    mixture: np.ndarray
+    lengths: np.ndarray  # of all the columns, the penalty included
+    noise: np.ndarray  # how far rounding may have moved each
+
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        """The inverse of the kept columns' matrix, times `right`."""
+        return _solve(self.upper, _solve(self.upper, right, "T"))
+
+    def least_eigenvalue(self) -> float:
+        """That of the kept columns at unit length, estimated by inverse iteration."""
+        lengths, growth = self.lengths[self.kept], 1.0
+        vector = np.sin(np.arange(1.0, len(lengths) + 1) ** 2)  # any start without a pattern
+        for _ in range(3 if len(lengths) else 0):
+            vector = lengths * self.solve(lengths * vector / np.linalg.norm(vector))
+            growth = float(np.linalg.norm(vector))
+        return 1 / growth
+
+    def shortest(self, basic: np.ndarray) -> np.ndarray:
+        """The least coefficients of all columns that fit as `basic` (kept, targets) does."""
+        coef = np.zeros((len(self.lengths), basic.shape[1]))
+        coef[self.kept] = basic
+        # A trace of rounding in the mixture could stand in for a much smaller column.
+        felt = np.abs(self.mixture) * self.lengths[self.kept, None] > self.noise[self.dropped]
+        rows, columns = felt.any(1), felt.any(0)
+        if not rows.any():
+            return coef
+        mixture, basic = (self.mixture * felt)[np.ix_(rows, columns)], basic[rows]
+        height, width = mixture.shape
+        # Minimise |basic - mixture moved|^2 + |moved|^2, by QR on the smaller side.
+        if width <= height:
+            q, r = np.linalg.qr(np.vstack([mixture, np.eye(width)]))
+            moved = _solve(r, q[:height].T @ basic)
+        else:
+            q, r = np.linalg.qr(np.vstack([mixture.T, np.eye(height)]))
+            moved = q[:width] @ _solve(r, basic, "T")
+        coef[self.dropped[columns]] = moved
+        coef[self.kept[rows]] -= mixture @ moved
+        return coef
+
+
+def cholesky(summary: Summary, centred: np.ndarray, alpha: float, least_pivot: float) -> Factor:
+    """From a centred Gram matrix. It drops the columns that at unit length have a lesser pivot,
+    which says only that they are nearly dependent."""
+    columns = summary.columns
+    lengths = np.sqrt(centred.diagonal()[:columns].clip(0) + alpha)
+    inverses = 1 / np.where(lengths > 0, lengths, np.inf)
+    scaled = centred[:columns, :columns] * inverses
+    scaled *= inverses[:, None]
+    np.fill_diagonal(scaled, lengths > 0)
+    upper, order, rank, _ = lapack.dpstrf(scaled.T, least_pivot, overwrite_a=True)
+    return _factor(upper[:rank], order - 1, lengths, lengths, summary.noise(lengths))
+
+
+def orthogonal(
+    summary: Summary, centred: np.ndarray, alpha: float, targets: np.ndarray
+) -> tuple[Factor, np.ndarray]:
+    """From a centred root, by QR with pivoting; also the coefficients of the kept columns.
+
+    Each column is measured in units of its own noise, so the rank is where the pivots reach 1.
+    """
+    columns = summary.columns
+    X, Y = centred[:, :columns], centred[:, targets]
+    if alpha:
+        X = np.vstack([X, np.sqrt(alpha) * np.eye(columns)])
+        Y = np.vstack([Y, np.zeros((columns, len(targets)))])
+    lengths = np.hypot.reduce(X, axis=0, initial=0)  # squares could overflow
+    noise = summary.noise(lengths)
+    units = np.where(noise > 0, noise, 1)
+    projections, upper, order = qr_multiply(X / units, Y.T, "right", pivoting=True)
+    rank = int(np.sum(np.abs(upper.diagonal()) > 1))
+    factor = _factor(upper[:rank], order, units, lengths, noise)
+    return factor, _solve(factor.upper, projections.T[:rank])
+
+
+def _factor(
+    rows: np.ndarray, order: np.ndarray, units: np.ndarray, lengths: np.ndarray, noise: np.ndarray
+) -> Factor:
+    """`rows` are those of a pivoted factor of the columns in `units`. Below its diagonal, junk."""
+    rank = len(rows)
+    rows *= units[order]
+    upper = np.asfortranarray(rows[:, :rank])
+    mixture = _solve(upper, rows[:, rank:])
+    return Factor(upper, order[:rank], order[rank:], mixture, lengths, noise)
+
+
+def _solve(upper: np.ndarray, right: np.ndarray, trans: str = "N") -> np.ndarray:
+    if not right.size:
+        return right.copy()
+    return solve_triangular(upper, right, trans=trans, check_finite=False)

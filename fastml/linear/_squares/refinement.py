@@ -1,0 +1,59 @@
+"""Iterative refinement: Newton steps with an approximate factor and accurate residuals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.linear._squares.factor import Factor
+from fastml.linear._squares.summary import Summary
+from fastml.linear._squares.table import Table
+
+_MAX_PASSES = 6
+
+
+class Refined(NamedTuple):
+    basic: np.ndarray
+    intercepts: np.ndarray
+    squares: np.ndarray
+    converged: bool
+
+
+def refine(
+    table: Table,
+    summary: Summary,
+    factor: Factor,
+    alpha: float,
+    targets: np.ndarray,
+    basic: np.ndarray,
+) -> Refined:
+    """Improve `basic`, the kept columns' coefficients for the columns `targets` of [X, Y].
+
+    A step is the error before it, so two in a row give the rate of convergence, and with it the
+    error that is left. That is usually below the data's precision after one pass.
+    """
+    kept, means, shift = factor.kept, summary.means(), summary.shift()[factor.kept]
+    lengths = factor.lengths[kept, None]
+    intercepts = means[targets] - means[kept] @ basic
+    models = np.zeros((len(targets), 1 + len(means)))
+    models[np.arange(len(targets)), 1 + targets] = -1
+    previous = 1.0
+    for _ in range(_MAX_PASSES):
+        models[:, 0], models[:, 1 + kept] = intercepts, basic.T
+        sums = table.residual_sums(models, summary.origin).T
+        pull = sums[0] * summary.intercept
+        gradient = sums[1 + kept] - np.outer(shift, pull) + alpha * basic
+        step = factor.solve(gradient)
+        gain = np.sum(step * (gradient + alpha * (step - 2 * basic)), 0) + pull**2 / summary.total
+        squares = (sums[-1] - gain).clip(0)
+        basic = basic - step
+        intercepts = intercepts - (pull / summary.total - means[kept] @ step)
+
+        # Coefficients that are all about zero are measured against the residuals instead.
+        scale = np.linalg.norm(basic * lengths, axis=0) + 1e-3 * np.sqrt(squares)
+        size = np.max(np.linalg.norm(step * lengths, axis=0) / np.where(scale > 0, scale, 1))
+        if size * size / previous <= summary.rounding and np.isfinite(squares).all():
+            return Refined(basic, intercepts, squares, True)
+        if not size < previous / 2:
+            break
+        previous = size
+    return Refined(basic, intercepts, squares, False)

@@ -1,0 +1,206 @@
+"""Bayesian linear regression, with the precisions given or fitted by evidence."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.inputs import check_X
+from fastml._fitting.progress import Progress
+from fastml.kernels.rows import dense_rows
+from fastml.linear._base import LinearRegressor
+from fastml.linear._regression import check_factorisable, finite_model
+from fastml.linear._squares.spectrum import Spectrum, from_gram, from_root
+from fastml.linear._squares.summary import EPSILON
+from fastml.linear._squares.table import Table, check_table
+from fastml.runtime import pieces, team
+
+_ERROR = 1e-8  # that the Gram matrix may bring to the posterior
+_BLOCK_ROWS = 512
+
+_AT_LEAST_0 = Interval(Real, 0, None, closed="left")
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+
+
+class BayesianRidge(LinearRegressor):
+    """The posterior of a linear model with Gaussian noise and a Gaussian prior on `coef_`.
+
+    Parameters
+    ----------
+    max_iter : int, default=300
+    tol : float, default=1e-3
+        MacKay's updates of the precisions stop once `coef_` moves by less, in the 1-norm.
+    alpha_1, alpha_2, lambda_1, lambda_2 : float, default=1e-6
+        The shape and rate of the gamma priors on `alpha_` and on `lambda_`.
+    alpha_init, lambda_init : float, default=None
+        Where the updates start: by default at 1 / var(y), and at 1.
+    noise_precision, weight_precision : float, default=None
+        Fix `alpha_` or `lambda_`. None fits it by maximising the evidence.
+    compute_score : bool, default=False
+        Whether to keep the log evidence of each iteration in `scores_`.
+    fit_intercept : bool, default=True
+    copy_X : bool, default=True
+        Has no effect: X is never written to.
+    verbose : bool, default=False
+    n_jobs : int, default=None
+        The most threads to use; None for all cores.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The posterior's mean, which is also its mode.
+    sigma_ : ndarray of shape (n_features, n_features)
+        The posterior's covariance.
+    alpha_, lambda_ : float
+        The precisions of the noise and of the prior.
+    intercept_, scores_, n_iter_, X_offset_, X_scale_
+        As in scikit-learn.
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [_POSITIVE],
+        **{name: [_AT_LEAST_0] for name in ("alpha_1", "alpha_2", "lambda_1", "lambda_2")},
+        "alpha_init": [_POSITIVE, None],
+        "lambda_init": [_AT_LEAST_0, None],
+        "noise_precision": [_POSITIVE, None],
+        "weight_precision": [_POSITIVE, None],
+        **{name: ["boolean"] for name in ("compute_score", "fit_intercept", "copy_X")},
+        "verbose": ["verbose"],
+        "n_jobs": [Integral, None],
+    }
+
+    def __init__(
+        self,
+        *,
+        max_iter: int = 300,
+        tol: float = 1e-3,
+        alpha_1: float = 1e-6,
+        alpha_2: float = 1e-6,
+        lambda_1: float = 1e-6,
+        lambda_2: float = 1e-6,
+        alpha_init: float | None = None,
+        lambda_init: float | None = None,
+        noise_precision: float | None = None,
+        weight_precision: float | None = None,
+        compute_score: bool = False,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        verbose: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_iter = max_iter
+        self.tol = tol
+        self.alpha_1 = alpha_1
+        self.alpha_2 = alpha_2
+        self.lambda_1 = lambda_1
+        self.lambda_2 = lambda_2
+        self.alpha_init = alpha_init
+        self.lambda_init = lambda_init
+        self.noise_precision = noise_precision
+        self.weight_precision = weight_precision
+        self.compute_score = compute_score
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    @atomic_fit
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the precisions that are not given, and the posterior. Weights count as repeats."""
+        table, _ = check_table(self, X, y, sample_weight, multi_output=False)
+        columns = table.X.shape[1]
+        check_factorisable(columns, "BayesianRidge", "Ridge or RidgeCV")
+        with team.single_threaded_blas(), np.errstate(all="ignore"):
+            spectrum = _spectrum(table)
+            self._fit_precisions(table, spectrum)
+            coef = spectrum.coefficients(self.lambda_ / self.alpha_)[:, 0]
+            centre, vectors = spectrum.means[:columns], spectrum.vectors
+            self.coef_, self.intercept_ = finite_model(
+                coef, spectrum.means[-1] - centre @ coef, table.X.dtype
+            )
+            # A root of the covariance, from which a variance is a sum of squares and so positive.
+            root = vectors / np.sqrt(self.alpha_ * spectrum.singular**2 + self.lambda_)
+            if vectors.shape[1] < columns:  # what the rows do not span keeps its prior
+                unseen = np.eye(columns) - vectors @ vectors.T
+                root = root @ vectors.T + unseen / np.sqrt(self.lambda_)
+            self._root, self.sigma_ = root, root @ root.T
+        self.X_offset_, self.X_scale_ = centre, np.ones(columns)
+        return self
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """The predictive mean, and with `return_std` its standard deviation, noise included."""
+        mean = super().predict(X)
+        if not return_std:
+            return mean
+        check_is_fitted(self, "sigma_")
+        rows = check_X(self, X, reset=False)
+
+        def variances(part: slice) -> np.ndarray:
+            return np.sum(((dense_rows(rows, part) - self.X_offset_) @ self._root) ** 2, 1)
+
+        blocks = pieces.of_size(len(mean), _BLOCK_ROWS)
+        threads = team.threads_for(self.n_jobs, len(mean) * self._root.size * 5e-11)
+        with team.single_threaded_blas():
+            doubt = np.concatenate(pieces.each(variances, blocks, threads))
+        return mean, np.sqrt(doubt + 1 / self.alpha_).astype(mean.dtype)
+
+    def _fit_precisions(self, table: Table, spectrum: Spectrum) -> None:
+        y, values = table.Y[:, 0], spectrum.singular**2
+        variance = np.average((y - np.average(y, 0, table.weights)) ** 2, 0, table.weights)
+        noise: Any = self.noise_precision or self.alpha_init or 1 / (variance + EPSILON)
+        prior = self.weight_precision or (1.0 if self.lambda_init is None else self.lambda_init)
+        visited, coef, self.n_iter_ = [(noise, prior)], np.full(table.X.shape[1], np.inf), 0
+        settled = bool(self.noise_precision and self.weight_precision)
+        with Progress(self.verbose, self.max_iter, "iteration") as progress:
+            while not settled and self.n_iter_ < self.max_iter:
+                penalty = prior / noise
+                coef, before = spectrum.coefficients(penalty)[:, 0], coef
+                determined = np.sum(values / (values + penalty))  # the effective parameters
+                prior = self.weight_precision or (
+                    (determined + 2 * self.lambda_1) / (coef @ coef + 2 * self.lambda_2)
+                )
+                noise = self.noise_precision or (
+                    (table.total - determined + 2 * self.alpha_1)
+                    / (spectrum.squares(penalty)[0] + 2 * self.alpha_2)
+                )
+                if not (0 < noise < np.inf and 0 < prior < np.inf):
+                    raise FloatingPointError(
+                        f"The fit diverged, to precisions of {noise:g} and {prior:g}. Scale X and "
+                        "y, keep the gamma priors positive, and let weights count rows."
+                    )
+                visited.append((noise, prior))
+                settled, self.n_iter_ = np.abs(coef - before).sum() < self.tol, self.n_iter_ + 1
+                progress.advance()
+        if not settled:
+            message = f"The precisions still move after {self.max_iter} iterations; raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        self.alpha_, self.lambda_ = float(noise), float(prior)
+        scored = visited if self.compute_score else []
+        self.scores_ = np.array([self._log_evidence(spectrum, table.total, *p) for p in scored])
+
+    def _log_evidence(self, spectrum: Spectrum, total: float, noise: float, prior: float) -> float:
+        """With the gamma priors' terms."""
+        penalty = prior / noise
+        misfit = noise * spectrum.squares(penalty)[0]
+        misfit += prior * np.sum(spectrum.coordinates(penalty) ** 2)
+        narrowing = np.sum(np.log1p(spectrum.singular**2 / penalty))
+        priors = self.lambda_1 * np.log(prior) - self.lambda_2 * prior
+        priors += self.alpha_1 * np.log(noise) - self.alpha_2 * noise
+        return priors + (total * np.log(noise / (2 * np.pi)) - misfit - narrowing) / 2
+
+
+def _spectrum(table: Table) -> Spectrum:
+    if not table.is_wide:
+        summary = table.gram()
+        *squares, of_y = summary.matrix.diagonal()[1:]
+        spectrum = from_gram(summary, 0, _ERROR, max(squares))
+        if spectrum and spectrum.rest[0] >= 1e-6 * of_y:  # or the noise is lost in a subtraction
+            return spectrum
+    return from_root(table.root())

@@ -1,0 +1,71 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from fastml.kernels.gram import gram, rough_centre
+from fastml.kernels.residuals import residual_sums, sparse_residual_sums
+from fastml.reference import gram as twin
+from fastml.reference import least_squares
+
+SHAPES = [(1, 1, 0), (5, 29, 2), (150, 31, 1), (700, 70, 3), (9000, 5, 1), (4500, 131, 1)]
+
+
+def problem(rows, columns, targets, dtype):
+    rng = np.random.default_rng(rows)
+    X, Y = rng.normal(3, size=(rows, columns)).astype(dtype), rng.normal(size=(rows, targets))
+    weights = rng.uniform(-0.5, 2, rows).clip(0) + (np.arange(rows) == 0)
+    return X, Y, rng.integers(4, size=columns + targets) * 1.0, weights
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("stored", "computed"), [("f4", "f4"), ("f4", "f8"), ("f8", "f8")])
+def test_gram_agrees_with_its_twin(isa, eager_threads, shape, stored, computed):
+    X, Y, origin, weights = problem(*shape, stored)
+    dtype = np.dtype(computed)
+    for given, meant in ((weights, weights), (None, np.ones(len(X)))):
+        expected, found = twin.gram(X, Y, origin, meant), gram(X, Y, origin, given, dtype, 1)
+        tolerance = {"f4": 2e-6, "f8": 1e-13}[computed] * expected.max()
+        np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance)
+        assert np.array_equal(found, gram(X, Y, origin, given, dtype, 3))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_residual_sums_agree_with_their_twin(isa, eager_threads, shape, dtype):
+    X, Y, origin, weights = problem(*shape, dtype)
+    models = np.random.default_rng(0).normal(size=(3, 1 + len(origin)))
+    expected = [least_squares.residual_sums(X, Y, origin, weights, model) for model in models]
+    found = residual_sums(X, Y, origin, weights, models, 1)
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+    assert np.array_equal(found, residual_sums(X, Y, origin, weights, models, 3))
+
+
+def test_a_residual_survives_the_cancellation_of_its_terms(isa):
+    rng = np.random.default_rng(0)
+    X, coef = rng.normal(size=(1, 37)), rng.normal(size=37)
+    Y = (X @ coef)[:, None]
+    exact = sum(Fraction(a) * Fraction(b) for a, b in zip(X[0], coef, strict=True))
+    found = residual_sums(X, Y, np.zeros(38), None, np.r_[0, coef, -1][None])
+    assert exact != Fraction(Y[0, 0])
+    assert found[0, 0] == pytest.approx(float(exact - Fraction(Y[0, 0])), rel=1e-10, abs=0)
+
+
+def test_sparse_residual_sums_agree_with_the_twin(eager_threads, monkeypatch):
+    monkeypatch.setattr("fastml.kernels.residuals._MIN_ENTRIES", 100)
+    X, Y, _, weights = problem(900, 20, 1, "f8")
+    X[X < 3.5] = 0
+    coef, y = np.linspace(-1, 1, 20), Y[:, 0].copy()
+    sums = least_squares.residual_sums(X, Y, np.zeros(21), weights, np.r_[0.5, coef, -1])
+    found = [sparse_residual_sums(sp.csr_array(X), y, weights, coef, 0.5, n) for n in (1, 3)]
+    np.testing.assert_allclose(found[0], np.r_[sums[1:21], sums[0], sums[-1]])
+    assert np.array_equal(*found)
+
+
+def test_the_rough_centre_of_a_constant_is_exact():
+    X = np.c_[np.full(999, 0.1), np.arange(999.0)]
+    X[7, 0] = 5
+    centre = rough_centre(X, (np.arange(999) != 7) * 1.0)
+    assert centre[0] == 0.1
+    assert centre[1] == pytest.approx(499, abs=5)
