@@ -22,7 +22,9 @@ def python(*arguments):
 
 
 @pytest.mark.skipif(not STATUS.exists(), reason="peak memory is read from Linux's /proc")
-@pytest.mark.parametrize("name", ["perceptron", "sgd", "mlp_wide", "convnet"])
+@pytest.mark.parametrize(
+    "name", ["perceptron", "sgd", "mlp_wide", "convnet", "ridge", "ols", "ridge_cv", "logistic"]
+)
 def test_memory(name, load, tmp_path, scoreboard):
     data_file = tmp_path / "data.pickle"
     with data_file.open("wb") as file:

@@ -5,6 +5,7 @@ from functools import singledispatch
 from sklearnex import linear_model
 
 from fastml.bench.logistic import Logistic
+from fastml.bench.regression import Squares
 
 
 @singledispatch
@@ -15,3 +16,8 @@ def contenders(workload, data):
 @contenders.register
 def logistic(workload: Logistic, data):
     return {"Intel": workload.peer(linear_model.LogisticRegression(), data)}
+
+
+@contenders.register
+def squares(workload: Squares, data):
+    return {"Intel": workload.fitting(linear_model, data)}

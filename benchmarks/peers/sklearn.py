@@ -9,6 +9,7 @@ from fastml.bench.features import Expansion, Scaling
 from fastml.bench.linear import Online, Prediction
 from fastml.bench.logistic import Logistic
 from fastml.bench.networks import Inference
+from fastml.bench.regression import Squares
 from fastml.bench.workload import predicting
 from fastml.runtime.cpu import usable_cores
 
@@ -66,3 +67,8 @@ def inference(workload: Inference, data):
 @contenders.register
 def logistic(workload: Logistic, data):
     return {"scikit-learn": workload.peer(linear_model.LogisticRegression(), data)}
+
+
+@contenders.register
+def squares(workload: Squares, data):
+    return {"scikit-learn": workload.fitting(linear_model, data)}

@@ -11,6 +11,7 @@ from fastml.bench import (
     logistic,
     networks,
     planning,
+    regression,
     sequences,
     tabular,
 )
@@ -18,6 +19,7 @@ from fastml.bench.workload import Workload
 
 _FAMILIES = (
     linear,
+    regression,
     logistic,
     features,
     networks,

@@ -1,6 +1,5 @@
 """Least squares with a ridge penalty: minimise |y - X w - b|^2 + alpha |w|^2."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,13 +27,16 @@ def fit(X: Any, y: np.ndarray, alpha: float) -> tuple[np.ndarray, float]:
 
         normal = LinearOperator((len(means),) * 2, times, dtype=X.dtype)
         coef = cg(normal, X.T @ centred, rtol=1e-4)[0]
+    elif len(X) < len(means):  # the same answer, from the smaller matrix
+        Z = X - means
+        coef = Z.T @ np.linalg.solve(Z @ Z.T + alpha * np.eye(len(X)), centred)
     else:
         Z = X - means
         coef = np.linalg.solve(Z.T @ Z + alpha * np.eye(len(means)), Z.T @ centred)
     return coef, y.mean() - means @ coef
 
 
-def choose_penalty(X: np.ndarray, y: np.ndarray, alphas: Sequence[float], folds: int) -> float:
+def choose_penalty(X: np.ndarray, y: np.ndarray, alphas: np.ndarray, folds: int) -> float:
     """The penalty with the best mean R^2 on the held-out folds.
 
     With Z'Z = V diag(values) V', each penalty's answer is V (V'Z'y / (values + alpha)).
