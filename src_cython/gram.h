@@ -3,8 +3,10 @@
 
 #include "tile.h"
 
-/* The rows packed at a time. One panel of them stays in L1 while the others stream from L2. */
+/* The rows packed at a time. One strip of them stays in L1 while the rest streams from L2. */
 enum { PACKED_ROWS = DEPTH_BLOCK };
+/* The columns of the result that are made together. */
+enum { STRIP = HAS_BROAD_TILE ? 2 * PANEL : PANEL };
 
 /* Writes (x - origin) * gain to the columns [column, column + count) of a row of panels. */
 #define PUT(name, type)                                                                           \
@@ -27,28 +29,28 @@ INLINE void prefetch_to_l2(const char *bytes, ptrdiff_t from, ptrdiff_t to) {
     for (; from < to; from += 64) __builtin_prefetch(bytes + from, 0, 2);
 }
 
-/* Adds the lower triangle of Z'Z to `lower`, which holds each panel from its diagonal block down.
+/* Adds the lower triangle of Z'Z to `lower`, which holds each strip from its diagonal block down.
  * A block is summed from zero: added term by term to a large sum, equal terms would all round the
  * same way. The bytes at `upcoming`, which are packed next, are fetched a few before each block. */
 static void add_products(const real *packed, ptrdiff_t depth, ptrdiff_t size, real *lower,
                          const char *upcoming, ptrdiff_t bytes) {
-    real block[PANEL * PANEL] __attribute__((aligned(64))) = {0};
+    real block[PANEL * STRIP] __attribute__((aligned(64))) = {0};
     Product p = {.depth = depth, .a_row = 1, .a_step = PANEL, .b_step = PANEL,
-                 .c = block, .c_row = PANEL};
-    const ptrdiff_t panels = (size + PANEL - 1) / PANEL;
-    const ptrdiff_t share = bytes / (panels * (panels + 1) / 2);
-    for (ptrdiff_t column = 0; column < size; column += PANEL) {
+                 .b_panel = PANEL * PACKED_ROWS, .c = block, .c_row = STRIP};
+    const ptrdiff_t share = bytes / (size * (size + STRIP) / (2 * PANEL * STRIP) + 1);
+    for (ptrdiff_t column = 0; column < size; column += STRIP) {
         p.b = packed + column * PACKED_ROWS;
-        p.columns = size - column < PANEL ? size - column : PANEL;
         for (ptrdiff_t row = column; row < size; row += PANEL, upcoming += share) {
             p.a = packed + row * PACKED_ROWS;
             p.rows = size - row < PANEL ? size - row : PANEL;
+            p.columns = row + p.rows - column < STRIP ? row + p.rows - column : STRIP;
             prefetch_to_l2(upcoming, 0, share);
             multiply(&p);
-            for (ptrdiff_t i = 0; i < p.rows * PANEL; i += LANES, lower += LANES) {
-                prefetch_to_l2((const char *)(lower + PANEL * PANEL), 0, 1);
-                store(lower, load(lower) + load(block + i));
-            }
+            for (ptrdiff_t i = 0; i < p.rows; i++, lower += STRIP)
+                for (ptrdiff_t j = 0; j < p.columns; j += LANES) {
+                    prefetch_to_l2((const char *)(lower + j + PANEL * STRIP), 0, 1);
+                    store(lower + j, load(lower + j) + load(block + i * STRIP + j));
+                }
         }
     }
 }

@@ -9,7 +9,7 @@ from tile cimport PANEL
 
 
 cdef extern from "gram.h" nogil:
-    const ptrdiff_t PACKED_ROWS
+    const ptrdiff_t PACKED_ROWS, STRIP
     void put_floats(real*, ptrdiff_t, const float*, const real*, ptrdiff_t, real)
     void put_doubles(real*, ptrdiff_t, const double*, const real*, ptrdiff_t, real)
     void add_products(const real*, ptrdiff_t, ptrdiff_t, real*, const char*, ptrdiff_t)
@@ -21,6 +21,7 @@ cdef extern from "residuals.h" nogil:
 
 
 panel = PANEL
+strip = STRIP
 packed_rows = PACKED_ROWS
 staged_rows = STAGED_ROWS
 
@@ -45,9 +46,9 @@ cdef Table table(X, Y, weights) except *:
 
 
 def lower_size(ptrdiff_t size):
-    """The items in the panels of a lower triangle."""
-    cdef ptrdiff_t panels = ceil_div(size, PANEL)
-    return PANEL * (panels * size - PANEL * panels * (panels - 1) // 2)
+    """The items in the strips of a lower triangle."""
+    cdef ptrdiff_t strips = ceil_div(size, STRIP)
+    return STRIP * (strips * size - STRIP * strips * (strips - 1) // 2)
 
 
 cdef inline void pack(const Table* t, ptrdiff_t row, const real* origin, real* to) noexcept nogil:

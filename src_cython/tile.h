@@ -14,6 +14,10 @@ enum {
 #else
     TILE_ROWS = 6,
 #endif
+    /* With 32 registers a tile can span two panels. It issues a fifth fewer instructions for each
+     * FMA, which is what counts when another hardware thread shares the core. */
+    HAS_BROAD_TILE = TILE_ROWS == 8,
+    BROAD_ROWS = 6,
     /* A single vector of columns needs eight rows to hide the latency of two FMA units. */
     NARROW_ROWS = 8,
     /* This much of a panel of B fills half of L1, and this much of A a third of L2. */
@@ -53,7 +57,7 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
     vec sum[8][8];
 
     UNROLLED for (int i = 0; i < rows; i++)
-        a[i] = walk == TRANSPOSED ? p->a + row + i
+        a[i] = walk == TRANSPOSED ? p->a + row
                : p->a + (p->row_offsets ? p->row_offsets[row + i] : (row + i) * p->a_row);
     if (p->accumulate) {
         UNROLLED for (int i = 0; i < rows; i++)
@@ -67,9 +71,13 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
 
     for (ptrdiff_t k = 0, at = 0, depth = p->depth; k < depth; k++, at += a_step, b += b_step) {
         if (walk == TABLED) at = offsets[k];
-        if (walk == TRANSPOSED) prefetch(a[0] + at + STEPS_AHEAD * a_step);
+        /* Left to itself, GCC keeps an address for each row and spills them to vector registers,
+         * from where each takes an FMA unit's slot to come back. */
+        const real *across = a[0] + at;
+        if (walk == TRANSPOSED) __asm__("" : "+r"(across));
+        if (walk == TRANSPOSED) prefetch(across + STEPS_AHEAD * a_step);
         UNROLLED for (int i = 0; i < rows; i++) {
-            vec left = splat(a[i][at]);
+            vec left = splat(walk == TRANSPOSED ? across[i] : a[i][at]);
             UNROLLED for (int v = 0; v < vectors; v++)
                 sum[i][v] = vfma(left, load(b + v / 2 * b_panel + v % 2 * LANES), sum[i][v]);
         }
@@ -103,6 +111,9 @@ INLINE void tile_column(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_
                                                ptrdiff_t column) {                                \
         tile_column(p, row, end, column, most, vectors, walk);                                    \
     }
+COLUMN(broad_strided, BROAD_ROWS, 4, STRIDED)
+COLUMN(broad_tabled, BROAD_ROWS, 4, TABLED)
+COLUMN(broad_transposed, BROAD_ROWS, 4, TRANSPOSED)
 COLUMN(wide_strided, TILE_ROWS, 2, STRIDED)
 COLUMN(wide_tabled, TILE_ROWS, 2, TABLED)
 COLUMN(wide_transposed, TILE_ROWS, 2, TRANSPOSED)
@@ -120,6 +131,11 @@ INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, const int
     if (!tabled && end - row <= 2)
         for (; column + 2 * PANEL <= columns; column += 2 * PANEL)
             tile_column(p, row, end, column, 2, 4, STRIDED);
+    if (HAS_BROAD_TILE && (end - row <= BROAD_ROWS || end - row > TILE_ROWS))
+        for (; column + 2 * PANEL <= columns; column += 2 * PANEL)
+            (tabled       ? broad_tabled
+             : transposed ? broad_transposed
+                          : broad_strided)(p, row, end, column);
     for (; column + PANEL <= columns; column += PANEL)
         (tabled ? wide_tabled : transposed ? wide_transposed : wide_strided)(p, row, end, column);
     if (column < columns) (tabled ? narrow_tabled : narrow_strided)(p, row, end, column);

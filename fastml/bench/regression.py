@@ -1,10 +1,12 @@
 """Workloads of least squares. The target is each row's class number."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import LinAlgWarning
 from sklearn.metrics import r2_score
 
 from fastml import linear
@@ -35,9 +37,12 @@ class Squares(Workload):
         else:
             model = library.LinearRegression(**options)
         y = data.y.astype(data.X.dtype)
-        return Contender(
-            lambda: model.fit(data.X, y), lambda m: _score(data, (m.coef_, m.intercept_))
-        )
+
+        def fit() -> Any:
+            with warnings.catch_warnings(action="ignore", category=LinAlgWarning):
+                return model.fit(data.X, y)
+
+        return Contender(fit, lambda fitted: _score(data, (fitted.coef_, fitted.intercept_)))
 
     def ours(self, data: Split, n_jobs: int | None) -> Contender:
         return self.fitting(linear, data, n_jobs=n_jobs)

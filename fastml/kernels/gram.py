@@ -10,7 +10,7 @@ from fastml.runtime import pieces, team
 from fastml.runtime.memory import aligned_zeros
 
 # The rows summed before a merge. Their float32 sum keeps about six digits.
-_RUN = 2048
+_RUN = 2304
 _SAMPLE_ROWS = 256
 _SECONDS_PER_PRODUCT_BYTE = 3e-12
 _SECONDS_PER_VALUE = 1e-9
@@ -29,7 +29,7 @@ def gram(
     X is dense or CSR, and Y is float64 with any number of columns. `dtype` must hold `origin`.
     """
     module = compiled.load("gram", dtype)
-    size, width = 1 + len(origin), module.panel
+    size, width = 1 + len(origin), module.strip
     shift = np.concatenate([[0], origin]).astype(dtype)
     per_row = size * (_SECONDS_PER_VALUE + size * dtype.itemsize * _SECONDS_PER_PRODUCT_BYTE)
     runs = max(1, min(round(pieces.SECONDS_PER_PIECE / (_RUN * per_row)), X.shape[0] // _RUN))
@@ -46,10 +46,12 @@ def gram(
 
     full = np.empty((size, size))
     for first in range(0, size, width):
-        panel, lower = np.split(lower, [(size - first) * width])
-        panel = panel.reshape(-1, width)[:, : size - first]
-        full[first:, first : first + width] = panel
-        full[first : first + width, first:] = panel.T
+        strip, lower = np.split(lower, [(size - first) * width])
+        strip = strip.reshape(-1, width)[:, : size - first]
+        corner = np.tril(strip[:width])
+        strip[:width] = corner + np.tril(corner, -1).T
+        full[first:, first : first + width] = strip
+        full[first : first + width, first:] = strip.T
     return full
 
 
@@ -63,9 +65,13 @@ def scatter(
 
 def rough_centre(X: Any, weights: np.ndarray | None = None) -> np.ndarray:
     """The mean of a few rows, in X's type. It is exact for a constant column."""
-    rows = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
-    rows = rows[:: len(rows) // _SAMPLE_ROWS | 1]
-    sample = dense_rows(X, rows)
+    counted = range(X.shape[0]) if weights is None else np.flatnonzero(weights)
+    rows = np.asarray(counted[:: len(counted) // _SAMPLE_ROWS | 1])
     shares = np.ones(len(rows)) if weights is None else weights[rows] / weights[rows].max()
-    mean = np.einsum("i,ij->j", shares / shares.sum(), sample)
-    return mean.clip(sample.min(0), sample.max(0)).astype(X.dtype)
+    sample = X[rows]
+    low, high = sample.min(0), sample.max(0)
+    if isinstance(sample, np.ndarray):
+        mean = np.einsum("i,ij->j", shares / shares.sum(), sample)  # BLAS's bits vary with threads
+    else:
+        mean, low, high = shares / shares.sum() @ sample, low.toarray(), high.toarray()
+    return mean.clip(low, high).astype(X.dtype)

@@ -1,12 +1,12 @@
 """The products of a model's residuals with the columns: half the gradient of the squared error."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml.kernels import compiled
 from fastml.kernels.jit import frozen, kernel
-from fastml.kernels.rows import Csr, as_rows, dense_rows, seconds_per_row
+from fastml.kernels.rows import Csr, add_row, as_rows, dense_rows, row_dots, seconds_per_row
 from fastml.runtime import pieces, team
 from fastml.runtime.memory import aligned_zeros
 
@@ -16,6 +16,14 @@ _SECONDS_PER_VALUE = 4e-10
 # A piece of sparse rows has its own sum for each column, so it needs this many entries for each.
 _ENTRIES_PER_SUM = 24
 _MIN_ENTRIES = 1 << 19
+_ROWS_AHEAD = 6
+
+
+class _Model(NamedTuple):
+    coef: np.ndarray  # (1, columns)
+    intercept: float
+    chosen: np.ndarray  # [0], and `score` one item of scratch: as `row_dots` takes them
+    score: np.ndarray
 
 
 def residual_sums(
@@ -56,13 +64,17 @@ def sparse_residual_sums(
     intercept: float,
     n_jobs: int | None = None,
 ) -> np.ndarray:
-    """The weighted products of r = X @ coef + intercept - y with [X, 1, r], for a CSR matrix."""
+    """The weighted products of r = X @ coef + intercept - y with [X, 1, r], for a CSR matrix.
+
+    Within a piece of the rows, those with X are summed in the type of `coef`.
+    """
     rows, (count, columns) = as_rows(X), X.shape
     targets, shares = (frozen(np.empty(0) if v is None else v) for v in (y, weights))
 
     def products(part: slice) -> np.ndarray:
-        sums = np.zeros(columns + 2)
-        _add_sparse(rows, part.start, part.stop, targets, shares, coef, float(intercept), sums)
+        sums, score, first = np.zeros(columns + 2, coef.dtype), np.empty(1), np.zeros(1, np.int64)
+        model = _Model(coef[None], float(intercept), first, score)
+        _add_sparse(rows, part.start, part.stop, targets, shares, model, sums)
         return sums
 
     # An even number of pieces, where there are several, keeps two threads equally busy.
@@ -78,20 +90,16 @@ def _add_sparse(
     stop: int,
     y: np.ndarray,
     weights: np.ndarray,
-    coef: np.ndarray,
-    intercept: float,
+    model: _Model,
     sums: np.ndarray,
 ) -> None:
     """A row is read once, and is still in L1 when its residual is known. Empty `y` is all 0."""
     total = squares = 0.0
     for row in range(start, stop):
-        entries = range(X.starts[row], X.starts[row + 1])
-        residual = intercept - (y[row] if len(y) else 0.0)
-        for at in entries:
-            residual += X.values[at] * coef[X.columns[at]]
+        row_dots(X, row, min(row + _ROWS_AHEAD, stop - 1), model.coef, model.chosen, model.score)
+        residual = model.score[0] + model.intercept - (y[row] if len(y) else 0.0)
         pull = residual * (weights[row] if len(weights) else 1.0)
-        for at in entries:
-            sums[X.columns[at]] += pull * X.values[at]
+        add_row(X, row, pull, sums)
         total += pull
         squares += pull * residual
     sums[-2], sums[-1] = total, squares

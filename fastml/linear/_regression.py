@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Interval
 
 from fastml._fitting.atomic import atomic_fit
 from fastml.linear._base import LinearRegressor
+from fastml.linear._rounding import rough_spread, warn_if_coarse
 from fastml.linear._squares import direct, iterative
 from fastml.linear._squares.solution import Solution
 from fastml.linear._squares.summary import Summary
@@ -134,6 +135,7 @@ class LeastSquares(GaussianRegressor):
                 )
         total = self._summary.total if self._summary else table.total
         self._finish(solution, total, table.X.dtype, dimensions)
+        warn_if_coarse(self.intercept_, rough_spread(table.Y))
         return self
 
     def _penalties(self, targets: int) -> np.ndarray:

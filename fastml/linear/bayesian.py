@@ -16,6 +16,7 @@ from fastml._fitting.progress import Progress
 from fastml.kernels.rows import dense_rows
 from fastml.linear._base import LinearRegressor
 from fastml.linear._regression import check_factorisable, finite_model
+from fastml.linear._rounding import rough_spread, warn_if_coarse
 from fastml.linear._squares.spectrum import Spectrum, from_gram, from_root
 from fastml.linear._squares.summary import EPSILON
 from fastml.linear._squares.table import Table, check_table
@@ -132,6 +133,7 @@ class BayesianRidge(LinearRegressor):
                 root = root @ vectors.T + unseen / np.sqrt(self.lambda_)
             self._root, self.sigma_ = root, root @ root.T
         self.X_offset_, self.X_scale_ = centre, np.ones(columns)
+        warn_if_coarse(self.intercept_, rough_spread(table.Y))
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
@@ -152,8 +154,11 @@ class BayesianRidge(LinearRegressor):
         return mean, np.sqrt(doubt + 1 / self.alpha_).astype(mean.dtype)
 
     def _fit_precisions(self, table: Table, spectrum: Spectrum) -> None:
-        y, values = table.Y[:, 0], spectrum.singular**2
-        variance = np.average((y - np.average(y, 0, table.weights)) ** 2, 0, table.weights)
+        values = spectrum.singular**2
+        y, weights = table.Y[:, 0], table.weights
+        if weights is not None:
+            y, weights = y[weights > 0], weights[weights > 0]
+        variance = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
         noise: Any = self.noise_precision or self.alpha_init or 1 / (variance + EPSILON)
         prior = self.weight_precision or (1.0 if self.lambda_init is None else self.lambda_init)
         visited, coef, self.n_iter_ = [(noise, prior)], np.full(table.X.shape[1], np.inf), 0

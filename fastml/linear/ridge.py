@@ -12,6 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastml._fitting.atomic import atomic_fit
 from fastml.linear._regression import GaussianRegressor, LeastSquares
+from fastml.linear._rounding import rough_spread, warn_if_coarse
 from fastml.linear._squares import direct, iterative, selection
 from fastml.linear._squares.solution import Solution
 from fastml.linear._squares.table import Table, check_table
@@ -180,7 +181,8 @@ class RidgeCV(GaussianRegressor):
             if np.isnan(scores).all(-1).any():
                 raise ValueError(
                     "No penalty has a score. If a fold has only one test row, R^2 is undefined: "
-                    "use fewer folds, cv=None or another scoring."
+                    "use fewer folds or another scoring. If one row has nearly all the weight, "
+                    "it cannot be left out."
                 )
             self.alpha_, self.best_score_ = alphas[np.nanargmax(scores, -1)], np.nanmax(scores, -1)
             chosen = np.broadcast_to(self.alpha_, table.Y.shape[1])
@@ -189,6 +191,7 @@ class RidgeCV(GaussianRegressor):
             else:
                 solution = direct.solve(table, chosen)[0]
         self._adopt(solution, table.total, table.X.dtype, dimensions, ravel=True)
+        warn_if_coarse(self.intercept_, rough_spread(table.Y))
         return self
 
     def _leave_one_out(self, table: Table, alphas: np.ndarray, dimensions: int) -> np.ndarray:
@@ -203,6 +206,7 @@ class RidgeCV(GaussianRegressor):
         if self.scoring is None:
             results = np.square(errors, out=errors)
             if table.weights is not None:
+                results[table.weights == 0] = 0  # whatever such a row holds
                 results *= table.weights[:, None, None]
             scores = -results.mean(0 if apart else (0, 1))
         else:

@@ -220,6 +220,11 @@ def test_the_iteration_reaches_the_dense_answer(text, alpha, intercept):
     assert model.noise_precision_ == pytest.approx(dense.noise_precision_)
 
 
+def test_the_iteration_in_float32(text):
+    X, y = text[0][:, 1:].astype("f4"), text[1]
+    assert_fits(Ridge().fit(X, y), by_svd(X.toarray(), y, 1), 1e-3)
+
+
 def test_a_large_column_does_not_end_the_iteration_early(text):
     assert_fits(Ridge().fit(*text), by_svd(text[0].toarray(), text[1], 1), 2e-3)
     with pytest.warns(ConvergenceWarning, match="After 2 iterations"):

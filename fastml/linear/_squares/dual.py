@@ -1,7 +1,7 @@
 """More columns than rows: the coefficients are X' a, where (X X' + alpha I) a = y."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from fastml.kernels.gram import gram
 from fastml.linear._squares.solution import Solution
@@ -50,9 +50,9 @@ def _by_cholesky(
         return None
     cross = products @ ones
     cross -= ones * ((ones.T @ cross + typical) / 2)
-    products -= np.hstack([ones, cross]) @ np.hstack([cross, ones]).T
+    products = blas.dsyr2(-1, ones[:, 0], cross[:, 0], a=products.T)
     np.fill_diagonal(products, products.diagonal() + alpha)
-    upper, failed = lapack.dpotrf(products.T, clean=False, overwrite_a=True)
+    upper, failed = lapack.dpotrf(products, clean=False, overwrite_a=True)
     if failed or upper.diagonal().min() ** 2 < np.sqrt(info.eps) * typical:
         return None
 

@@ -64,7 +64,10 @@ def cholesky(summary: Summary, centred: np.ndarray, alpha: float, least_pivot: f
     scaled = centred[:columns, :columns] * inverses
     scaled *= inverses[:, None]
     np.fill_diagonal(scaled, lengths > 0)
-    upper, order, rank, _ = lapack.dpstrf(scaled.T, least_pivot, overwrite_a=True)
+    upper, failed = lapack.dpotrf(scaled.T, clean=False)  # twice as fast as with pivoting
+    order, rank = np.arange(1, columns + 1), columns
+    if failed or upper.diagonal().min() ** 2 <= least_pivot:
+        upper, order, rank, _ = lapack.dpstrf(scaled.T, least_pivot, overwrite_a=True)
     return _factor(upper[:rank], order - 1, lengths, lengths, summary.noise(lengths))
 
 

@@ -20,6 +20,8 @@ from fastml.linear._squares.table import Table
 _FREE_PRODUCTS = 1e9
 _PRODUCTS_PER_ENTRY = 3000
 
+_SINGLE_TOL = 1e-4
+
 
 def suits(X: Matrix) -> bool:
     rows, columns = X.shape
@@ -37,10 +39,15 @@ def solve(table: Table, alphas: np.ndarray, tol: float, max_iter: int | None) ->
     if not np.isfinite(squares).all():
         raise FloatingPointError("The squares of X overflow float64. Scale it down.")
     varying = squares > 0
+    # In float32 twice as many coefficients fit the cache. It serves where few digits are asked
+    # for, centring cancels none, and the products are far from overflow and underflow.
+    sizes = np.r_[squares[varying], np.einsum("ij,ij->j", table.Y, table.Y)]
+    tame = (means**2 <= moments.variances).all() and ((sizes > 1e-10) & (sizes < 1e10)).all()
+    dtype = X.dtype if tame and tol >= _SINGLE_TOL else np.float64
 
     def pull(y: np.ndarray | None, coef: np.ndarray) -> tuple[np.ndarray, float]:
         """The residuals' products with the centred columns, and with themselves."""
-        sums = sparse_residual_sums(X, y, weights, coef, -(means @ coef), table.n_jobs)
+        sums = sparse_residual_sums(X, y, weights, coef.astype(dtype), -means @ coef, table.n_jobs)
         return (sums[:columns] - sums[-2] * means) * varying, sums[-1]
 
     def fit(y: np.ndarray, alpha: float) -> tuple[np.ndarray, float, float, int]:

@@ -3,8 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack, qr
 
 from fastml.linear._squares.summary import EPSILON, Summary
+
+# Columns whose lengths differ by more than this factor would lose too much in a plain SVD.
+_UNLIKE = 1e7
 
 
 class Spectrum(NamedTuple):
@@ -49,10 +53,29 @@ def from_gram(summary: Summary, alpha: float, limit: float, largest: float) -> S
 
 def from_root(summary: Summary) -> Spectrum:
     X, Y = np.split(summary.centred(), [summary.columns], axis=1)
-    left, singular, right = np.linalg.svd(X, full_matrices=False)
-    if singular[0] > np.sqrt(np.finfo(np.float64).max):
+    lengths = np.hypot.reduce(X, axis=0, initial=0)
+    if not np.isfinite(np.hypot.reduce(lengths) ** 2):
         raise FloatingPointError("The squares of X overflow float64. Scale it down.")
-    rank = np.sum(singular > singular[0] * EPSILON * 4 * np.sqrt(max(X.shape)))
+    cut = EPSILON * 4 * np.sqrt(max(X.shape))
+    real = lengths > summary.noise(lengths)
+    if lengths.max() > _UNLIKE * lengths.min(where=real, initial=np.inf):
+        left, singular, right = _graded_svd(X, np.where(real, lengths, 0), cut)
+        rank = np.count_nonzero(singular**2)
+    else:
+        left, singular, right = np.linalg.svd(X, full_matrices=False)
+        rank = np.sum(singular > singular[0] * cut)
     projections = left[:, :rank].T @ Y
     rest = np.sum((Y - left[:, :rank] @ projections) ** 2, 0)
     return Spectrum(singular[:rank], right[:rank].T, projections, rest, summary.means())
+
+
+def _graded_svd(X: np.ndarray, lengths: np.ndarray, cut: float) -> tuple[np.ndarray, ...]:
+    """The rank is decided on unit columns, and Jacobi's method keeps the short ones' digits."""
+    basis, upper, order = qr(X / np.where(lengths, lengths, np.inf), mode="economic", pivoting=True)
+    rank = np.sum(np.abs(upper.diagonal()) > 4 * cut)
+    rows = upper[:rank, np.argsort(order)] * lengths
+    # LAPACK's job "F" suits rows and columns of any scale.
+    singular, right, left, work, _, failed = lapack.dgejsv(rows.T, joba=2, jobr=0, jobt=1, jobp=1)
+    if failed:
+        raise FloatingPointError("The decomposition of X did not converge. Scale the columns.")
+    return basis[:, :rank] @ left, singular * (work[0] / work[1]), right.T
