@@ -11,25 +11,17 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
-from sklearn.model_selection._validation import (
-    _aggregate_score_dicts,
-    _fit_and_score,
-    _insert_error_scores,
-    _normalize_score_results,
-    _warn_or_raise_about_fit_failures,
-)
 from sklearn.utils import indexable
 from sklearn.utils._param_validation import HasMethods, StrOptions, validate_params
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from threadpoolctl import ThreadpoolController
 
+from fastml._fitting.folds import Fold, Split, Trial
 from fastml._fitting.progress import Progress
 from fastml.runtime import sharing, team
-
-Split = tuple[np.ndarray, np.ndarray]
 
 # A fold's cost is not known beforehand, so any is taken to be worth a thread.
 _ANY_SECONDS = 1e3
@@ -81,7 +73,7 @@ def cross_validate(
     n_jobs : int, optional
         The most threads, for the folds and the fits inside them together; by default, all cores.
     verbose : int, default=0
-        From 1, a progress bar; from 2, also scikit-learn's line for each fold.
+        Whether to show a progress bar.
     params : dict, optional
         Passed to `fit`, or routed if metadata routing is enabled. Values by row are split too.
     pre_dispatch : int or str
@@ -104,40 +96,26 @@ def cross_validate(
     if return_indices:
         splits = list(splits)
 
+    sides = ("test", "train") if return_train_score else ("test",)
+    trial = Trial(estimator, X, y, scorer, to_fit, to_score, sides, error_score)
     with Progress(verbose, cv.get_n_splits(X, y, **to_split) if verbose else 0, "fold") as progress:
 
-        def evaluate(split: Split) -> dict[str, Any]:
-            fold = _fit_and_score(
-                clone(estimator),
-                X,
-                y,
-                scorer=scorer,
-                train=split[0],
-                test=split[1],
-                verbose=verbose,
-                parameters=None,
-                fit_params=to_fit,
-                score_params=to_score,
-                return_train_score=return_train_score,
-                return_times=True,
-                return_estimator=return_estimator,
-                error_score=error_score,
-            )
+        def evaluate(split: Split) -> Fold:
+            fold = trial.run(split)
             progress.advance()
-            return fold
+            return fold if return_estimator else fold._replace(estimator=None)
 
         folds = _side_by_side(evaluate, iter(splits), team.threads_for(n_jobs, _ANY_SECONDS))
 
-    _warn_or_raise_about_fit_failures(folds, error_score)
-    if callable(scoring):
-        _insert_error_scores(folds, error_score)
-    found = _aggregate_score_dicts(folds)
-    result = {key: found[key] for key in ("fit_time", "score_time", "estimator") if key in found}
+    result: dict[str, Any] = {
+        "fit_time": np.array([fold.fit_time for fold in folds]),
+        "score_time": np.array([fold.score_time for fold in folds]),
+    }
+    if return_estimator:
+        result["estimator"] = [fold.estimator for fold in folds]
     if return_indices:
         result["indices"] = dict(zip(("train", "test"), zip(*splits, strict=True), strict=True))
-    sides = ("test", "train") if return_train_score else ("test",)
-    scores = {side: _normalize_score_results(found[f"{side}_scores"]) for side in sides}
-    return result | {f"{s}_{name}": scores[s][name] for name in scores["test"] for s in sides}
+    return result | trial.table(folds)
 
 
 def _holds_sequences(y: Any) -> bool:
@@ -161,7 +139,7 @@ def _route(params: dict, groups: Any, cv: Any, estimator: Any, scorer: Any) -> t
     return tuple(routed[method][method] for method in callees)
 
 
-def _side_by_side(evaluate: Callable[[Split], dict], splits: Iterator[Split], cores: int) -> list:
+def _side_by_side(evaluate: Callable[[Split], Fold], splits: Iterator[Split], cores: int) -> list:
     """`[evaluate(split) for split in splits]`, on threads that have the caller's settings."""
     first = list(islice(splits, cores))
     if not first:

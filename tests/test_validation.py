@@ -14,6 +14,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut
+from sklearn.svm import SVC
 from threadpoolctl import threadpool_info
 
 from fastml import SequenceTagger, SGDClassifier, cross_validate, nn
@@ -131,6 +132,31 @@ def test_failed_folds():
         cross_validate(model, ROWS + 1)
     with pytest.raises(ValueError, match="no splits"):
         cross_validate(model, ROWS, cv=[])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
+@pytest.mark.parametrize("several", [False, True])
+def test_failed_scores(several):
+    def fussy(model, X, y=None):
+        return 1 / int(X[0, 0] != 4)
+
+    model = Calling(lambda X: 1 / int(X[0, 0] == 0))
+    scoring = {"fussy": fussy, "rows": lambda model, X, y=None: len(X)} if several else fussy
+    with pytest.warns(UserWarning, match="Scoring failed"):
+        cross_validate(model, ROWS, cv=3, scoring=scoring)
+    with pytest.warns(UserWarning, match="Scoring failed"):
+        assert_same_scores(
+            model, ROWS, cv=3, scoring=scoring, error_score=-1, return_train_score=True
+        )
+    with pytest.raises(ValueError, match="must return a number"):
+        cross_validate(model, ROWS, scoring=lambda model, X: "good")
+
+
+def test_a_precomputed_kernel_is_split_both_ways(digits):
+    X, y = digits[0][:200], digits[2][:200]
+    assert_same_scores(SVC(kernel="precomputed"), X @ X.T, y, return_train_score=True)
+    with pytest.raises(ValueError, match="square"):
+        cross_validate(SVC(kernel="precomputed"), X, y)
 
 
 @pytest.mark.parametrize("caller_is_idle", [False, True])
