@@ -5,12 +5,13 @@ Anything that puts the same questions to several `Rows` and merges their answers
 too, at one round of messages a question.
 """
 
+from itertools import combinations
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
 
-from fastml.kernels.gram import scatter
+from fastml.kernels.gram import gram, scatter
 from fastml.kernels.logistic import LogLoss, sparse_products
 from fastml.kernels.moments import Moments, column_moments
 from fastml.runtime import pieces
@@ -82,6 +83,8 @@ class Likelihood(Protocol):
 
     def curvature(self, theta: np.ndarray, full: bool, grain: float = 0) -> Curvature: ...
 
+    def hessian(self, theta: np.ndarray, centre: np.ndarray) -> np.ndarray: ...
+
 
 class Rows:
     """A checked X, with int64 `labels` in range(classes) and float64 `weights` or None.
@@ -142,6 +145,28 @@ class Rows:
         products -= np.outer(sums, shift)
         return Curvature(scores, mass, centre + shift, products)
 
+    def hessian(self, theta: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """For three or more classes: (classes, columns + 1) twice over, of the rows less `centre`.
+
+        diag(p) - pp' is the sum over pairs of classes of p[a] p[b] (e[a] - e[b]) (e[a] - e[b])', so
+        each pair adds one Gram matrix, and nothing cancels. Blocks of rows merge by adding.
+        """
+        chances, weights = self._chances_and_weights(theta)
+        hessian, nothing = np.zeros(theta.shape * 2), np.empty((len(weights), 0))
+        for a, b in combinations(range(len(theta)), 2):
+            shares = weights * chances[:, a] * chances[:, b]
+            pair = gram(self._X, nothing, centre, shares, np.dtype(float), self._n_jobs)
+            hessian[a, :, b] = hessian[b, :, a] = -pair
+            hessian[a, :, a] += pair
+            hessian[b, :, b] += pair
+        return np.roll(hessian, -1, (1, 3))  # the intercepts go last
+
+    def _chances_and_weights(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not np.array_equal(theta, self._chances_at):
+            self.loss(theta)
+        weights = np.ones(len(self._chances)) if self._weights is None else self._weights
+        return self._chances, weights
+
     def _dense_products(
         self, centre: np.ndarray, traces: np.ndarray, grain: float
     ) -> tuple[float, np.ndarray, np.ndarray]:
@@ -163,10 +188,8 @@ class Rows:
 
     def _score_curvature(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sum over rows of S = weight * (diag(p) - pp'), and the trace of each row's S."""
-        if not np.array_equal(theta, self._chances_at):
-            self.loss(theta)
-        chances, (rows, models) = self._chances, self._chances.shape
-        weights = np.ones(rows) if self._weights is None else self._weights
+        chances, weights = self._chances_and_weights(theta)
+        rows, models = chances.shape
         if models == 1:
             traces = weights * chances[:, 0] * (1 - chances[:, 0])
             return traces.sum().reshape(1, 1), traces

@@ -16,7 +16,7 @@ from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import diverged, warn_if_blown_up, warn_not_converged
 from fastml.linear._likelihood import Likelihood
 from fastml.linear._penalised import ROUGH_PERIOD, Point, Problem, Settings
-from fastml.linear._whitening import Whitening
+from fastml.linear._whitening import ExactWhitening, Whitening
 from fastml.runtime import team
 
 _HISTORY, _BYTES_OF_HISTORY = (5, 20), 1 << 23  # pairs that L-BFGS remembers: the fewest, the most
@@ -51,8 +51,7 @@ def _lbfgs(problem: Problem, point: Point, progress: Progress) -> tuple[Point, i
     tol = max(settings.tol, 4 * problem.summary.resolution)
     pairs = int(np.clip(_BYTES_OF_HISTORY // (2 * point.theta.nbytes), *_HISTORY))
     history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=pairs)
-    exact = problem.full and problem.shape[0] == 1
-    whitening: Whitening | None = None
+    whitening: Whitening | ExactWhitening | None = None
     white: np.ndarray | None = None
     due = 0
     for iteration in count():
@@ -60,13 +59,13 @@ def _lbfgs(problem: Problem, point: Point, progress: Progress) -> tuple[Point, i
             rough = iteration < problem.rough * ROUGH_PERIOD
             due += problem.lifetime(iteration)
             whitening = white = None  # frees the factors
-            if (whitening := problem.whitening(point, rough)) is None:
+            if (whitening := problem.whitening(point, iteration, rough)) is None:
                 break
-            if exact:  # this is Newton's step, and older curvature would only spoil it
+            if problem.is_exact(iteration):  # older curvature would only spoil Newton's step
                 history.clear()
         assert whitening is not None
         before, white = white, whitening.whiten(point.gradient)
-        steepest = math.sqrt(np.einsum("kj,kj->j", white, white).max() / problem.total)
+        steepest = math.sqrt(np.einsum("kj,kj->j", white, white).max() / problem.yardstick(point))
         progress.show(objective=point.value / problem.total, gradient=steepest)
         if steepest <= tol:
             return point, iteration, True
@@ -96,7 +95,7 @@ def _lbfgs(problem: Problem, point: Point, progress: Progress) -> tuple[Point, i
 
 
 def _direction(
-    gradient: np.ndarray, history: deque, whitening: Whitening, scale: float
+    gradient: np.ndarray, history: deque, whitening: Whitening | ExactWhitening, scale: float
 ) -> np.ndarray:
     """The two-loop recursion."""
     direction, shares = -gradient, []

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.linear._likelihood import Curvature, Likelihood, Summary
-from fastml.linear._whitening import Whitening, redundant_directions
+from fastml.linear._whitening import ExactWhitening, Whitening, redundant_directions
 
 # The columns' whole covariance is used up to the first width, and up to the second if it costs no
 # more than so many passes over the rows. Otherwise only its diagonal is.
@@ -15,6 +15,13 @@ NARROW, WIDE, _AFFORDABLE_PASSES = 512, 2048, 150
 # Far from the optimum a rough covariance will do. The first few come at this interval, from a
 # sample of so many rows for each column.
 _ROUGH, ROUGH_PERIOD, _ROWS_PER_COLUMN = 3, 3, 10
+
+# With three or more classes and at most so many weights, the whole Hessian takes over from its
+# Kronecker factors once the fit has spent what one costs. Each serves at most so many iterations.
+_MAX_EXACT, _MAX_EXACT_LIFETIME = 1024, 10
+
+# The gradient is measured against the total weight, but against no more than so many objectives.
+_OBJECTIVES = 100
 
 
 class Settings(NamedTuple):
@@ -50,6 +57,9 @@ class Problem:
         self.sample = _ROWS_PER_COLUMN * columns
         dear = self.full and not summary.sparse and cost > 3 * ROUGH_PERIOD
         self.rough = _ROUGH if dear and summary.shape[0] > 3 * self.sample else 0
+        self.exact_period = math.ceil(_passes_per_hessian(summary, classes))
+        small = classes > 2 and math.prod(self.shape) <= _MAX_EXACT
+        self.exact_from = max(2 * self.period, self.exact_period) if small else math.inf
         if not np.isfinite(self.total * (variances + means**2)).all():
             raise ValueError("The squares of X, times the weights, overflow. Scale the data.")
         faint = (variances > 0) & (variances < (1e-30 if summary.resolution > 1e-10 else 1e-290))
@@ -84,12 +94,26 @@ class Problem:
             raise ValueError("The squares of X overflow its dtype. Scale the data.")
         return curvature
 
-    def whitening(self, point: Point, rough: bool) -> Whitening | None:
+    def yardstick(self, point: Point) -> float:
+        """What a squared gradient is small against. A tiny objective must still get its digits,
+        unless for want of a penalty it could fall for ever."""
+        floor = self.summary.lightest * (1e-30 if self.settings.penalty else 1)
+        return min(self.total, _OBJECTIVES * max(point.value, floor))
+
+    def is_exact(self, iteration: int) -> bool:
+        """Whether a preconditioner that is made now is the Hessian itself."""
+        return (self.full and self.shape[0] == 1) or iteration >= self.exact_from
+
+    def whitening(
+        self, point: Point, iteration: int, rough: bool
+    ) -> Whitening | ExactWhitening | None:
         """None if every probability has been rounded to 0 or 1."""
+        if iteration >= self.exact_from:
+            return self._exact_whitening(point.theta)
         grain = rough * point.value / 2 / self.sample  # the traces add up to about half the loss
         curvature, (penalty, intercept, *_) = self.curvature(point.theta, grain), self.settings
         if not curvature.mass > 0:
-            return self.whitening(point, rough=False) if rough else None
+            return self.whitening(point, iteration, rough=False) if rough else None
         if rough:  # the sample may have missed a rare column
             floor = 0.1 * curvature.mass * self.summary.moments.variances
             np.fill_diagonal(curvature.scatter, np.maximum(curvature.scatter.diagonal(), floor))
@@ -97,6 +121,8 @@ class Problem:
 
     def lifetime(self, iteration: int) -> int:
         """For how many iterations to use a preconditioner that is made now."""
+        if iteration >= self.exact_from:
+            return min(self.exact_period, _MAX_EXACT_LIFETIME)
         if iteration < (self.rough - 1) * ROUGH_PERIOD:
             return ROUGH_PERIOD
         # With many classes it is never exact, and gains less and less by being renewed.
@@ -127,6 +153,14 @@ class Problem:
         slack = max(self.summary.resolution, 1e-10) * self.total
         return moved if moved.value <= point.value + slack else point
 
+    def _exact_whitening(self, theta: np.ndarray) -> ExactWhitening | None:
+        (penalty, intercept, *_), doubt = self.settings, self.data.curvature(theta, full=False)
+        if not doubt.mass > 0:
+            return None
+        centre = doubt.means * intercept
+        hessian = self.data.hessian(theta, centre)
+        return ExactWhitening(hessian, centre, penalty, intercept, self.constant)
+
     def _without_constants(self, theta: np.ndarray) -> np.ndarray:
         coef = theta[:, :-1]
         theta[:, -1] += coef @ (self.constant * self.summary.moments.means)
@@ -143,3 +177,11 @@ def _passes_per_covariance(summary: Summary, models: int) -> float:
     per_pass = summary.stored * (1 + models) * 30 if summary.sparse else summary.stored * 40
     products = 15 * summary.stored**2 / rows if summary.sparse else rows * columns**2 / 2
     return 3 + (products + min(models, 4) * columns**3 / 2) / (per_pass + 1e7)
+
+
+def _passes_per_hessian(summary: Summary, classes: int) -> float:
+    """Likewise for the whole Hessian: a Gram matrix for each pair of classes, and a factor."""
+    rows, width = summary.shape[0], summary.shape[1] + 1
+    pair = rows * width * (width + 20) + 2e6
+    whole = classes * (classes - 1) / 2 * pair + (classes * width) ** 3 / 2
+    return whole / (rows * (40 * width + 100 * classes) + 1e7)

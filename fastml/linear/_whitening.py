@@ -38,8 +38,8 @@ class Whitening:
         scores, mass, means, scatter = curvature
         if len(scores) == 1:
             self._axes, strengths = np.ones((1, 1)), scores[0]
-        else:  # adding one number to all scores changes nothing, so that direction is left out
-            contrasts = np.linalg.qr(np.eye(len(scores))[:, 1:] - 1 / len(scores))[0]
+        else:
+            contrasts = _contrasts(len(scores))
             strengths, axes = np.linalg.eigh(contrasts.T @ scores @ contrasts)
             self._axes = contrasts @ axes
         strengths = np.maximum(strengths, _NEGLIGIBLE * strengths[-1])[:, None]
@@ -88,7 +88,46 @@ class Whitening:
             rows[chosen, :-1] = solved.T
 
 
-def _cholesky(matrix: np.ndarray, penalty: float, doubt: np.ndarray) -> np.ndarray:
+class ExactWhitening:
+    """As `Whitening`, from the whole Hessian of several classes, taken about `centre`."""
+
+    def __init__(
+        self,
+        hessian: np.ndarray,
+        centre: np.ndarray,
+        penalty: float,
+        intercept: bool,
+        frozen: np.ndarray,
+    ) -> None:
+        self._axes, self._centre = _contrasts(len(hessian)), centre
+        self._free = np.r_[~frozen, intercept]
+        reduced = np.einsum("ak,aibj,bl->kilj", self._axes, hessian, self._axes, optimize=True)
+        free = np.tile(self._free, len(reduced))
+        matrix = reduced.reshape(len(free), -1) * free * free[:, None]
+        penalties = np.tile(np.r_[np.full(len(centre), penalty), 0], len(reduced))
+        self._factor = _cholesky(matrix, penalties, 1e-16 * np.abs(matrix.diagonal()))
+
+    def whiten(self, gradient: np.ndarray) -> np.ndarray:
+        white = self._axes.T @ gradient
+        white[:, :-1] -= white[:, -1:] * self._centre
+        return self._solve(white * self._free, transposed=False)
+
+    def colour(self, white: np.ndarray) -> np.ndarray:
+        step = self._solve(white, transposed=True) * self._free
+        step[:, -1] -= step[:, :-1] @ self._centre
+        return self._axes @ step
+
+    def _solve(self, rows: np.ndarray, transposed: bool) -> np.ndarray:
+        solved = lapack.dtrtrs(self._factor, rows.ravel(), lower=True, trans=transposed)[0]
+        return solved.reshape(rows.shape)
+
+
+def _contrasts(classes: int) -> np.ndarray:
+    """Orthonormal columns that sum to 0, for adding one number to all scores changes nothing."""
+    return np.linalg.qr(np.eye(classes)[:, 1:] - 1 / classes)[0]
+
+
+def _cholesky(matrix: np.ndarray, penalty: Any, doubt: np.ndarray) -> np.ndarray:
     """The lower factor of matrix + penalty I, with as few times `doubt` added as it takes."""
     diagonal = np.abs(matrix.diagonal()) + penalty
     diagonal[diagonal == 0] = 1

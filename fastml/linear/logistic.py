@@ -19,10 +19,13 @@ from fastml._fitting.targets import (
     find_classes,
     weights_by_class,
 )
+from fastml.linear import _span
 from fastml.linear._base import LinearClassifier
 from fastml.linear._likelihood import Rows
 from fastml.linear._optimum import minimise
 from fastml.linear._penalised import Settings
+from fastml.linear._rounding import warn_if_coarse
+from fastml.runtime import team
 
 _SOLVERS = {"gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
 
@@ -133,10 +136,19 @@ class LogisticRegression(LinearClassifier):
         if self.class_weight is not None:
             factors = self._class_factors(classes, np.bincount(codes, weights))[codes]
             weights = factors if weights is None else factors * weights
-        data = Rows(self._design(matrix), codes, weights, len(classes), self.n_jobs)
+        design, start = self._design(matrix), self._start(classes)
+        data = Rows(design, codes, weights, len(classes), self.n_jobs)
         if np.count_nonzero(data.summary.class_weights) < 2:
             raise ValueError("A classifier needs two classes, but only one class has any weight.")
-        self._adopt(*minimise(data, settings, self._start(classes)), classes, matrix.dtype)
+        if start is None and _span.suits(data.summary, settings):
+            with team.single_threaded_blas():
+                span = _span.span_of(design, weights, data.summary, settings, self.n_jobs)
+                data = Rows(span.coordinates, codes, weights, len(classes), self.n_jobs)
+                theta, iterations = minimise(data, settings)
+                theta = span.expand(theta)
+        else:
+            theta, iterations = minimise(data, settings, start)
+        self._adopt(theta, iterations, classes, matrix.dtype)
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
@@ -216,3 +228,4 @@ class LogisticRegression(LinearClassifier):
         self.coef_ = theta[:, :columns].astype(dtype)
         self.intercept_ = (scale * theta[:, columns]).astype(dtype)
         self.n_iter_ = np.array([iterations], np.int32)
+        warn_if_coarse(self.intercept_, spread=1)

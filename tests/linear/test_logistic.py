@@ -227,6 +227,9 @@ class Blocks:
     def loss(self, theta):
         return reduce(Loss.merge, (block.loss(theta) for block in self.blocks))
 
+    def hessian(self, theta, centre):
+        return sum(block.hessian(theta, centre) for block in self.blocks)
+
     def curvature(self, theta, full, grain=0):
         return reduce(
             Curvature.merge, (block.curvature(theta, full, grain) for block in self.blocks)
@@ -265,6 +268,50 @@ def test_a_sampled_covariance_ignores_blocks_and_survives_rare_columns(classes, 
     monkeypatch.undo()
     exact = theta(LogisticRegression().fit(X, y))
     assert 0 < abs(objective(whole, X, y) - objective(exact, X, y)) < 1e-7
+
+
+def test_many_sharp_classes_take_few_iterations():
+    X, y = datasets.make_blobs(1000, 5, centers=12, cluster_std=2, random_state=0)
+    with team.single_threaded_blas():
+        best = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(10 * X, y)
+    model = LogisticRegression(max_iter=50).fit(10 * X, y)
+    found = objective(theta(model), 10 * X, y)
+    assert found == pytest.approx(objective(theta(best), 10 * X, y), rel=1e-5)
+
+
+@layouts
+def test_the_hessian_is_the_gradients_derivative(layout):
+    X, y = problem(4, columns=3)
+    rng = np.random.default_rng(0)
+    weights, centre, (at, step) = rng.random(600), rng.random(3), rng.normal(size=(2, 4, 4))
+    moved = at - np.c_[np.zeros((4, 3)), at[:, :-1] @ centre]
+    hessian = Rows(layout(X), y, weights, 4).hessian(moved, centre)
+    up, down = (reference.loss(X - centre, y, weights, at + h * step)[1] for h in (1e-6, -1e-6))
+    assert_allclose(np.tensordot(hessian, step), (up - down) / 2e-6, atol=1e-6)
+
+
+@both
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("scales", ["alike", "unlike", "one huge"])
+def test_wide_data_reaches_the_optimum(classes, intercept, scales):
+    X, y = problem(classes, rows=60, columns=600)
+    X[:, 7] *= 1e12 if scales == "one huge" else 1
+    X *= np.logspace(-3, 3, 600) if scales == "unlike" else 1
+    X[1], weights = X[0], np.arange(60) % 3 + (np.arange(60) < 2)
+    y[1], weights[:2] = y[0], 1
+    model = LogisticRegression(fit_intercept=intercept, tol=1e-8).fit(X, y, weights)
+    gradient = reference.loss(X, y, weights, theta(model))[1]
+    others = np.arange(600) != 7
+    coef = model.coef_[:, others]
+    assert_allclose(-gradient[:, :-1][:, others], coef, atol=1e-3 * np.abs(coef).max())
+    assert np.abs(gradient[:, -1]).max() < 1e-6 if intercept else not model.intercept_.any()
+
+
+def test_one_heavy_row_does_not_hide_the_others():
+    X, y = problem()
+    weights = np.r_[1e10, np.ones(599)]
+    found, best = (LogisticRegression(tol=tol).fit(X, y, weights) for tol in (1e-4, 1e-12))
+    assert_allclose(theta(found), theta(best), atol=0.02)
 
 
 def test_memory(fashion):
