@@ -1,5 +1,6 @@
 """Decisions of least expected loss."""
 
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -22,7 +23,8 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     estimator : classifier with `predict_proba`
         A clone of it is fitted. Wrap one that is already fitted in `FrozenEstimator`.
     loss_matrix : array-like of shape (n_classes, n_classes) or None
-        The loss at [true, predicted], in the order of `classes_`. With None each mistake costs 1.
+        The loss at [true, predicted], in the order of `classes_` unless it is a frame labelled with
+        them. With None each mistake costs 1.
     reject_cost : float or None
         The loss of giving no class. A row is rejected if every class is expected to lose more.
     reject_label : any scalar
@@ -130,7 +132,8 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         if not np.isfinite(losses).all():
             raise ValueError("loss_matrix must be finite; forbid a mistake with a large loss.")
-        return losses
+        labels = (getattr(self.loss_matrix, axis, None) for axis in ("index", "columns"))
+        return losses[np.ix_(*(_places(self.classes_, names) for names in labels))]
 
     def _outcomes(self) -> np.ndarray:
         """The classes and then any `reject_label`, in a dtype that changes none of them."""
@@ -149,3 +152,11 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.input_tags = inner.input_tags
         return tags
+
+
+def _places(classes: np.ndarray, labels: Any) -> list[int]:
+    """Where each class is on an axis: by its `labels` if those are the classes, or else in turn."""
+    names = list(labels) if isinstance(labels, Iterable) else []
+    if set(names) == set(classes.tolist()):
+        return [names.index(name) for name in classes.tolist()]
+    return list(range(len(classes)))

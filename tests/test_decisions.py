@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from sklearn.dummy import DummyClassifier
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -81,3 +83,10 @@ def test_a_frozen_classifier_is_not_refitted():
 def test_bad_costs_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         decider([0, 1], **options)
+
+
+def test_a_labelled_loss_matrix_is_read_by_its_labels():
+    losses = pd.DataFrame([[1000, 0], [0, 1]], index=["sick", "healthy"], columns=["healthy", "sick"])
+    prior = DummyClassifier(strategy="prior")
+    model = MinimumRiskClassifier(prior, losses).fit(np.zeros((4, 1)), ["healthy"] * 3 + ["sick"])
+    assert model.predict_risk([[0]]).tolist() == [[250, 0.75]]
