@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = ("features", "linear", "mdp", "nn", "rl", "sequence")
+_SUBPACKAGES = ("features", "linear", "mdp", "nn", "ranking", "recommend", "rl", "sequence")
 _EXPORTS = {
     "_config": ("show_config",),
     "decisions": ("MinimumRiskClassifier",),
@@ -28,6 +28,8 @@ _EXPORTS = {
         "SGDRegressor",
     ),
     "nn": ("MLPClassifier", "MLPRegressor", "NetClassifier", "NetRegressor"),
+    "recommend": ("ContentRecommender", "MatrixFactorization"),
+    "ranking": ("PairwiseRanker",),
     "sequence": ("LanguageModel", "Seq2Seq", "SequenceRegressor", "SequenceTagger"),
     "validation": ("cross_validate",),
 }

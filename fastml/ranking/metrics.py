@@ -1,0 +1,79 @@
+"""The quality of recommendation lists.
+
+Each function takes `recommended`, one list of ids a user, the best first, as `recommend` returns
+them; and `relevant`, one collection of ids a user, or one mapping from ids to gains. It returns the
+mean over the users to whom anything is relevant. `k` defaults to the length of the longest list.
+"""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+
+def precision_at_k(recommended: Any, relevant: Iterable, k: int | None = None) -> float:
+    """The share of the first `k` places that hold a relevant item. An empty place is a miss."""
+    gains, _, k = _judged(recommended, relevant, k)
+    return float(np.mean(np.count_nonzero(gains, axis=1) / k))
+
+
+def recall_at_k(recommended: Any, relevant: Iterable, k: int | None = None) -> float:
+    """The share of the relevant items that are in the first `k` places."""
+    gains, ideals, _ = _judged(recommended, relevant, k)
+    return float(np.mean(np.count_nonzero(gains, axis=1) / [len(ideal) for ideal in ideals]))
+
+
+def ndcg_at_k(recommended: Any, relevant: Iterable, k: int | None = None) -> float:
+    """The sum of gain / log2(1 + place) over `k` places, as a share of the best possible."""
+    gains, ideals, k = _judged(recommended, relevant, k)
+    places = max(gains.shape[1], min(k, max(map(len, ideals))))
+    discounts = 1 / np.log2(np.arange(places) + 2)
+    best = [discounts[: len(ideal)] @ ideal[:places] for ideal in ideals]
+    return float(np.mean(gains @ discounts[: gains.shape[1]] / best))
+
+
+def _judged(recommended: Any, relevant: Any, k: int | None) -> tuple[np.ndarray, list, int]:
+    """The gain at each place, and each user's gains from the highest down."""
+    if isinstance(relevant, Mapping):
+        raise TypeError("relevant must be in the order of the lists: [relevant[u] for u in users].")
+    rows = np.asarray(recommended) if hasattr(recommended, "columns") else recommended
+    lists = [_ids(row, "recommended") for row in rows]
+    wanted = [_gains(items) for items in relevant]
+    if len(lists) != len(wanted):
+        raise ValueError(f"There are {len(lists)} lists, but relevant has {len(wanted)} users.")
+    if not any(wanted):
+        raise ValueError("No user has a relevant item, so there is nothing to measure.")
+    longest = max(map(len, lists))
+    k = longest if k is None else k
+    if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
+        raise ValueError(f"k must be a whole number of at least 1, but is {k!r}.")
+    ours, theirs = (
+        {isinstance(item, str) for row in side for item in row if item is not None}
+        for side in (lists, wanted)
+    )
+    if ours and ours.isdisjoint(theirs):
+        raise ValueError("One of recommended and relevant has text ids, and the other numbers.")
+
+    counted = [(row, gains) for row, gains in zip(lists, wanted, strict=True) if gains]
+    ideals = [sorted(gains.values(), reverse=True) for _, gains in counted]
+    found = np.zeros((len(counted), min(k, longest)))
+    for line, (row, gains) in zip(found, counted, strict=True):
+        line[: len(row)] = [gains.pop(item, 0) for item in row[:k]]  # a repeat earns nothing
+    return found, ideals, int(k)
+
+
+def _ids(row: Any, name: str) -> list:
+    """Masked places become None."""
+    if isinstance(row, str) or not isinstance(row, Iterable):
+        raise TypeError(f"{name} needs a collection of ids for each user, but one has {row!r:.60}.")
+    return row.tolist() if isinstance(row, np.ndarray) else list(row)
+
+
+def _gains(items: Any) -> dict:
+    if not isinstance(items, Mapping):
+        return {item: 1.0 for item in _ids(items, "relevant") if item is not None}
+    for item, gain in items.items():
+        if not 0 <= gain < np.inf:
+            raise ValueError(f"The gain of {item!r} is {gain}; gains are finite and at least 0.")
+    return {item: gain for item, gain in items.items() if gain}

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import ndcg_score
+
+from fastml.ranking import ndcg_at_k, precision_at_k, recall_at_k
+
+
+def test_a_worked_case():
+    lists = np.ma.masked_equal([["a", "b", "c"], ["c", "", ""], ["a", "b", "c"]], "")
+    relevant = [{"b", "x"}, ["c", ""], []]
+    assert precision_at_k(lists, relevant) == pytest.approx(1 / 3)
+    assert recall_at_k(lists, relevant) == pytest.approx(1 / 2)
+    assert recall_at_k(lists, relevant, k=1) == pytest.approx(1 / 4)
+    assert ndcg_at_k(lists, relevant) == pytest.approx(1 / 2)
+
+
+def test_a_repeat_earns_nothing():
+    assert precision_at_k([[7, 7]], [[7]]) == 0.5
+
+
+@given(k=st.integers(1, 15), seed=st.integers(0, 99))
+def test_ndcg_is_scikit_learns(k, seed):
+    rng = np.random.default_rng(seed)
+    gains, scores = rng.integers(4, size=(5, 12)) + np.eye(5, 12), rng.random((5, 12))
+    found = ndcg_at_k(np.argsort(-scores)[:, :k], [dict(enumerate(row)) for row in gains], k)
+    assert found == pytest.approx(ndcg_score(gains, scores, k=k))
+
+
+@pytest.mark.parametrize(
+    ("relevant", "k", "message"),
+    [
+        ([["1"]], 1, "text ids"),
+        ([[1], [2]], 1, "1 lists"),
+        ([[]], 1, "No user"),
+        ([[1]], 0, "at least 1"),
+        ([1], 1, "collection"),
+        ({0: [1]}, 1, "order of the lists"),
+        ([{1: -1}], 1, "gain of 1"),
+    ],
+)
+def test_refusals(relevant, k, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        recall_at_k([[1, 2]], relevant, k)
