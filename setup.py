@@ -13,7 +13,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src_cython")
-KERNELS = ["engine", "gram", "logistic", "primitives", "top_k"]
+KERNELS = ["engine", "factors", "gram", "logistic", "primitives", "top_k"]
 PRECISIONS = {"float32": 4, "float64": 8}
 
 AVX2 = ["-mavx2", "-mfma"]
@@ -54,7 +54,10 @@ def translate(name: str, stem: str) -> Extension:
 
 def extensions() -> list[Extension]:
     isas = os.environ.get("FASTML_BUILD_ISAS") or DEFAULT_ISAS.get(platform.machine(), "baseline")
-    found = [translate("fastml.runtime._native", "runtime")]
+    found = [
+        translate("fastml.runtime._native", "runtime"),
+        translate("fastml.kernels._builds.grouping", "grouping"),
+    ]
     for kernel in KERNELS:
         generic = translate(f"fastml.kernels._builds.{kernel}", kernel)
         for isa in isas.split(","):

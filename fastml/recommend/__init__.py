@@ -1,0 +1,6 @@
+"""Recommenders: from a table of ratings to predictions and top-k lists."""
+
+from fastml.recommend.content import ContentRecommender
+from fastml.recommend.factorization import MatrixFactorization
+
+__all__ = ["ContentRecommender", "MatrixFactorization"]

@@ -1,0 +1,118 @@
+"""The two objectives of a factorisation, each with its exact minimum over one side."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from fastml.kernels.factors import Factors, predict, squared_error
+from fastml.kernels.gram import gram
+from fastml.kernels.grouping import Entries, starts_of
+from fastml.kernels.ridges import solve_ridges
+from fastml.runtime import pieces, team
+
+_ROWS_PER_PIECE = 4096
+_SECONDS_PER_PRODUCT = 3e-11
+
+
+class Explicit(NamedTuple):
+    """The squared error of the ratings, with penalties on the factors and the biases."""
+
+    mean: float
+    alpha: float
+    bias_alpha: float
+
+    def observed(self, ratings: Entries) -> Entries:
+        return ratings
+
+    def solve(
+        self, matrix: Entries, factors: np.ndarray, bias: np.ndarray, n_jobs: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The best factors and biases of the rows of `matrix`, given those of its columns."""
+        return solve_ridges(matrix, factors, self.alpha, bias + self.mean, self.bias_alpha, n_jobs)
+
+    def error(
+        self, model: Factors, users: np.ndarray, by_user: Entries, n_jobs: int | None
+    ) -> float:
+        return squared_error(model, users, *by_user[1:], n_jobs)
+
+    def penalty(self, model: Factors) -> float:
+        on_factors = self.alpha * _squares(model.user_factors, model.item_factors)
+        return on_factors + self.bias_alpha * _squares(model.user_bias, model.item_bias)
+
+    def stranger(self, user_factors: np.ndarray) -> np.ndarray:
+        return np.zeros_like(user_factors[0])
+
+
+class Implicit(NamedTuple):
+    """The squared error of every cell, against 1 where it has a count and 0 where it has none.
+
+    A cell's weight is 1 + w, with w = confidence * count. A row x then solves
+
+        (F'F + alpha I + sum(w f f')) x = sum((1 + w) f),
+
+    where the sums are over its counts alone. In coordinates that turn F'F + alpha I into the
+    identity, that is a ridge regression with the penalty 1, weights w and targets (1 + w) / w.
+    """
+
+    alpha: float
+    confidence: float
+
+    def observed(self, counts: Entries) -> Entries:
+        """The targets and weights of those regressions. The counts of a repeated pair add up."""
+        rows, columns = counts.rows(), counts.columns
+        first = np.flatnonzero(np.diff(rows, prepend=-1) | np.diff(columns, prepend=-1))
+        values = counts.values if counts.weights is None else counts.values * counts.weights
+        weights = float(self.confidence) * np.add.reduceat(values, first)
+        counted = weights >= np.finfo(weights.dtype).tiny
+        first, weights = first[counted], weights[counted]
+        starts = starts_of(np.bincount(rows[first], minlength=len(counts.starts) - 1))
+        return Entries(starts, columns[first], 1 + 1 / weights, weights)
+
+    def solve(
+        self, matrix: Entries, factors: np.ndarray, bias: np.ndarray, n_jobs: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        with team.single_threaded_blas():
+            spectrum, axes = scipy.linalg.eigh(_gram(factors, n_jobs))
+        whiten = (axes / np.sqrt(spectrum.clip(0) + self.alpha)).astype(factors.dtype)
+        solved, zeros = solve_ridges(matrix, _product(factors, whiten, n_jobs), 1, n_jobs=n_jobs)
+        return _product(solved, whiten.T, n_jobs), zeros
+
+    def error(
+        self, model: Factors, users: np.ndarray, by_user: Entries, n_jobs: int | None
+    ) -> float:
+        U, V = model.user_factors, model.item_factors
+        scores = predict(model, users, by_user.columns, n_jobs)
+        as_if_empty = (_gram(U, n_jobs) * _gram(V, n_jobs)).sum()
+        counted = (by_user.weights * (1 - scores) ** 2 + 1 - 2 * scores).sum(dtype=float)
+        return float(as_if_empty + counted)
+
+    def penalty(self, model: Factors) -> float:
+        return self.alpha * _squares(model.user_factors, model.item_factors)
+
+    def stranger(self, user_factors: np.ndarray) -> np.ndarray:
+        """With no biases to fall back on, the average user stands in."""
+        return user_factors.mean(axis=0, dtype=float).astype(user_factors.dtype)
+
+
+Objective = Explicit | Implicit
+
+
+def _squares(*arrays: np.ndarray) -> float:
+    return sum(float(np.square(array).sum()) for array in arrays)
+
+
+def _gram(factors: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    nothing, origin = np.empty((len(factors), 0)), np.zeros(factors.shape[1])
+    return gram(factors, nothing, origin, None, factors.dtype, n_jobs)[1:, 1:]
+
+
+def _product(tall: np.ndarray, square: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    result = np.empty_like(tall)
+    with team.single_threaded_blas():
+        pieces.each(
+            lambda rows: np.matmul(tall[rows], square, result[rows]),
+            pieces.of_size(len(tall), _ROWS_PER_PIECE),
+            team.threads_for(n_jobs, len(tall) * square.size * _SECONDS_PER_PRODUCT),
+        )
+    return result

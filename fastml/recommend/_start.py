@@ -1,0 +1,79 @@
+"""Where a factorisation starts, and what the ratings say about the penalty."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml.kernels.factors import Factors
+from fastml.kernels.grouping import Entries
+
+# Below about this share of the penalty that would erase all noise, a fit starts to feed on its own
+# falling error, and ends by interpolating the noise.
+_SHARE_OF_NOISE = 0.75
+# Ratings with no noise at all must leave some penalty for those who have few of them.
+_LEAST_NOISE = 0.01  # of the spread
+_NO_SPREAD = 1e-9  # stands in for 0, which has no unit to divide by
+# The length of a random factor vector, for ratings of spread 1.
+_FIRST_LENGTH = 0.3
+
+
+class Baseline(NamedTuple):
+    """Biases alone, after one sweep, and the root mean square of what they leave."""
+
+    mean: float
+    user_bias: np.ndarray
+    item_bias: np.ndarray
+    spread: float
+
+
+def baseline(users: np.ndarray, by_user: Entries, items: int, bias_alpha: float) -> Baseline:
+    weights = by_user.weights
+    mean = mean_rating(by_user)
+    residuals, biases = by_user.values - np.float64(mean), []
+    for at, count in ((by_user.columns, items), (users, len(by_user.starts) - 1)):
+        at = at.astype(np.intp)
+        sums = np.bincount(at, residuals if weights is None else residuals * weights, count)
+        biases.append(sums / (np.bincount(at, weights, count) + bias_alpha))
+        residuals -= biases[-1].take(at)
+    with np.errstate(over="ignore"):
+        spread = float(np.sqrt(np.average(np.square(residuals, residuals), weights=weights)))
+    if not spread < np.sqrt(np.finfo(by_user.values.dtype).max / len(users)):
+        raise ValueError(
+            f"Ratings as large as {abs(by_user.values).max():g} overflow {by_user.values.dtype} "
+            "when they are squared; scale them."
+        )
+    return Baseline(mean, biases[1], biases[0], spread or _NO_SPREAD)
+
+
+def mean_rating(ratings: Entries) -> float:
+    if ratings.weights is None:
+        return float(ratings.values.mean(dtype=float))
+    return float(np.average(ratings.values, weights=ratings.weights.astype(float)))
+
+
+class AutomaticAlpha:
+    """The penalty erases the components of the residuals whose singular values are below it.
+
+    Noise of spread s, with m entries in a row and n in a column, has singular values up to
+    s * (sqrt(m) + sqrt(n)). Here m and n are those of the average rating, and s is what the model
+    so far leaves unexplained.
+    """
+
+    def __init__(self, users: np.ndarray, by_user: Entries, spread: float) -> None:
+        totals = [np.bincount(at, by_user.weights) * 1.0 for at in (users, by_user.columns)]
+        self._total, self._least = totals[0].sum(), _LEAST_NOISE * spread
+        self._breadth = sum(np.sqrt(np.square(total).sum() / self._total) for total in totals)
+        if by_user.weights is not None:  # a rating's noise grows with its weight, not the root
+            self._breadth *= np.average(by_user.weights * 1.0, weights=by_user.weights) ** 0.5
+        self.first = self.after(spread**2 * self._total)
+
+    def after(self, squared_error: float) -> float:
+        noise = max(np.sqrt(squared_error / self._total), self._least)
+        return float(_SHARE_OF_NOISE * self._breadth * noise)
+
+
+def first_model(start: Baseline, n_factors: int, dtype: np.dtype, key: int) -> Factors:
+    rng, width = np.random.default_rng(key), _FIRST_LENGTH * (12 * start.spread / n_factors) ** 0.5
+    biases = start.user_bias.astype(dtype), start.item_bias.astype(dtype)
+    U, V = ((rng.random((len(b), n_factors), "f4").astype(dtype) - 0.5) * width for b in biases)
+    return Factors(start.mean, *biases, U, V, np.zeros(n_factors, dtype))

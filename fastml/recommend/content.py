@@ -1,0 +1,210 @@
+"""Recommendations from what is known about the items."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils._param_validation import Interval
+
+from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.ids import Ids, read_ids
+from fastml._fitting.inputs import as_matrix
+from fastml.kernels.factors import Factors
+from fastml.kernels.grouping import Entries
+from fastml.linear import Ridge
+from fastml.recommend._base import Recommender
+from fastml.recommend._objectives import Explicit
+from fastml.recommend._ratings import History, Rows, read_rows, spread
+from fastml.recommend._start import mean_rating
+
+
+class ContentRecommender(Recommender):
+    """A ridge regression for each user on the features of items, rated or not.
+
+    rating = mean + user bias + (shared_coef_ + user_factors_[user]) @ (features[item] - centre_)
+
+    Every row counts: a rating of 0, and each rating of a repeated pair.
+
+    Parameters
+    ----------
+    alpha : float, default=10
+        The penalty on the squares of a user's coefficients. Give the features similar scales.
+    bias_alpha : float, default=3
+        A user's bias is shrunk as if by so many more ratings at the mean.
+    shared : bool, default=True
+        Whether users' coefficients are shrunk towards those of one ridge regression on everybody's
+        ratings, which also serves unknown users, or towards zero.
+    n_jobs : int, default=None
+        The most threads to use; None for all cores.
+
+    Attributes
+    ----------
+    user_ids_, item_ids_ : ndarray
+        Sorted. The rows of the biases and the factors are in their order.
+    mean_ : float
+    centre_, shared_coef_ : ndarray of shape (n_features,)
+        The features of the average rating, and everybody's coefficients.
+    user_bias_ : ndarray of shape (n_users,)
+    user_factors_ : ndarray of shape (n_users, n_features)
+        What each user adds to `shared_coef_`.
+    item_factors_ : ndarray of shape (n_items, n_features)
+        The features less `centre_`.
+    item_bias_ : ndarray of shape (n_items,)
+        `item_factors_ @ shared_coef_`.
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        "alpha": [Interval(Real, 0, None, closed="neither")],
+        "bias_alpha": [Interval(Real, 0, None, closed="neither")],
+        "shared": ["boolean"],
+        "n_jobs": [Integral, None],
+    }
+
+    def __init__(
+        self,
+        alpha: float = 10.0,
+        *,
+        bias_alpha: float = 3.0,
+        shared: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.bias_alpha = bias_alpha
+        self.shared = shared
+        self.n_jobs = n_jobs
+
+    @atomic_fit
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        item_features: Any = None,
+        item_ids: Any = None,
+    ) -> Self:
+        """Fit to ratings, given as to `MatrixFactorization.fit`.
+
+        Parameters
+        ----------
+        item_features : array-like or sparse matrix of shape (n_items, n_features)
+            A row for each item that is rated or may be recommended. It is kept dense.
+        item_ids : array-like of shape (n_items,), optional
+            The rows' ids; by default a pandas frame's index, and otherwise their numbers.
+        """
+        rows = read_rows(self, X, y, sample_weight, None)
+        self._feature_names = _names(item_features)
+        ids, features = self._read_items(item_features, item_ids)
+        known, features = np.sort(ids.distinct), features[np.argsort(ids.sorted().places)]
+        _require_described(rows, known)
+        history = History.of(rows, self.n_jobs, known)
+        mean = mean_rating(history.by_user)
+        self.centre_, self.shared_coef_ = self._pool(history.by_user, features)
+        self._objective = Explicit(mean, float(self.alpha), float(self.bias_alpha))
+        V, item_bias = self._describe(features, rows.ratings.dtype)
+        U, user_bias = self._objective.solve(history.by_user, V, item_bias, self.n_jobs)
+        self._adopt(history, Factors(mean, user_bias, item_bias, U, V, np.zeros_like(V[0])))
+        return self
+
+    @atomic_fit
+    def partial_fit(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        item_features: Any = None,
+        item_ids: Any = None,
+    ) -> Self:
+        """Add new items, more ratings, or both; on an unfitted model, `fit`.
+
+        The users in X are solved again on all their ratings so far. Nothing else changes.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight, item_features=item_features, item_ids=item_ids)
+        if item_features is not None or X is None:
+            self._add_items(*self._read_items(item_features, item_ids))
+        if X is not None:
+            self._add_ratings(read_rows(self, X, y, sample_weight, self._model.item_bias.dtype))
+        return self
+
+    def _add_items(self, ids: Ids, features: np.ndarray) -> None:
+        old, model = self._history, self._model
+        if features.shape[1] != len(self.centre_):
+            raise ValueError(
+                f"There are {features.shape[1]} item features; the fit had {len(self.centre_)}."
+            )
+        if (at := ids.among(old.item_ids).max()) >= 0:
+            raise ValueError(
+                f"The item {old.item_ids[at].item()!r} has features already. Pass new items only, "
+                "with their item_ids, or fit again."
+            )
+        known = ids.joined(old.item_ids)
+        V, bias = (spread(a, old.item_ids, known) for a in (model.item_factors, model.item_bias))
+        V[ids.among(known)], bias[ids.among(known)] = self._describe(features, V.dtype)
+        model = model._replace(item_factors=V, item_bias=bias)
+        self._adopt(old.renumbered(old.user_ids, known), model)
+
+    def _add_ratings(self, rows: Rows) -> None:
+        _require_described(rows, self._history.item_ids)
+        grown, model = self._history.extended(rows, self.n_jobs), self._model
+        ids = self._history.user_ids, grown.user_ids
+        U, bias = spread(model.user_factors, *ids), spread(model.user_bias, *ids)
+        users = np.unique(rows.users.among(grown.user_ids))
+        U[users], bias[users] = self._objective.solve(
+            grown.by_user.take(users), model.item_factors, model.item_bias, self.n_jobs
+        )
+        self._adopt(grown, model._replace(user_factors=U, user_bias=bias))
+
+    def _read_items(self, table: Any, ids: Any) -> tuple[Ids, np.ndarray]:
+        if table is None:
+            raise ValueError("Pass item_features, a table with a row of numbers for each item.")
+        if (names := _names(table)) and self._feature_names:
+            if sorted(names) != sorted(self._feature_names):
+                odd = sorted({*names} ^ {*self._feature_names})
+                raise ValueError(f"item_features and those of the fit differ in the columns {odd}.")
+            table = table if names == self._feature_names else table[self._feature_names]
+        features = as_matrix(table, n_jobs=self.n_jobs, name="item_features")
+        features = features.toarray() if sp.issparse(features) else features
+        if ids is None:
+            ids = table.index if hasattr(table, "iloc") else np.arange(len(features))
+        ids = read_ids(ids, "item")
+        if len(ids.places) != len(features):
+            raise ValueError(f"There are {len(ids.places)} item_ids for {len(features)} rows.")
+        if len(ids.distinct) < len(features):
+            twice = ids.distinct[np.bincount(ids.places).argmax()].item()
+            raise ValueError(f"The item {twice!r} has several rows of features; keep one.")
+        return ids, features.astype(np.float64, copy=False)
+
+    def _pool(self, ratings: Entries, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The centre, and one regression on all ratings, for which each item's mean suffices."""
+        _, items, values, weights = ratings
+        totals = np.bincount(items, weights, len(features))
+        centre = np.einsum("i,ij->j", totals / totals.sum(), features)
+        if not self.shared:
+            return centre, np.zeros_like(centre)
+        sums = np.bincount(items, values if weights is None else values * weights, len(features))
+        means = sums / np.where(totals > 0, totals, 1)
+        return centre, Ridge(self.alpha, n_jobs=self.n_jobs).fit(features, means, totals).coef_
+
+    def _describe(self, features: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+        centred = features - self.centre_
+        with np.errstate(over="ignore"):  # `_adopt` reports it
+            return centred.astype(dtype), np.einsum("ij,j", centred, self.shared_coef_).astype(
+                dtype
+            )
+
+
+def _names(table: Any) -> list[str]:
+    names = list(getattr(table, "columns", []))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def _require_described(rows: Rows, known: np.ndarray) -> None:
+    row = (at := rows.items.among(known)).argmin()
+    if at[row] < 0:
+        raise ValueError(
+            f"The item {rows.items.distinct[rows.items.places[row]].item()!r} in row {row} has no "
+            "features. Add it to item_features, whose ids are item_ids or the frame's index."
+        )

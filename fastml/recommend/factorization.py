@@ -1,0 +1,196 @@
+"""Collaborative filtering by a product of low rank."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.progress import Progress
+from fastml._fitting.stopping import warn_not_converged
+from fastml.kernels.factors import Factors
+from fastml.kernels.grouping import Entries
+from fastml.recommend._base import Recommender
+from fastml.recommend._folding import fold_in
+from fastml.recommend._objectives import Explicit, Implicit, Objective
+from fastml.recommend._ratings import History, read_rows
+from fastml.recommend._solvers import Alternation, Descent
+from fastml.recommend._start import AutomaticAlpha, Baseline, baseline, first_model
+from fastml.runtime.streams import draw, key_from
+
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+_IMPLICIT_ALPHA = 10.0  # targets are 0 and 1 whatever the data
+
+
+class MatrixFactorization(Recommender):
+    """rating = mean + user bias + item bias + U[user] @ V[item], by penalised least squares.
+
+    The objective is the sum of the ratings' squared errors, plus `alpha` times the squares of all
+    factors and `bias_alpha` times those of all biases. Every row counts: a rating of 0, and each
+    rating of a repeated pair.
+
+    Parameters
+    ----------
+    n_factors : int, default=32
+    solver : {"als", "sgd"}, default="als"
+        Exact alternating least squares, or stochastic gradient descent.
+    alpha : float or "auto", default="auto"
+        "auto" follows the number of ratings for each user and item, and falls with the training
+        error. With `implicit` it is 10.
+    bias_alpha : float, default=3
+        A bias is shrunk as if by so many more ratings at the mean.
+    max_iter : int, default=20
+        The sweeps of ALS, or the epochs of SGD.
+    tol : float, default=None
+        If given, stop once an iteration changes the objective by less than this share of it, and
+        warn if `max_iter` comes first.
+    learning_rate : float, default=0.2
+        SGD's first step size, for ratings of spread 1. It falls linearly over `max_iter`.
+    implicit : bool, default=False
+        Whether y holds counts of plays, clicks or purchases. U @ V.T, with no mean or biases, is
+        then fitted to 1 where there is a count and to 0 everywhere else. It needs ALS.
+    confidence : float, default=10
+        With `implicit`, a cell's weight is 1 + confidence * count.
+    random_state : int, RandomState or Generator, default=None
+    n_jobs : int, default=None
+        The most threads to use; None for all cores.
+    verbose : int, default=0
+
+    Attributes
+    ----------
+    user_ids_, item_ids_ : ndarray
+        Sorted. The rows of the biases and the factors are in their order.
+    mean_ : float
+    user_bias_, item_bias_ : ndarray of shape (n_users,), (n_items,)
+    user_factors_, item_factors_ : ndarray of shape (n_users, n_factors), (n_items, n_factors)
+    alpha_ : float
+        The penalty of the last iteration.
+    loss_curve_ : list of float
+        The objective after each iteration of `fit`.
+    n_iter_ : int
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        "n_factors": [Interval(Integral, 1, None, closed="left")],
+        "solver": [StrOptions({"als", "sgd"})],
+        "alpha": [_POSITIVE, StrOptions({"auto"})],
+        "bias_alpha": [_POSITIVE],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="left"), None],
+        "learning_rate": [_POSITIVE],
+        "implicit": ["boolean"],
+        "confidence": [_POSITIVE],
+        "random_state": ["random_state", np.random.Generator],
+        "n_jobs": [Integral, None],
+        "verbose": ["verbose"],
+    }
+
+    def __init__(
+        self,
+        n_factors: int = 32,
+        *,
+        solver: str = "als",
+        alpha: float | str = "auto",
+        bias_alpha: float = 3.0,
+        max_iter: int = 20,
+        tol: float | None = None,
+        learning_rate: float = 0.2,
+        implicit: bool = False,
+        confidence: float = 10.0,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_factors = n_factors
+        self.solver = solver
+        self.alpha = alpha
+        self.bias_alpha = bias_alpha
+        self.max_iter = max_iter
+        self.tol = tol
+        self.learning_rate = learning_rate
+        self.implicit = implicit
+        self.confidence = confidence
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to pairs X (n, 2) of user and item ids, and their ratings y (n,).
+
+        X may instead be a sparse matrix of users by items, whose stored entries are the ratings.
+        With `implicit`, each pair counts once if there is no y.
+        """
+        if self.implicit and self.solver != "als":
+            raise ValueError("implicit=True fits every cell, which needs solver='als'.")
+        history = History.of(read_rows(self, X, y, sample_weight, None, self.implicit), self.n_jobs)
+        self._objective, start, automatic = self._survey(history)
+        by_user, key = self._objective.observed(history.by_user), key_from(self.random_state)
+        model = first_model(start, self.n_factors, by_user.values.dtype, draw(key, 0))
+        solver: Alternation | Descent
+        if self.solver == "sgd":
+            rates = self.learning_rate * np.linspace(1, 0, self.max_iter, endpoint=False)
+            solver = Descent(model, by_user, rates, start.spread, draw(key, 1), self.n_jobs)
+        else:
+            solver = Alternation(model, by_user, self.n_jobs)
+        model = self._iterate(solver, by_user, automatic)
+        self._adopt(history, model._replace(stranger=self._objective.stranger(model.user_factors)))
+        return self
+
+    @atomic_fit
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fold in more ratings without a refit; on an unfitted model, `fit`.
+
+        A new item, a new user, and a known user who rates a known item each get the exact solution
+        for all their ratings so far. Everything else stays as it is, penalties included.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        counts = isinstance(self._objective, Implicit)
+        rows = read_rows(self, X, y, sample_weight, self._model.item_bias.dtype, counts)
+        self._adopt(*fold_in(self._history, self._model, rows, self._objective, self.n_jobs))
+        return self
+
+    def _survey(self, history: History) -> tuple[Objective, Baseline, AutomaticAlpha | None]:
+        given = None if isinstance(self.alpha, str) else float(self.alpha)
+        user_ids, item_ids, by_user = history
+        if self.implicit:
+            nothing = Baseline(0.0, np.zeros(len(user_ids)), np.zeros(len(item_ids)), 1.0)
+            return Implicit(given or _IMPLICIT_ALPHA, float(self.confidence)), nothing, None
+        users, bias_alpha = by_user.rows(), float(self.bias_alpha)
+        start = baseline(users, by_user, len(item_ids), bias_alpha)
+        if given:
+            return Explicit(start.mean, given, bias_alpha), start, None
+        automatic = AutomaticAlpha(users, by_user, start.spread)
+        return Explicit(start.mean, automatic.first, bias_alpha), start, automatic
+
+    def _iterate(
+        self, solver: Alternation | Descent, by_user: Entries, automatic: AutomaticAlpha | None
+    ) -> Factors:
+        users, last, self.alpha_ = by_user.rows(), np.inf, self._objective.alpha
+        self.loss_curve_: list[float] = []
+        with Progress(self.verbose, self.max_iter, "iteration") as progress:
+            for iteration in range(1, self.max_iter + 1):
+                model = solver.iterate(self._objective)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    error = self._objective.error(model, users, by_user, self.n_jobs)
+                    loss = error + self._objective.penalty(model)
+                if not np.isfinite(loss):
+                    raise FloatingPointError(
+                        f"The fit diverged in iteration {iteration}. Scale the ratings and their "
+                        "weights, raise alpha, or lower SGD's learning_rate."
+                    )
+                self.loss_curve_.append(loss)
+                self.n_iter_, self.alpha_ = iteration, self._objective.alpha
+                progress.show(loss=loss)
+                progress.advance()
+                if self.tol is not None and abs(last - loss) <= self.tol * loss:
+                    return model
+                if automatic and iteration < self.max_iter:  # only down, so the objective is too
+                    alpha = min(self.alpha_, automatic.after(error))
+                    self._objective = self._objective._replace(alpha=alpha)
+                last = loss
+        if self.tol is not None:
+            warn_not_converged("max_iter", self.max_iter)
+        return model

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastml.kernels import factors, grouping
+from fastml.kernels.factor_sgd import Side, descend
+from fastml.kernels.ridges import solve_ridges
+from fastml.reference import factorization, ridges
+from fastml.runtime import team
+
+
+@pytest.mark.parametrize("width", [1, 3, 15, 16, 32, 37, 270])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_ridges_agree_with_their_twin(isa, eager_threads, width, dtype):
+    rng = np.random.default_rng(width)
+    lengths = np.r_[0, 1, 2, 9000, 256, 257, width + np.arange(-1, 3), rng.integers(70, size=41)]
+    count, features = lengths.sum(), rng.normal(size=(500, width)).astype(dtype)
+    columns, offsets = rng.integers(500, size=count, dtype="i4"), rng.random(500).astype(dtype)
+    values, weights = rng.normal(0.3, size=(2, count)).astype(dtype)
+    for w, options in ((None, ()), (weights.clip(0), (offsets, 0.5))):
+        matrix = grouping.Entries(grouping.starts_of(lengths), columns, values, w)
+        found = solve_ridges(matrix, features, 2, *options)
+        with team.single_threaded_blas():
+            expected = ridges.solve_ridges(matrix, features.astype(float), 2, *options)
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=2e-4 if dtype == "f4" else 1e-11)
+        np.testing.assert_equal(solve_ridges(matrix, features, 2, *options, n_jobs=3), found)
+        alone = solve_ridges(matrix.take(np.array([12])), features, 2, *options)
+        assert np.array_equal(alone[0][0], found[0][12])
+
+
+@pytest.mark.parametrize("width", [1, 16, 37])
+def test_predictions_agree_with_their_twin(isa, eager_threads, width):
+    rng = np.random.default_rng(0)
+    shapes = 50, 70, (50, width), (70, width), width
+    model = factors.Factors(3.0, *(rng.normal(size=shape) for shape in shapes))
+    users, items = (rng.integers(n, size=70_000, dtype="i4") for n in (50, 70))
+    expected, weights = factorization.predict(model, users, items), rng.random(70_000)
+    np.testing.assert_allclose(factors.predict(model, users, items, 3), expected, atol=1e-12)
+    error = factors.squared_error(model, users, items, expected + 2, weights, 3)
+    assert error == pytest.approx(4 * weights.sum())
+
+
+@pytest.mark.parametrize("width", [1, 37])
+def test_descent_agrees_with_its_twin(width):
+    rng = np.random.default_rng(0)
+    ours = [Side(rng.normal(size=(n, width)), rng.uniform(0.8, 1, (n, 4))) for n in (20, 30)]
+    twins = [Side(*map(np.copy, side)) for side in ours]
+    rows = *rng.integers(20, size=(2, 200), dtype="u4"), *rng.random((2, 200))
+    descend(*ours, *rows)
+    factorization.descend(*twins, *rows)
+    for side, twin in zip(ours, twins, strict=True):
+        np.testing.assert_allclose(np.hstack(side), np.hstack(twin), atol=1e-11)
+
+
+@given(st.integers(0, 5000), st.sampled_from([1, 300, 2**20]), st.sampled_from([0, 40]))
+def test_numbering_and_grouping_agree_with_sorting(eager_threads, count, spread, shift):
+    keys = np.random.default_rng(count).integers(-spread, spread, count) << shift
+    distinct, places = grouping.number(keys)
+    assert np.array_equal(np.sort(distinct), np.unique(keys))
+    assert np.array_equal(distinct[places], keys)
+    starts, (order, _) = grouping.group(places, len(distinct), [np.arange(count), None], 2)
+    assert np.array_equal(order, places.argsort(kind="stable"))
+    assert np.array_equal(np.diff(starts), np.bincount(places))

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics.pairwise import cosine_similarity
+
+from fastml import MatrixFactorization
+
+
+@given(st.integers(1, 400), st.integers(1, 40), st.booleans(), st.booleans(), st.booleans())
+def test_lists_equal_brute_force(count, k, exclude_seen, implicit, some):
+    rng = np.random.default_rng(count)
+    X, y = rng.integers(0, [9, 50], (count, 2)), rng.integers(6, size=count)
+    model = MatrixFactorization(4, alpha=0.5, max_iter=2, implicit=implicit, random_state=0)
+    users, among = [8, 0, 77, 0, 3], X[::2, 1] if some else None
+    items, scores = model.fit(X, y).recommend(users, k, exclude_seen, items=among)
+    for user, listed, scored in zip(users, items, scores, strict=True):
+        left = np.setdiff1d(among if some else X[:, 1], X[(X[:, 0] == user) & exclude_seen, 1])
+        ratings = model.predict(np.c_[np.full(len(left), user), left])
+        listed, scored = np.ma.compressed(listed), np.ma.compressed(scored)
+        assert len({*listed} & {*left}) == len(listed)
+        np.testing.assert_allclose(scored, np.sort(ratings)[::-1][:k], atol=1e-12)
+        np.testing.assert_allclose(scored, ratings[left.searchsorted(listed)], atol=1e-12)
+
+
+def test_a_user_who_has_seen_nearly_everything():
+    X = [["ann", "a"], ["ann", "b"], ["ann", "d"], ["bob", "c"]]
+    model = MatrixFactorization(random_state=0).fit(X, [0, 5, 3, 1])
+    items, scores = model.recommend(["ann", "bob"], 3)
+    assert items[0].tolist() == ["c", None, None]
+    assert items.data[0].tolist() == ["c", "", ""]
+    assert scores.mask.tolist() == [[False, True, True], [False] * 3]
+    assert type(model.recommend(["bob"], 3)[0]) is np.ndarray
+    assert model.recommend([], 3)[0].shape == (0, 3)
+
+
+def test_strangers_fall_back_on_the_biases(planted):
+    model = MatrixFactorization(3, random_state=0).fit(*planted[:2])
+    expected = model.mean_ + np.array([model.user_bias_[0], model.item_bias_[0], 0])
+    np.testing.assert_allclose(model.predict([[3, -1], [-1, 3], [-1, -1]]), expected)
+    assert np.array_equal(
+        model.recommend([-1])[0][0], model.item_ids_[np.argsort(-model.item_bias_)[:10]]
+    )
+
+
+def test_similar_items(planted):
+    model = MatrixFactorization(3, random_state=0).fit(*planted[:2])
+    cosines = cosine_similarity(model.item_factors_)[::-1]
+    order = np.argsort(-cosines)[:, 1:6]
+    items, scores = model.similar_items(model.item_ids_[::-1], 5)
+    assert np.array_equal(items, model.item_ids_[order])
+    np.testing.assert_allclose(scores, np.take_along_axis(cosines, order, 1))
+    with pytest.raises(ValueError, match="The item 4 is unknown"):
+        model.similar_items([3, 4])
