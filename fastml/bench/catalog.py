@@ -11,6 +11,7 @@ from fastml.bench import (
     logistic,
     networks,
     planning,
+    recommenders,
     regression,
     sequences,
     tabular,
@@ -29,6 +30,7 @@ _FAMILIES = (
     bandits,
     tabular,
     learners,
+    recommenders,
 )
 
 WORKLOADS: dict[str, Workload] = {w.name: w for family in _FAMILIES for w in family.WORKLOADS}

@@ -1,4 +1,4 @@
-"""Generated ratings and ranked queries for the workloads of recommenders."""
+"""Generated ratings for the workloads of recommenders."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -61,4 +61,6 @@ def _generate(count: int, users: int, items: int, noise: float) -> Rated:
         ratings += rng.normal(0, 0.4 * 0.9**taste, users)[user] * rng.normal(size=items)[item]
     names = [rng.choice(10**12, n, replace=False) for n in (users, items)]
     pairs, ratings = np.column_stack([names[0][user], names[1][item]]), ratings.astype(np.float32)
-    return Rated(pairs[:count], ratings[:count], pairs[count:], ratings[count:])
+    trained = [np.bincount(at[:count], minlength=at.max() + 1)[at] > 0 for at in (user, item)]
+    test = count + np.flatnonzero((trained[0] & trained[1])[count:])  # peers differ on strangers
+    return Rated(pairs[:count], ratings[:count], pairs[test], ratings[test])
