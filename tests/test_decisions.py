@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from sklearn.dummy import DummyClassifier
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -86,7 +86,9 @@ def test_bad_costs_are_refused(options, message):
 
 
 def test_a_labelled_loss_matrix_is_read_by_its_labels():
-    losses = pd.DataFrame([[1000, 0], [0, 1]], index=["sick", "healthy"], columns=["healthy", "sick"])
+    losses = pd.DataFrame(
+        [[1000, 0], [0, 1]], index=["sick", "healthy"], columns=["healthy", "sick"]
+    )
     prior = DummyClassifier(strategy="prior")
     model = MinimumRiskClassifier(prior, losses).fit(np.zeros((4, 1)), ["healthy"] * 3 + ["sick"])
     assert model.predict_risk([[0]]).tolist() == [[250, 0.75]]

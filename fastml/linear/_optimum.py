@@ -22,6 +22,9 @@ from fastml.runtime import team
 _HISTORY, _BYTES_OF_HISTORY = (5, 20), 1 << 23  # pairs that L-BFGS remembers: the fewest, the most
 _SUFFICIENT, _FLATTER, _MAX_TRIALS = 1e-4, 0.9, 40  # Wolfe's conditions on a step
 
+# The curvature falls with the objective. An old preconditioner would make the gradient look small.
+_OUTDATED = 10
+
 
 def minimise(
     data: Likelihood, settings: Settings, start: np.ndarray | None = None
@@ -53,11 +56,12 @@ def _lbfgs(problem: Problem, point: Point, progress: Progress) -> tuple[Point, i
     history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=pairs)
     whitening: Whitening | ExactWhitening | None = None
     white: np.ndarray | None = None
-    due = 0
+    due, made_at = 0, point.value
     for iteration in count():
-        if iteration == due and (iteration < settings.max_iter or not iteration):
+        outdated = point.value < made_at / _OUTDATED
+        if (iteration == due or outdated) and (iteration < settings.max_iter or not iteration):
             rough = iteration < problem.rough * ROUGH_PERIOD
-            due += problem.lifetime(iteration)
+            due, made_at = iteration + problem.lifetime(iteration), point.value
             whitening = white = None  # frees the factors
             if (whitening := problem.whitening(point, iteration, rough)) is None:
                 break

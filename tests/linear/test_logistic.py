@@ -307,6 +307,14 @@ def test_wide_data_reaches_the_optimum(classes, intercept, scales):
     assert np.abs(gradient[:, -1]).max() < 1e-6 if intercept else not model.intercept_.any()
 
 
+def test_an_outdated_preconditioner_does_not_end_the_fit(monkeypatch):
+    monkeypatch.setattr(_penalised, "_passes_per_covariance", lambda *_: 100)
+    X, y = problem(rows=100, columns=200)
+    found, best = (LogisticRegression(tol=tol).fit(1000 * X, y) for tol in (1e-4, 1e-9))
+    values = [objective(theta(model), 1000 * X, y) for model in (found, best)]
+    assert values[0] == pytest.approx(values[1], rel=1e-3)
+
+
 def test_one_heavy_row_does_not_hide_the_others():
     X, y = problem()
     weights = np.r_[1e10, np.ones(599)]

@@ -22,6 +22,10 @@ _PRODUCTS_PER_ENTRY = 3000
 
 _SINGLE_TOL = 1e-4
 
+# The squared gradient is measured against at most so many times the squared residuals, which count
+# as at least this share of the objective.
+_RESIDUALS, _LEAST_RESIDUALS = 10, 1e-4
+
 
 def suits(X: Matrix) -> bool:
     rows, columns = X.shape
@@ -30,8 +34,8 @@ def suits(X: Matrix) -> bool:
 
 
 def solve(table: Table, alphas: np.ndarray, tol: float, max_iter: int | None) -> Solution:
-    """Stops once the gradient is `tol` times its size at zero, with the columns at unit length:
-    in their own units, the largest would hide the others."""
+    """Stops once the gradient is `tol` times its size at zero, and small beside the residuals too,
+    lest one column that explains most of y hide the others. The columns count at unit length."""
     X, weights, columns = table.X, table.weights, table.X.shape[1]
     moments = column_moments(X, weights, n_jobs=table.n_jobs)
     means = moments.means * table.intercept
@@ -57,19 +61,26 @@ def solve(table: Table, alphas: np.ndarray, tol: float, max_iter: int | None) ->
         downhill = -pull(y, coef)[0]
         direction, length = downhill.copy(), downhill @ downhill
         start = size = metric @ downhill**2
-        steps, goal = 0, max(tol, 1e-14) ** 2 * start
-        while size > goal and steps < (max_iter or 10 * min(X.shape)):
+        objective = table.total * np.average(y * y, weights=weights)
+
+        def goal() -> float:
+            residuals = max(objective - alpha * (coef @ coef), _LEAST_RESIDUALS * objective)
+            return max(tol**2 * min(start, _RESIDUALS * residuals), 1e-28 * start)
+
+        steps = 0
+        while size > goal() and steps < (max_iter or 10 * min(X.shape)):
             bend = pull(None, direction)[0] + alpha * direction
             rate = length / (direction @ bend)
             coef += rate * direction
+            objective -= rate * length
             downhill -= rate * bend
             length, before = downhill @ downhill, length
             direction = downhill + length / before * direction
             size, steps = metric @ downhill**2, steps + 1
-        if size > goal:
+        if size > goal():
             warnings.warn(
                 f"After {steps} iterations the gradient is {np.sqrt(size / start):.1e} of its "
-                f"first size, above tol={tol}. Scale the columns, or raise alpha or max_iter.",
+                f"first size, short of tol={tol}. Scale the columns, or raise alpha or max_iter.",
                 ConvergenceWarning,
                 stacklevel=2,
             )

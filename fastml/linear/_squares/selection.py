@@ -15,6 +15,7 @@ from fastml.runtime import pieces, team
 Split = tuple[np.ndarray, np.ndarray]
 
 _ERROR = 1e-6  # in a prediction that only serves to choose the penalty
+_NO_FREEDOM = 64 * EPSILON  # a leverage this near 1 is 1
 _BLOCK_VALUES = 1 << 17
 _SECONDS_PER_PRODUCT = 5e-11
 
@@ -32,19 +33,19 @@ def leave_one_out(table: Table, alphas: np.ndarray) -> np.ndarray:
     shrinkage = alphas / np.add.outer(spectrum.singular**2, alphas)
     given_up = spectrum.projections[:, :, None] * shrinkage[:, None]
     basis = spectrum.vectors / spectrum.singular
-    # If an unpenalised fit passes through every row, what it leaves is zero, not rounding.
-    inexact = (weights == 0) | (len(shrinkage) + table.intercept < np.count_nonzero(weights))
+    saturated = len(shrinkage) + table.intercept >= np.count_nonzero(weights)
     errors = np.empty((rows, table.Y.shape[1], len(alphas)))
 
     def fill(part: slice) -> None:
         left = (dense_rows(table.X, part) - spectrum.means[:columns]) @ basis
         residuals = table.Y[part] - spectrum.means[columns:] - left @ spectrum.projections
-        errors[part] = (residuals * inexact[part, None])[..., None] + np.tensordot(
-            left, given_up, 1
-        )
         shares = weights[part, None] * left**2
         free = 1 - shares.sum(1) - weights[part] * table.intercept / table.total
-        errors[part] /= ((free * inexact[part])[:, None] + shares @ shrinkage)[:, None]
+        # Where an unpenalised fit passes through a row, what it leaves is zero, not rounding.
+        exact = (weights[part] > 0) & (saturated | (free < _NO_FREEDOM))
+        residuals[exact], free[exact] = 0, 0
+        errors[part] = residuals[..., None] + np.tensordot(left, given_up, 1)
+        errors[part] /= (free[:, None] + shares @ shrinkage)[:, None]
 
     threads = team.threads_for(table.n_jobs, rows * basis.size * _SECONDS_PER_PRODUCT)
     pieces.each(fill, _blocks(rows, columns), threads)

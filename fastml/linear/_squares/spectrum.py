@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, qr
+from scipy.linalg import lapack, qr, solve_triangular
 
 from fastml.linear._squares.summary import EPSILON, Summary
 
@@ -75,7 +75,15 @@ def _graded_svd(X: np.ndarray, lengths: np.ndarray, cut: float) -> tuple[np.ndar
     rank = np.sum(np.abs(upper.diagonal()) > 4 * cut)
     rows = upper[:rank, np.argsort(order)] * lengths
     # LAPACK's job "F" suits rows and columns of any scale.
-    singular, right, left, work, _, failed = lapack.dgejsv(rows.T, joba=2, jobr=0, jobt=1, jobp=1)
+    singular, right, left, work, _, failed = lapack.dgejsv(rows.T, joba=2, jobr=0)
     if failed:
         raise FloatingPointError("The decomposition of X did not converge. Scale the columns.")
-    return basis[:, :rank] @ left, singular * (work[0] / work[1]), right.T
+    singular *= work[0] / work[1]
+
+    # A long column's part in a short direction is tiny, yet its digits count. They come from
+    # right = pinv(rows) left singular, by a QR factorisation that takes the longest first.
+    longest = np.argsort(-lengths, kind="stable")
+    q, r, pivots = qr(rows.T[longest], mode="economic", pivoting=True)
+    tiny = q[np.argsort(longest)] @ solve_triangular(r, left[pivots], trans="T") * singular
+    right = np.where(lengths[:, None] > _UNLIKE * singular, tiny, right)
+    return basis[:, :rank] @ left, singular, right.T
