@@ -18,7 +18,7 @@ _ROUGH, ROUGH_PERIOD, _ROWS_PER_COLUMN = 3, 3, 10
 
 # With three or more classes and at most so many weights, the whole Hessian takes over from its
 # Kronecker factors once the fit has spent what one costs. Each serves at most so many iterations.
-_MAX_EXACT, _MAX_EXACT_LIFETIME = 1024, 4
+_MAX_EXACT, _MAX_EXACT_LIFETIME = 1024, 2
 
 # The gradient is measured against the total weight, but against no more than so many objectives.
 _OBJECTIVES = 100
