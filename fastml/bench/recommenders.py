@@ -39,7 +39,7 @@ class Factoring(Workload):
     measure: ClassVar[str] = "test RMSE"
 
     n_factors: int = 32
-    alpha: float = 20.0
+    alpha: float = 10.0  # cmfrec's default
 
     def judged(self, data: Rated, predict: Callable[[np.ndarray], Any]) -> float:
         return data.rmse(predict(data.test_pairs))
@@ -172,11 +172,11 @@ _SAME_LISTS: dict[str, Any] = {"targets": {"implicit": 1}, "spread": 0}
 
 WORKLOADS = [
     Factoring("als", MANY, targets={"cmfrec": 2.5}, spread=0.02, scaling=0.8),
-    Factoring("als_narrow", FEW, 7, 10, **_NO_LOSS),
-    Factoring("als_wide", FEW, 101, 10, **_NO_LOSS),
+    Factoring("als_narrow", FEW, 7, **_NO_LOSS),
+    Factoring("als_wide", FEW, 101, **_NO_LOSS),
     Factoring("als_thin", THIN, 19, **_NO_LOSS),
     Feedback("als_implicit", MANY, targets={"implicit": 1}),
-    Descending("factor_sgd", FEW, 32, 10, targets={"surprise": 1}, spread=0.1),
+    Descending("factor_sgd", FEW, targets={"surprise": 1}, spread=0.1),
     Listing("top_k", MANY, targets={"implicit": 4}, spread=0, scaling=0.8),
     Listing("top_k_long", FEW, 101, 100, **_SAME_LISTS),
     *(

@@ -30,7 +30,8 @@ def predict(model, users, items, out):
         mode = flush_denormals()
         for i in range(count):
             if i + PAIRS_AHEAD < count:
-                prefetch_row(U + user_at[i + PAIRS_AHEAD] * width, width)
+                if user_at[i + PAIRS_AHEAD] != user_at[i + PAIRS_AHEAD - 1]:
+                    prefetch_row(U + user_at[i + PAIRS_AHEAD] * width, width)
                 prefetch_row(V + item_at[i + PAIRS_AHEAD] * width, width)
             user, item, rating = user_at[i], item_at[i], 0
             if item >= 0:

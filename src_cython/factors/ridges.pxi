@@ -14,6 +14,10 @@ cdef enum:
     ROUNDINGS = 128
 
 
+cdef extern from "triangle.h" nogil:
+    void narrow_transposed(const Product* p, ptrdiff_t row, ptrdiff_t end, ptrdiff_t column)
+
+
 @cython.final
 cdef class Ridges:
     """One thread's solver, for rows whose systems have at most `largest` unknowns.
@@ -110,19 +114,27 @@ cdef class Ridges:
 
     cdef void gather(self, int64_t first, ptrdiff_t count) noexcept nogil:
         """Fill the design matrix from so many entries, each row times the root of its weight."""
+        # Vector stores may alias anything, so fields of `self` would be loaded again after each.
         cdef ptrdiff_t j, width = self.width, last = width - LANES
-        cdef real* target = self.design
+        cdef ptrdiff_t unknowns = self.unknowns, design_row = self.design_row
+        cdef const int32_t* columns = self.columns
+        cdef const real* features = self.features
+        cdef const real* offsets = self.offsets
+        cdef const real* values = self.values
+        cdef const real* weights = self.weights
         cdef const real* source
-        cdef real root = 1, offset = 0
-        cdef int64_t at
+        cdef real* target = self.design
+        cdef real root = 1, offset = 0, constant = self.constant
+        cdef int64_t at, end = self.entries - 1
         for at in range(first, first + count):
-            j = self.columns[min(at + ENTRIES_AHEAD, self.entries - 1)]
-            prefetch_row(self.features + j * width, width)
-            source = self.features + self.columns[at] * width
-            if self.weights:
-                root = sqrt(self.weights[at])
-            if self.offsets:
-                offset = self.offsets[self.columns[at]]
+            j = columns[min(at + ENTRIES_AHEAD, end)]
+            prefetch_row(features + j * width, width)
+            source = features + columns[at] * width
+            if weights:
+                root = sqrt(weights[at])
+            if offsets:
+                prefetch(offsets + j)
+                offset = offsets[columns[at]]
             if last >= 0:  # the last vector overlaps the one before, to end with the row
                 for j from 0 <= j < last by LANES:
                     store(target + j, load(source + j) * splat(root))
@@ -130,9 +142,9 @@ cdef class Ridges:
             else:
                 for j in range(width):
                     target[j] = source[j] * root
-            target[width] = self.constant * root
-            target[self.unknowns] = (self.values[at] - offset) * root
-            target += self.design_row
+            target[width] = constant * root
+            target[unknowns] = (values[at] - offset) * root
+            target += design_row
 
     cdef void lower_product(self, Product p, ptrdiff_t size) noexcept nogil:
         """The product's lower triangle of this size, in bands of rows as high as a vector."""
@@ -140,7 +152,10 @@ cdef class Ridges:
         for row from 0 <= row < size by height:
             p.rows = min(height, size - row)
             p.columns = row + p.rows
-            multiply(&p)
+            if p.a_row == 1 and p.columns <= LANES:
+                narrow_transposed(&p, 0, p.rows, 0)
+            else:
+                multiply(&p)
             p.a, p.c = p.a + height * p.a_row, p.c + height * p.c_row
 
     cdef void form_primal(self, int64_t row, real* gram) noexcept nogil:
