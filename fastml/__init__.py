@@ -11,11 +11,31 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = ("features", "linear", "mdp", "nn", "ranking", "recommend", "rl", "sequence")
+_SUBPACKAGES = (
+    "features",
+    "generative",
+    "linear",
+    "mdp",
+    "nn",
+    "ranking",
+    "recommend",
+    "rl",
+    "semisupervised",
+    "sequence",
+    "unsupervised",
+)
 _EXPORTS = {
     "_config": ("show_config",),
     "decisions": ("MinimumRiskClassifier",),
+    "export": ("to_onnx",),
     "features": ("PolynomialFeatures", "StandardScaler", "ThermometerEncoder"),
+    "files": ("load", "save"),
+    "generative": (
+        "GaussianNB",
+        "LinearDiscriminantAnalysis",
+        "MultinomialNB",
+        "QuadraticDiscriminantAnalysis",
+    ),
     "linear": (
         "BayesianRidge",
         "KernelPerceptron",
@@ -27,19 +47,22 @@ _EXPORTS = {
         "SGDClassifier",
         "SGDRegressor",
     ),
-    "nn": ("MLPClassifier", "MLPRegressor", "NetClassifier", "NetRegressor"),
+    "nn": ("Autoencoder", "MLPClassifier", "MLPRegressor", "NetClassifier", "NetRegressor"),
     "recommend": ("ContentRecommender", "MatrixFactorization"),
     "ranking": ("PairwiseRanker",),
+    "semisupervised": ("GraphConvClassifier", "LabelSpreading"),
     "sequence": ("LanguageModel", "Seq2Seq", "SequenceRegressor", "SequenceTagger"),
+    "unsupervised": ("KMeans",),
     "validation": ("cross_validate",),
 }
+_OPTIONAL = ("plot",)  # they need an extra, so `import *` leaves them out
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 __all__ = sorted([*_HOMES, *_SUBPACKAGES])
 
 
 def __getattr__(name: str) -> "Any":
-    if name in _SUBPACKAGES:
+    if name in _SUBPACKAGES or name in _OPTIONAL:
         return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

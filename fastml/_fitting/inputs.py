@@ -48,6 +48,15 @@ def check_X(
     return matrix
 
 
+def check_dense_X(estimator: BaseEstimator, X: Any, **options: Any) -> np.ndarray:
+    """As `check_X`, for an estimator that takes no sparse matrices."""
+    if sp.issparse(X):
+        raise TypeError(
+            f"{type(estimator).__name__} needs dense rows, but X is sparse; pass X.toarray()."
+        )
+    return check_X(estimator, X, **options)
+
+
 def in_fitted_order(estimator: BaseEstimator, X: Any) -> Any:
     """X, reordered if it is a frame with just the fitted columns."""
     if "feature_names_in_" in estimator.__dict__ and hasattr(X, "columns"):

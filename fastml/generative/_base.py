@@ -1,0 +1,95 @@
+"""Prediction by Bayes' rule, from each class's log joint density."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._fitting.inputs import Matrix, check_dense_X
+from fastml.kernels.gaussians import Gaussians, score_rows
+from fastml.runtime import pieces, team
+
+# Float32 rows are widened this many values at a time, which stay in the cache.
+_VALUES_PER_PIECE = 1 << 17
+_SECONDS_PER_VALUE = 1e-9
+
+
+class BayesClassifier(ClassifierMixin, BaseEstimator, ABC):
+    classes_: np.ndarray
+    n_features_in_: int
+    n_jobs: int | None
+
+    @abstractmethod
+    def _log_joint(self, X: Any) -> np.ndarray:
+        """(n_samples, n_classes), perhaps less a constant in each row. A row's best is finite."""
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The likeliest class of each row."""
+        winners = self._log_joint(X).argmax(1)
+        return self.classes_[winners]
+
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """The logarithm of `predict_proba`, which does not underflow."""
+        scores = self._log_joint(X)
+        scores -= scores.max(1, keepdims=True)
+        scores -= np.log(np.exp(scores).sum(1, keepdims=True))
+        return scores
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Each class's probability, (n_samples, n_classes), in the order of `classes_`."""
+        return np.exp(self.predict_log_proba(X))
+
+    def _dense(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return check_dense_X(self, X, reset=False)
+
+
+class GaussianClassifier(BayesClassifier):
+    """Each class is a Gaussian with a covariance of its own."""
+
+    @abstractmethod
+    def _gaussians(self, dtype: np.dtype) -> Gaussians:
+        """From the fitted attributes, which it checks."""
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The likeliest class of each row."""
+        rows = self._dense(X)
+        return self.classes_[
+            score_rows(rows, self._gaussians(rows.dtype), None, self.n_jobs).winners
+        ]
+
+    def _log_joint(self, X: Any) -> np.ndarray:
+        X = self._dense(X)
+        return score_rows(X, self._gaussians(X.dtype), "scores", self.n_jobs).table.T
+
+
+def affine(X: Matrix, weights: np.ndarray, offsets: Any, n_jobs: int | None) -> np.ndarray:
+    """X @ weights + offsets in float64, which far from the origin is a small difference."""
+    if isinstance(X, np.ndarray):
+        out = np.empty((len(X), weights.shape[1]))
+        parts = pieces.of_size(len(X), -(-_VALUES_PER_PIECE // X.shape[1]))
+
+        def multiply(part: slice) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                np.matmul(X[part].astype(np.float64, copy=False), weights, out[part])
+
+        with team.single_threaded_blas():
+            pieces.each(multiply, parts, team.threads_for(n_jobs, X.size * _SECONDS_PER_VALUE))
+    else:
+        out = X @ weights
+    if not (finite := np.isfinite(out)).all():
+        raise FloatingPointError(
+            f"The score of row {finite.all(1).argmin()} overflows. "
+            "Scale the data as the training data was scaled."
+        )
+    out += offsets
+    return out
+
+
+def log(values: np.ndarray) -> np.ndarray:
+    """The logarithm of probabilities, of which some may be 0."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)

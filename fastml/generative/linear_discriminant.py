@@ -1,0 +1,206 @@
+"""Gaussian classes that share a covariance, and so have flat boundaries."""
+
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from fastml._fitting.arrays import checked_array
+from fastml._fitting.atomic import atomic_fit
+from fastml.generative._base import BayesClassifier, affine, log
+from fastml.generative._covariance import CONSTRAINTS, Group, estimate, read_classes, spreads
+from fastml.runtime import team
+
+_EPS = np.finfo(np.float64).eps
+
+
+class LinearDiscriminantAnalysis(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesClassifier
+):
+    """A linear classifier from the classes' means and their common covariance.
+
+    `transform` gives the directions that best separate the classes.
+
+    Parameters
+    ----------
+    solver : {"svd", "lsqr", "eigen"}, default="svd"
+        "svd" leaves out directions in which no class varies, and takes no shrinkage. The others
+        weigh the classes' covariances by their priors. "lsqr" has no `transform`.
+    shrinkage : "auto" or float in [0, 1], optional
+        How far each covariance moves towards a sphere; "auto" is Ledoit and Wolf's amount.
+    priors : array-like of shape (n_classes,), optional
+        The classes' probabilities; by default, their shares of the rows.
+    n_components : int, optional
+        The columns of `transform`: at most, and by default, min(n_classes - 1, n_features).
+    store_covariance : bool, default=False
+        Whether "svd" keeps `covariance_`. The others always do.
+    tol : float, default=1e-4
+        The singular value, of the standardised rows, below which "svd" leaves a direction out.
+    covariance_estimator : estimator, optional
+        Gives each class's `covariance_`, in place of `shrinkage`.
+    n_jobs : int, optional
+        The most threads to use; by default, all usable cores. It does not change the result.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+    means_ : ndarray of shape (n_classes, n_features)
+    covariance_ : ndarray of shape (n_features, n_features)
+    scalings_ : ndarray of shape (n_features, rank)
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+    xbar_ : ndarray of shape (n_features,)
+        The overall mean, with "svd".
+    classes_, priors_ : ndarray of shape (n_classes,)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **CONSTRAINTS,
+        "solver": [StrOptions({"svd", "lsqr", "eigen"})],
+        "n_components": [Interval(Integral, 1, None, closed="left"), None],
+    }
+    means_: np.ndarray
+    priors_: np.ndarray
+
+    def __init__(
+        self,
+        solver: str = "svd",
+        shrinkage: str | float | None = None,
+        priors: ArrayLike | None = None,
+        n_components: int | None = None,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        covariance_estimator: Any = None,
+        *,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+        self.n_jobs = n_jobs
+
+    @atomic_fit
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit to X (n_samples, n_features) and the labels y."""
+        for stale in ("covariance_", "scalings_", "explained_variance_ratio_", "xbar_"):
+            self.__dict__.pop(stale, None)
+        groups, moments = read_classes(self, X, y)
+        if len(groups[0].X) == len(groups):
+            raise ValueError("The number of samples must be more than the number of classes.")
+        if abs(self.priors_.sum() - 1) > 1e-5:
+            warnings.warn("The priors do not sum to 1, and are rescaled.", stacklevel=3)
+            self.priors_ /= self.priors_.sum()
+        most = min(len(groups) - 1, self.n_features_in_)
+        self._n_features_out = self.n_components or most
+        if self._n_features_out > most:
+            raise ValueError(
+                f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}."
+            )
+        shares = moments.counts[:, 0] / len(groups[0].X)
+        with team.single_threaded_blas():
+            if self.solver == "svd":
+                coef, origin = self._solve_whitened(groups, shares, moments.variances)
+            else:
+                self.covariance_ = self._pooled(groups, self.priors_)
+                lsqr = self.solver == "lsqr"
+                coef = self._solve_least_squares() if lsqr else self._solve_eigen(groups, shares)
+                origin = 0
+        intercept = log(self.priors_) - (coef * (self.means_ + origin)).sum(1) / 2
+        if len(groups) == 2:
+            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+        self.coef_, self.intercept_ = coef, intercept
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Scores of shape (n_samples, n_classes); for two classes, the second's log odds."""
+        rows = self._dense(X)
+        models = 1 if len(self.classes_) == 2 else len(self.classes_)
+        coef = checked_array(self, "coef_", (models, rows.shape[1]))
+        intercept = checked_array(self, "intercept_", (models,), "free of NaN")
+        scores = affine(rows, coef.T, intercept, self.n_jobs)
+        return scores[:, 0] if models == 1 else scores
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The rows along the best directions, in units of the spread within a class."""
+        if self.solver == "lsqr":
+            raise NotImplementedError("The solver 'lsqr' has no transform; use 'svd' or 'eigen'.")
+        rows = self._dense(X)
+        shape = rows.shape[1], np.atleast_2d(self.scalings_).shape[1]
+        axes = checked_array(self, "scalings_", shape)[:, : self._n_features_out]
+        centre = checked_array(self, "xbar_", shape[:1]) if self.solver == "svd" else 0 * axes[:, 0]
+        shift = np.einsum("i,ij->j", centre, axes)
+        return affine(rows, axes, -shift, self.n_jobs).astype(rows.dtype, copy=False)
+
+    def _log_joint(self, X: Any) -> np.ndarray:
+        scores = self.decision_function(X)
+        return scores if scores.ndim == 2 else np.minimum(0, np.c_[-scores, scores])
+
+    def _pooled(self, groups: list[Group], shares: np.ndarray) -> Any:
+        return sum(s * estimate(self, group) for s, group in zip(shares, groups, strict=True))
+
+    def _solve_whitened(
+        self, groups: list[Group], shares: np.ndarray, variances: np.ndarray
+    ) -> tuple[np.ndarray, Any]:
+        """Whiten the classes; the best directions are then the principal axes of their means."""
+        (rows, columns), within = groups[0].X.shape, None
+        if rows >= columns:
+            within = self._pooled(groups, shares)
+            whitening = _whitening(within, self.tol)
+        else:  # the rows are smaller than their covariance
+            scales = spreads(shares @ variances)
+            gaps = np.vstack([(group.X[group.rows] - group.mean) / scales for group in groups])
+            _, lengths, axes = linalg.svd(gaps / np.sqrt(rows), full_matrices=False)
+            kept = lengths > max(self.tol, columns * _EPS * lengths[0])
+            whitening = (axes[kept] / scales).T / lengths[kept]
+        if self.store_covariance:
+            known = within is not None and self.priors is None
+            self.covariance_ = within if known else self._pooled(groups, self.priors_)
+        if not whitening.size:
+            raise ValueError("No column of X varies within a class; add rows, or lower tol.")
+        self.xbar_ = self.priors_ @ self.means_
+        centred = self.means_ - self.xbar_
+        between = np.sqrt(self.priors_)[:, None] * centred @ whitening
+        _, lengths, axes = linalg.svd(between, full_matrices=False)
+        self._explain(lengths**2)
+        self.scalings_ = whitening @ axes[lengths > self.tol * lengths[0]].T
+        self._n_features_out = min(self._n_features_out, self.scalings_.shape[1])
+        return centred @ self.scalings_ @ self.scalings_.T, self.xbar_
+
+    def _solve_least_squares(self) -> np.ndarray:
+        whitening = _whitening(self.covariance_, 0)
+        if whitening.shape[1] == np.count_nonzero(self.covariance_.diagonal()):
+            return self.means_ @ whitening @ whitening.T  # whatever the columns' units
+        return linalg.lstsq(self.covariance_, self.means_.T, len(whitening) * _EPS)[0].T
+
+    def _solve_eigen(self, groups: list[Group], shares: np.ndarray) -> np.ndarray:
+        X, whitening = groups[0].X, _whitening(self.covariance_, 0)
+        if whitening.shape[1] < X.shape[1]:
+            raise linalg.LinAlgError(
+                "The covariance within the classes is singular; set shrinkage, or use solver='svd'."
+            )
+        total = estimate(self, Group(X, np.arange(len(X)), shares @ self.means_))
+        ratios, axes = np.linalg.eigh(whitening.T @ (total - self.covariance_) @ whitening)
+        self._explain(ratios[::-1])
+        self.scalings_ = whitening @ axes[:, ::-1]
+        return self.means_ @ whitening @ whitening.T
+
+    def _explain(self, variances: np.ndarray) -> None:
+        self.explained_variance_ratio_ = variances[: self._n_features_out] / (variances.sum() or 1)
+
+
+def _whitening(covariance: np.ndarray, tol: float) -> np.ndarray:
+    """W with W' covariance W = I, over the directions whose standardised spread exceeds `tol`."""
+    scales = spreads(covariance.diagonal())
+    variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
+    kept = variances > max(tol**2, len(variances) * _EPS * variances[-1])
+    axes[covariance.diagonal() == 0] = 0  # a constant column takes no part, even by rounding
+    return axes[:, kept] / np.sqrt(variances[kept]) / scales[:, None]
