@@ -52,7 +52,11 @@ _EXPORTS = {
     "ranking": ("PairwiseRanker",),
     "semisupervised": ("GraphConvClassifier", "LabelSpreading"),
     "sequence": ("LanguageModel", "Seq2Seq", "SequenceRegressor", "SequenceTagger"),
-    "unsupervised": ("KMeans",),
+    "unsupervised": (
+        "GaussianMixture",
+        "KMeans",
+        "KernelDensity",
+    ),
     "validation": ("cross_validate",),
 }
 _OPTIONAL = ("plot",)  # they need an extra, so `import *` leaves them out

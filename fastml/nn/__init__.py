@@ -2,6 +2,7 @@
 
 from fastml._fitting.schedules import CosineDecay, ExponentialDecay, InverseScaling
 from fastml.nn._layer import Layer
+from fastml.nn.autoencoder import Autoencoder
 from fastml.nn.convolution import Conv1D, Conv2D, lenet
 from fastml.nn.embedding import Embedding
 from fastml.nn.layers import Activation, BatchNorm, Dense, Dropout, Flatten, GaussianNoise, Reshape
@@ -22,6 +23,7 @@ __all__ = [
     "Adadelta",
     "Adagrad",
     "Adam",
+    "Autoencoder",
     "AvgPool1D",
     "AvgPool2D",
     "BatchNorm",

@@ -18,16 +18,17 @@ class Examples(NamedTuple):
     """Some `rows` of a data set. `y` is int64 classes or real targets, as the loss needs.
 
     Where there is a target at every step, they come end to end, and may have a `step_weight`.
+    With `y` None, each sample is its own target.
     """
 
     X: Matrix
-    y: np.ndarray
+    y: Any
     sample_weight: np.ndarray | None
     rows: np.ndarray
     step_weight: np.ndarray | None = None
 
     @classmethod
-    def of(cls, X: Matrix, y: np.ndarray, sample_weight: np.ndarray | None = None) -> "Examples":
+    def of(cls, X: Matrix, y: Any, sample_weight: np.ndarray | None = None) -> "Examples":
         return cls(X, y, sample_weight, np.arange(X.shape[0]))
 
     def chosen_targets(self) -> tuple[np.ndarray, np.ndarray | None]:
@@ -40,6 +41,12 @@ def network_dtype(dtype: Any) -> np.dtype:
     if dtype is None or np.dtype(dtype) not in INPUT_DTYPES:
         raise ValueError(f"dtype is {dtype!r}; networks compute in 'float32' or 'float64'.")
     return np.dtype(dtype)
+
+
+def dense_samples(X: Matrix, rows: slice | np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Some samples as flat rows of `dtype`."""
+    samples = np.asarray(X[rows] if type(X) is np.ndarray else X[rows].toarray(), dtype)
+    return samples.reshape(len(samples), -1)
 
 
 def engine_inputs(X: Matrix, dtype: np.dtype) -> Any:

@@ -1,5 +1,6 @@
 """A training program on its team of threads."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -10,12 +11,14 @@ from fastml._fitting.progress import Pacer
 from fastml.kernels import compiled
 from fastml.kernels.panels import Panels
 from fastml.nn._assembly import Assembly
-from fastml.nn._data import Examples, engine_inputs, engine_targets
+from fastml.nn._data import Examples, dense_samples, engine_inputs, engine_targets
 from fastml.nn._plan import Plan
 from fastml.nn._windows import in_windows
-from fastml.runtime import streams, team
+from fastml.runtime import pieces, streams, team
 
 NOISE_STREAM, SHUFFLE_STREAM, SPLIT_STREAM = range(3)
+
+_CONVERTED_VALUES = 1 << 20  # at a time, where samples are their own targets
 
 
 class Session:
@@ -79,6 +82,10 @@ class Session:
         After each call, yields the mean loss and total weight of its batches. `rule` gives the
         optimiser's coefficients for an array of steps. `how` goes to the engine's `Lesson`.
         """
+        if examples.y is None:
+            for part, ends, first in self._as_own_targets(examples, bounds):
+                yield from self.run(part, ends, first_step + first, rule, **how)
+            return
         self._make_room(examples, bounds)
         inputs = engine_inputs(examples.X, self._dtype)
         targets = engine_targets(examples, self._loss, self._plan.output_shape, self._dtype)
@@ -99,6 +106,25 @@ class Session:
             )
             team.run(partial(self._program.train, lesson), self._program.threads)
             yield record
+
+    def _as_own_targets(
+        self, examples: Examples, bounds: np.ndarray
+    ) -> Iterator[tuple[Examples, np.ndarray, int]]:
+        """Runs of batches whose `y` is their X, with their bounds and the number of the first.
+
+        A loss reads dense targets of its own type, so others are converted a run at a time.
+        """
+        X, weights = examples.X, examples.sample_weight
+        if type(X) is np.ndarray and X.dtype == self._dtype:
+            yield examples._replace(y=X), bounds, 0
+            return
+        batches = max(1, _CONVERTED_VALUES // (self._capacity * math.prod(X.shape[1:])))
+        for run in pieces.of_size(len(bounds) - 1, batches):
+            ends = bounds[run.start : run.stop + 1]
+            rows = examples.rows[ends[0] : ends[-1]]
+            samples = dense_samples(X, rows, self._dtype)
+            part = Examples.of(samples, samples, None if weights is None else weights[rows])
+            yield part, ends - ends[0], run.start
 
     def mean_loss(self, examples: Examples, training: bool = False, first_step: int = 0) -> float:
         """The weighted mean loss. In `training`, the last batch's gradients are stored."""

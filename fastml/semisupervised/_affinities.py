@@ -1,0 +1,140 @@
+"""The affinities that labels spread along. Dense ones are made a block at a time, and never kept.
+
+`among` gives the product of S = D^-1/2 W D^-1/2 with a matrix, where W holds the affinities of
+different rows and D the sums of its columns. `towards` gives, for each new row, the sum of the
+fitted rows' values weighted by their affinities to it, up to a factor.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+
+from fastml._fitting.inputs import Matrix
+from fastml.kernels.neighbours import centre_of, in_one_layout, largest_value
+from fastml.kernels.propagation import propagate
+from fastml.runtime import pieces, team
+from fastml.semisupervised._graphs import check_weights, inverse_roots, neighbour_graph, scaled
+
+Product = Callable[[np.ndarray], np.ndarray]
+
+_BLOCK_ROWS = 128
+_BLOCK_COLUMNS = 512  # a block of float64 then fits the second-level cache
+_VALUES_PER_CALL = 1 << 21  # of a user's function
+_SECONDS_PER_AFFINITY = 3e-9
+_LEAST_EXPONENT = -700.0  # below it, exp nears the denormals and is many times slower
+
+
+class Neighbours(NamedTuple):
+    """1 from a row to each of its k nearest, of which it is the first itself."""
+
+    k: int
+    n_jobs: int | None
+
+    def among(self, X: Matrix) -> Product:
+        return _sparse_product(neighbour_graph(X, X, self.k, self.n_jobs), self.n_jobs)
+
+    def towards(self, X: Matrix, fitted: Matrix, values: np.ndarray) -> np.ndarray:
+        return propagate(neighbour_graph(X, fitted, self.k, self.n_jobs), values, self.n_jobs)
+
+
+class Gaussian(NamedTuple):
+    """exp(-gamma |a - b|^2)."""
+
+    gamma: float
+    n_jobs: int | None
+
+    def among(self, X: Matrix) -> Product:
+        sums = partial(self._sums, *self._factors(X, X), own=True)
+        roots = inverse_roots(sums(np.ones((X.shape[0], 1))))
+        return lambda values: roots * sums(roots * values)
+
+    def towards(self, X: Matrix, fitted: Matrix, values: np.ndarray) -> np.ndarray:
+        return self._sums(*self._factors(X, fitted), values, own=False)
+
+    def _factors(self, A: Matrix, B: Matrix) -> tuple[Matrix, list[Matrix]]:
+        """L and the blocks of columns of R, such that L @ R holds the exponents."""
+        A, B = in_one_layout(A, B)
+        largest_value(A, B)
+        if not sp.issparse(B):
+            centre = centre_of(B)
+            A, B = A - centre, B - centre
+        join: Any = partial(sp.hstack, format="csr") if sp.issparse(B) else np.hstack
+        a, b = (row_norms(X, squared=True)[:, None] for X in (A, B))
+        if not np.isfinite(4 * float(self.gamma) * float(max(a.max(), b.max()))):
+            raise ValueError(f"gamma={self.gamma} times a distance overflows; scale the data.")
+        left = join([A, a, np.ones_like(a)])
+        right = join([2 * B, -np.ones_like(b), -b]) * self.gamma
+        return left, [right[run].T for run in pieces.of_size(len(b), _BLOCK_COLUMNS)]
+
+    def _sums(self, left: Matrix, right: list[Matrix], values: np.ndarray, own: bool) -> np.ndarray:
+        """The `own` rows leave themselves out. Others are scaled so that they cannot underflow."""
+        out = np.zeros((left.shape[0], values.shape[1]))
+
+        def fill(rows: slice) -> None:
+            queries, total, top = left[rows], out[rows], np.full((len(out[rows]), 1), -np.inf)
+            for block, first in zip(right, range(0, len(values), _BLOCK_COLUMNS), strict=True):
+                exponents = (queries @ block).toarray() if sp.issparse(block) else queries @ block
+                if not own:
+                    top, before = np.maximum(top, exponents.max(axis=1, keepdims=True)), top
+                    total *= np.exp(before - top)
+                    exponents -= top
+                kept = exponents > _LEAST_EXPONENT
+                weights = np.exp(exponents.clip(_LEAST_EXPONENT, 0, exponents), exponents)
+                weights *= kept
+                if own and first <= rows.start < first + _BLOCK_COLUMNS:
+                    np.fill_diagonal(weights[:, rows.start - first :], 0)
+                total += weights @ values[first : first + _BLOCK_COLUMNS]
+
+        threads = team.threads_for(self.n_jobs, len(out) * len(values) * _SECONDS_PER_AFFINITY)
+        with team.single_threaded_blas():
+            pieces.each(fill, pieces.of_size(len(out), _BLOCK_ROWS), threads)
+        return out
+
+
+class Function(NamedTuple):
+    """`kernel(all rows, some rows)`. Sparse results are joined into a graph, and kept."""
+
+    kernel: Callable[[Matrix, Matrix], Any]
+    n_jobs: int | None
+
+    def among(self, X: Matrix) -> Product:
+        if sp.issparse(next(self._blocks(X, X))[1]):
+            blocks = [sp.csr_array(block) for _, block in self._blocks(X, X)]
+            return _sparse_product(sp.hstack(blocks, format="csr"), self.n_jobs)
+
+        def blocks_of_others() -> Iterator[tuple[slice, np.ndarray]]:
+            for columns, block in self._blocks(X, X):
+                block = block.toarray() if sp.issparse(block) else block.copy()
+                np.fill_diagonal(block[columns], 0)
+                yield columns, block
+
+        degrees = np.concatenate([block.sum(axis=0) for _, block in blocks_of_others()])
+        roots = inverse_roots(degrees)[:, None]
+
+        def product(values: np.ndarray) -> np.ndarray:
+            values = roots * values
+            with team.single_threaded_blas():
+                return roots * sum(block @ values[run] for run, block in blocks_of_others())
+
+        return product
+
+    def towards(self, X: Matrix, fitted: Matrix, values: np.ndarray) -> np.ndarray:
+        with team.single_threaded_blas():
+            return np.vstack([safe_sparse_dot(b.T, values) for _, b in self._blocks(fitted, X)])
+
+    def _blocks(self, A: Matrix, B: Matrix) -> Iterator[tuple[slice, Matrix]]:
+        for run in pieces.of_size(B.shape[0], max(1, _VALUES_PER_CALL // A.shape[0])):
+            shape = A.shape[0], run.stop - run.start
+            yield run, check_weights(self.kernel(A, B[run]), shape, "The kernel's result")
+
+
+def _sparse_product(graph: sp.csr_array, n_jobs: int | None) -> Product:
+    nodes = graph.shape[0]
+    graph.data[graph.indices == np.arange(nodes).repeat(np.diff(graph.indptr))] = 0
+    graph.eliminate_zeros()
+    roots = inverse_roots(np.bincount(graph.indices, graph.data, nodes))
+    return partial(propagate, scaled(graph, roots, roots), n_jobs=n_jobs)
