@@ -1,0 +1,7 @@
+"""Clustering, dimensionality reduction and density estimation."""
+
+from fastml.unsupervised.kernel_density import KernelDensity
+from fastml.unsupervised.kmeans import KMeans
+from fastml.unsupervised.mixture import GaussianMixture
+
+__all__ = ["GaussianMixture", "KMeans", "KernelDensity"]

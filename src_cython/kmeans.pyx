@@ -1,0 +1,298 @@
+"""Gives each row its nearest centre and keeps the clusters' sums, in one pass.
+
+The nearest centre is the first with the least sum of squared differences, but few such sums are
+computed. A row keeps an upper bound on the distance to its own centre, and a lower bound on the
+distances to the others in each group (centre j is in group j % groups). When centres move, the
+triangle inequality loosens the bounds. Then, from cheapest to dearest:
+
+1. If no group is open, that is, has its bound below the upper one, the row is not even read.
+2. If few are, their centres are measured.
+3. If many are, the tile renews all the bounds from |x|^2 - 2 x.c + |c|^2, and what it leaves open
+   is measured.
+
+Every bound allows for rounding, so the labels do not depend on the route.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, sqrt
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, uint64_t
+
+from buffers cimport address
+from simd cimport (
+    LANES, at_least, at_most, ceil_div, if_greater, lane_max, lane_sum, load, real, round_up, splat,
+    store, vec, vfma, vsqrt,
+)
+from team cimport flush_denormals, restore_float_mode
+from tile cimport Product, multiply, product
+
+
+cdef extern from "simd.h" nogil:
+    uint64_t equal_lanes(vec a, vec b)
+    int lowest_bit "__builtin_ctzll"(uint64_t bits)
+    int count_bits "__builtin_popcountll"(uint64_t bits)
+    void fetch "__builtin_prefetch"(const void* line, int write, int level)
+
+
+cdef enum:
+    BLOCK_ROWS = 24  # whole tiles of either height
+    RUN = 512  # rows whose bounds are checked first, so that those in doubt can be prefetched
+    MEASURING_COST = 4  # of one distance, in distances by the tile
+
+lanes = LANES
+
+
+cdef inline real squared_distance(const real* x, const real* c, ptrdiff_t width) noexcept nogil:
+    cdef vec even = splat(0), odd = splat(0), gap
+    cdef ptrdiff_t j = 0
+    while j + LANES < width:
+        gap = load(x + j) - load(c + j)
+        even = vfma(gap, gap, even)
+        gap = load(x + j + LANES) - load(c + j + LANES)
+        odd = vfma(gap, gap, odd)
+        j += 2 * LANES
+    if j < width:
+        gap = load(x + j) - load(c + j)
+        even = vfma(gap, gap, even)
+    return lane_sum(even + odd)
+
+
+cdef inline uint64_t open_lanes(vec lower, real upper) noexcept nogil:
+    """Bit i says whether lower[i] is below `upper`, or either is NaN."""
+    cdef uint64_t closed = equal_lanes(at_least(splat(upper), lower), lower)
+    return closed ^ ((<uint64_t>1 << LANES) - 1)
+
+
+cdef inline vec root(vec squares) noexcept nogil:
+    return vsqrt(if_greater(squares, splat(0), squares, splat(0)))
+
+
+@cython.final
+cdef class Pass:
+    """One thread's pass over rows of X. `fastml.kernels.kmeans` describes the arguments.
+
+    The caller keeps the arrays alive.
+    """
+
+    cdef ptrdiff_t rows, columns, width, k, padded_k, groups
+    cdef real scale, slack, tiny
+    cdef const real* x
+    cdef const real* origin
+    cdef const real* centres  # (k, width)
+    cdef const real* norms
+    cdef const real* drifts
+    cdef const real* group_drifts
+    cdef const double* weights
+    cdef int32_t* labels
+    cdef real* upper
+    cdef real* lower
+    cdef double* sums
+    cdef ptrdiff_t moves
+
+    cdef object scratch
+    cdef Product tile
+    cdef real* block  # (BLOCK_ROWS, width): the rows that wait for the tile, in the frame
+    cdef ptrdiff_t[BLOCK_ROWS] waiting
+
+    def __init__(self, X, centres, zeros):
+        self.rows, self.columns = X.shape
+        self.k, self.width = len(centres.points), round_up(self.columns, LANES)
+        self.padded_k = round_up(self.k, LANES)
+        self.scale, self.slack, self.tiny = centres.scale, centres.slack, centres.tiny
+        self.x = <real*>address(X, sizeof(real), X.size)
+        self.origin = <real*>address(centres.origin, sizeof(real), self.columns)
+        self.centres = <real*>address(centres.points, sizeof(real), self.k * self.width)
+        self.norms = <real*>address(centres.norms, sizeof(real), self.padded_k)
+        self.scratch = zeros(BLOCK_ROWS * (self.width + self.padded_k), X.dtype)
+        self.block = <real*>address(self.scratch, sizeof(real), 0)
+        self.tile = product(0, self.k, self.columns)
+        self.tile.a, self.tile.a_row, self.tile.bias = self.block, self.width, self.norms
+        self.tile.b = <real*>address(centres.panels, sizeof(real), self.padded_k * self.columns)
+        self.tile.c, self.tile.c_row = self.block + BLOCK_ROWS * self.width, self.padded_k
+
+    cdef inline void read(self, ptrdiff_t row, ptrdiff_t upcoming, real* to) noexcept nogil:
+        """Copy a row into the frame, and start to fetch another."""
+        cdef const real* x = self.x + row * self.columns
+        cdef const real* ahead = self.x + upcoming * self.columns
+        cdef const real* origin = self.origin
+        cdef ptrdiff_t j, whole = self.columns // LANES * LANES
+        cdef real scale = self.scale
+        for j from 0 <= j < whole by LANES:
+            fetch(ahead + j, 0, 2)
+            store(to + j, (load(x + j) - load(origin + j)) * splat(scale))
+        for j in range(whole, self.columns):
+            to[j] = (x[j] - origin[j]) * scale
+
+    cdef inline real measure(self, const real* x, ptrdiff_t centre) noexcept nogil:
+        return squared_distance(x, self.centres + centre * self.width, self.width)
+
+    cdef inline real above(self, real square) noexcept nogil:
+        return sqrt(square + self.tiny) * (1 + self.slack)
+
+    cdef inline void loosen(self, ptrdiff_t row) noexcept nogil:
+        cdef real* lower = self.lower + row * self.groups
+        cdef real shrink = 1 - self.slack
+        cdef ptrdiff_t g
+        self.upper[row] = (self.upper[row] + self.drifts[self.labels[row]]) * (1 + self.slack)
+        if self.groups == 1:
+            lower[0] = lower[0] * shrink - self.group_drifts[0]
+            return
+        for g from 0 <= g < self.groups by LANES:
+            store(lower + g, vfma(load(lower + g), splat(shrink), -load(self.group_drifts + g)))
+
+    cdef inline uint64_t open_groups(self, ptrdiff_t row, ptrdiff_t first) noexcept nogil:
+        if self.groups == 1:
+            return not self.lower[row] >= self.upper[row]
+        return open_lanes(load(self.lower + row * self.groups + first), self.upper[row])
+
+    cdef inline ptrdiff_t count_open(self, ptrdiff_t row) noexcept nogil:
+        cdef ptrdiff_t first, count = 0
+        for first from 0 <= first < self.groups by LANES:
+            count += count_bits(self.open_groups(row, first))
+        return count
+
+    cdef int32_t settle(
+        self, ptrdiff_t row, const real* x, int32_t label, real least
+    ) noexcept nogil:
+        """The nearest of `label`, at the squared distance `least`, and the open groups' centres."""
+        cdef real* lower = self.lower + row * self.groups
+        cdef ptrdiff_t first, g
+        cdef int32_t j, loser, groups = self.groups
+        cdef uint64_t rest
+        cdef real square, bound
+        for first from 0 <= first < groups by LANES:
+            rest = self.open_groups(row, first)
+            while rest:
+                g = first + lowest_bit(rest)
+                rest &= rest - 1
+                lower[g] = INFINITY
+                for j from g <= j < self.k by groups:
+                    if j == label:
+                        continue
+                    square, loser = self.measure(x, j), j
+                    if square < least or (square == least and j < label):
+                        square, loser, least, label = least, label, square, j
+                        self.upper[row] = self.above(least)
+                    bound = sqrt(square) * (1 - self.slack)
+                    lower[loser % groups] = min(lower[loser % groups], bound)
+        return label
+
+    cdef inline int32_t renew(self, ptrdiff_t row, const real* x, real* scores) noexcept nogil:
+        """Set a row's bounds from the tile's `scores`, and return the centre that they favour."""
+        cdef real* lower = self.lower + row * self.groups
+        cdef vec low = splat(INFINITY), total = splat(0)
+        cdef ptrdiff_t j, g, label = 0
+        cdef uint64_t found
+        for j from 0 <= j < self.width by LANES:
+            total = vfma(load(x + j), load(x + j), total)
+        for j from 0 <= j < self.padded_k by LANES:
+            low = at_most(low, load(scores + j))
+        cdef real norm = lane_sum(total), least = -lane_max(-low)
+        for j from 0 <= j < self.padded_k by LANES:
+            found = equal_lanes(load(scores + j), splat(least))
+            if found:
+                label = min(j + lowest_bit(found), self.k - 1)
+                break
+        cdef real error = 3 * self.slack * (norm + self.norms[label])
+        self.upper[row] = self.above(scores[label] + norm + error)
+        scores[label], total = INFINITY, splat(norm * (1 - self.slack))
+        for g from 0 <= g < self.groups by LANES:
+            low = splat(INFINITY)
+            for j from g <= j < self.padded_k by max(self.groups, LANES):
+                low = at_most(low, load(scores + j))
+            if self.groups == 1:
+                lower[0] = -lane_max(-root(low + total))
+            else:
+                store(lower + g, root(low + total))
+        return label
+
+    cdef void run_tile(self) noexcept nogil:
+        cdef ptrdiff_t i, row
+        cdef int32_t label
+        cdef real* x
+        multiply(&self.tile)
+        for i in range(self.tile.rows):
+            row, x = self.waiting[i], self.block + i * self.width
+            label = self.renew(row, x, self.tile.c + i * self.padded_k)
+            if self.count_open(row):
+                label = self.settle(row, x, label, self.measure(x, label))
+            self.move(row, x, label)
+        self.tile.rows = 0
+
+    cdef inline void move(self, ptrdiff_t row, const real* x, int32_t label) noexcept nogil:
+        cdef double weight = self.weights[row] if self.weights else 1
+        if label == self.labels[row]:
+            return
+        if self.sums:
+            if self.labels[row] >= 0:
+                self.add(self.labels[row], x, -weight)
+            self.add(label, x, weight)
+        self.labels[row] = label
+        self.moves += 1
+
+    cdef inline void add(self, ptrdiff_t label, const real* x, double weight) noexcept nogil:
+        cdef ptrdiff_t j, columns = self.columns
+        cdef double* total = self.sums + label * (columns + 1)
+        for j in range(columns):
+            total[j] += weight * x[j]
+        total[columns] += weight
+
+    cdef void assign_run(self, ptrdiff_t start, ptrdiff_t stop) noexcept nogil:
+        cdef ptrdiff_t[RUN] doubtful
+        cdef ptrdiff_t i, row, count = 0, members = ceil_div(self.k, self.groups)
+        cdef real square
+        cdef real* x
+        for row in range(start, stop):
+            doubtful[count] = row
+            if self.labels[row] < 0:
+                count += 1
+            else:
+                self.loosen(row)
+                count += self.count_open(row) > 0
+        for i in range(count):
+            row, x = doubtful[i], self.block + self.tile.rows * self.width
+            self.read(row, doubtful[min(i + 2, count - 1)], x)
+            if self.labels[row] >= 0:
+                square = self.measure(x, self.labels[row])
+                self.upper[row] = self.above(square)
+                if self.count_open(row) * members * MEASURING_COST <= self.padded_k:
+                    self.move(row, x, self.settle(row, x, self.labels[row], square))
+                    continue
+            self.waiting[self.tile.rows] = row
+            self.tile.rows += 1
+            if self.tile.rows == BLOCK_ROWS:
+                self.run_tile()
+
+    def assign(self, bounds, drifts, group_drifts, weights, sums):
+        """Update `bounds` and any `sums` (k, columns + 1); returns how many labels changed."""
+        cdef ptrdiff_t start
+        cdef uint64_t mode
+        self.groups, self.moves = bounds.lower.shape[1], 0
+        self.labels = <int32_t*>address(bounds.labels, 4, self.rows)
+        self.upper = <real*>address(bounds.upper, sizeof(real), self.rows)
+        self.lower = <real*>address(bounds.lower, sizeof(real), self.rows * self.groups)
+        self.drifts = <real*>address(drifts, sizeof(real), self.k)
+        self.group_drifts = <real*>address(group_drifts, sizeof(real), self.groups)
+        self.weights = <double*>address(weights, 8, self.rows)
+        self.sums = <double*>address(sums, 8, self.k * (self.columns + 1))
+        with nogil:
+            mode = flush_denormals()
+            for start from 0 <= start < self.rows by RUN:
+                self.assign_run(start, min(start + RUN, self.rows))
+            self.run_tile()
+            restore_float_mode(mode)
+        return self.moves
+
+    def squares(self, labels, out):
+        """Squared distances to each row's own centre or, without `labels`, to all: (k, rows)."""
+        cdef const int32_t* own = <int32_t*>address(labels, 4, self.rows)
+        cdef real* to = <real*>address(out, sizeof(real), self.rows * (1 if own else self.k))
+        cdef ptrdiff_t row, j
+        with nogil:
+            for row in range(self.rows):
+                self.read(row, min(row + 2, self.rows - 1), self.block)
+                if own:
+                    to[row] = self.measure(self.block, own[row])
+                else:
+                    for j in range(self.k):
+                        to[j * self.rows + row] = self.measure(self.block, j)
