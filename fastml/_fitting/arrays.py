@@ -1,6 +1,6 @@
 """Small arrays that the user controls: parameters, and fitted attributes, which can be assigned."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
