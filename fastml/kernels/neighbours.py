@@ -20,7 +20,7 @@ from fastml.runtime import pieces, team
 
 _SPARE = 2  # candidates beyond the k wanted: enough to settle nearly every row at once
 _WIDENING = 4
-_TREE_COLUMNS = 6  # with more, a k-d tree visits so many leaves that the tile is faster
+_TREE_COLUMNS = 4  # with more, a k-d tree visits so many leaves that the tile is faster
 _TREE_ROWS = 1024  # in one query
 _DENSE_SHARE = 0.05  # a sparse matrix that is fuller is searched as an array
 _VALUES_AT_ONCE = 1 << 19

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import row_norms
 
 from fastml._fitting.inputs import Matrix
 from fastml.kernels.neighbours import centre_of, in_one_layout, largest_value
@@ -20,11 +20,11 @@ from fastml.runtime import pieces, team
 from fastml.semisupervised._graphs import check_weights, inverse_roots, neighbour_graph, scaled
 
 Product = Callable[[np.ndarray], np.ndarray]
+Blocks = list[tuple[slice, Matrix]]
 
-_BLOCK_ROWS = 128
-_BLOCK_COLUMNS = 512  # a block of float64 then fits the second-level cache
+_BLOCK = 256  # a square of float64 then fits the second-level cache
 _VALUES_PER_CALL = 1 << 21  # of a user's function
-_SECONDS_PER_AFFINITY = 3e-9
+_SECONDS_PER_AFFINITY = 2e-9
 _LEAST_EXPONENT = -700.0  # below it, exp nears the denormals and is many times slower
 
 
@@ -48,15 +48,47 @@ class Gaussian(NamedTuple):
     n_jobs: int | None
 
     def among(self, X: Matrix) -> Product:
-        sums = partial(self._sums, *self._factors(X, X), own=True)
+        left, right = self._factors(X, X)
+
+        def sums(values: np.ndarray) -> np.ndarray:
+            def from_the_diagonal(at: int) -> np.ndarray:
+                """W is symmetric, so a block above the diagonal serves for its mirror image."""
+                (rows, queries), out = left[at], np.zeros_like(values)
+                for columns, block in right[at:]:
+                    weights = _exp(_dense(queries @ block))
+                    if columns == rows:
+                        np.fill_diagonal(weights, 0)
+                    else:
+                        out[columns] = weights.T @ values[rows]
+                    out[rows] += weights @ values[columns]
+                return out
+
+            with team.single_threaded_blas():
+                return pieces.total(from_the_diagonal, range(len(left)), self._threads(X, X))
+
         roots = inverse_roots(sums(np.ones((X.shape[0], 1))))
         return lambda values: roots * sums(roots * values)
 
     def towards(self, X: Matrix, fitted: Matrix, values: np.ndarray) -> np.ndarray:
-        return self._sums(*self._factors(X, fitted), values, own=False)
+        left, right = self._factors(X, fitted)
 
-    def _factors(self, A: Matrix, B: Matrix) -> tuple[Matrix, list[Matrix]]:
-        """L and the blocks of columns of R, such that L @ R holds the exponents."""
+        def sums(piece: tuple[slice, Matrix]) -> np.ndarray:
+            """Relative to each row's largest affinity so far, so that they cannot all underflow."""
+            queries = piece[1]
+            total = np.zeros((queries.shape[0], values.shape[1]))
+            top = np.full((len(total), 1), -np.inf)
+            for columns, block in right:
+                exponents = _dense(queries @ block)
+                top, before = np.maximum(top, exponents.max(axis=1, keepdims=True)), top
+                exponents -= top
+                total = total * np.exp(before - top) + _exp(exponents) @ values[columns]
+            return total
+
+        with team.single_threaded_blas():
+            return np.vstack(pieces.each(sums, left, self._threads(X, fitted)))
+
+    def _factors(self, A: Matrix, B: Matrix) -> tuple[Blocks, Blocks]:
+        """The rows of L and the columns of R, such that L @ R holds the exponents."""
         A, B = in_one_layout(A, B)
         largest_value(A, B)
         if not sp.issparse(B):
@@ -64,35 +96,17 @@ class Gaussian(NamedTuple):
             A, B = A - centre, B - centre
         join: Any = partial(sp.hstack, format="csr") if sp.issparse(B) else np.hstack
         a, b = (row_norms(X, squared=True)[:, None] for X in (A, B))
-        if not np.isfinite(4 * float(self.gamma) * float(max(a.max(), b.max()))):
+        if not np.isfinite(8 * float(self.gamma) * float(max(a.max(), b.max()))):
             raise ValueError(f"gamma={self.gamma} times a distance overflows; scale the data.")
         left = join([A, a, np.ones_like(a)])
         right = join([2 * B, -np.ones_like(b), -b]) * self.gamma
-        return left, [right[run].T for run in pieces.of_size(len(b), _BLOCK_COLUMNS)]
+        return (
+            [(run, left[run]) for run in pieces.of_size(len(a), _BLOCK)],
+            [(run, right[run].T) for run in pieces.of_size(len(b), _BLOCK)],
+        )
 
-    def _sums(self, left: Matrix, right: list[Matrix], values: np.ndarray, own: bool) -> np.ndarray:
-        """The `own` rows leave themselves out. Others are scaled so that they cannot underflow."""
-        out = np.zeros((left.shape[0], values.shape[1]))
-
-        def fill(rows: slice) -> None:
-            queries, total, top = left[rows], out[rows], np.full((len(out[rows]), 1), -np.inf)
-            for block, first in zip(right, range(0, len(values), _BLOCK_COLUMNS), strict=True):
-                exponents = (queries @ block).toarray() if sp.issparse(block) else queries @ block
-                if not own:
-                    top, before = np.maximum(top, exponents.max(axis=1, keepdims=True)), top
-                    total *= np.exp(before - top)
-                    exponents -= top
-                kept = exponents > _LEAST_EXPONENT
-                weights = np.exp(exponents.clip(_LEAST_EXPONENT, 0, exponents), exponents)
-                weights *= kept
-                if own and first <= rows.start < first + _BLOCK_COLUMNS:
-                    np.fill_diagonal(weights[:, rows.start - first :], 0)
-                total += weights @ values[first : first + _BLOCK_COLUMNS]
-
-        threads = team.threads_for(self.n_jobs, len(out) * len(values) * _SECONDS_PER_AFFINITY)
-        with team.single_threaded_blas():
-            pieces.each(fill, pieces.of_size(len(out), _BLOCK_ROWS), threads)
-        return out
+    def _threads(self, A: Matrix, B: Matrix) -> int:
+        return team.threads_for(self.n_jobs, A.shape[0] * B.shape[0] * _SECONDS_PER_AFFINITY)
 
 
 class Function(NamedTuple):
@@ -108,7 +122,7 @@ class Function(NamedTuple):
 
         def blocks_of_others() -> Iterator[tuple[slice, np.ndarray]]:
             for columns, block in self._blocks(X, X):
-                block = block.toarray() if sp.issparse(block) else block.copy()
+                block = _dense(block).copy()
                 np.fill_diagonal(block[columns], 0)
                 yield columns, block
 
@@ -124,7 +138,7 @@ class Function(NamedTuple):
 
     def towards(self, X: Matrix, fitted: Matrix, values: np.ndarray) -> np.ndarray:
         with team.single_threaded_blas():
-            return np.vstack([safe_sparse_dot(b.T, values) for _, b in self._blocks(fitted, X)])
+            return np.vstack([b.T @ values for _, b in self._blocks(fitted, X)])
 
     def _blocks(self, A: Matrix, B: Matrix) -> Iterator[tuple[slice, Matrix]]:
         for run in pieces.of_size(B.shape[0], max(1, _VALUES_PER_CALL // A.shape[0])):
@@ -138,3 +152,16 @@ def _sparse_product(graph: sp.csr_array, n_jobs: int | None) -> Product:
     graph.eliminate_zeros()
     roots = inverse_roots(np.bincount(graph.indices, graph.data, nodes))
     return partial(propagate, scaled(graph, roots, roots), n_jobs=n_jobs)
+
+
+def _exp(exponents: np.ndarray) -> np.ndarray:
+    """In place. An exponent is above zero by rounding alone."""
+    if exponents.min() > _LEAST_EXPONENT and exponents.max() <= 0:
+        return np.exp(exponents, out=exponents)
+    kept = exponents > _LEAST_EXPONENT
+    np.exp(exponents.clip(_LEAST_EXPONENT, 0, out=exponents), out=exponents)
+    return np.multiply(exponents, kept, out=exponents)
+
+
+def _dense(block: Matrix) -> np.ndarray:
+    return block.toarray() if sp.issparse(block) else block
