@@ -23,7 +23,8 @@ def python(*arguments):
 
 @pytest.mark.skipif(not STATUS.exists(), reason="peak memory is read from Linux's /proc")
 @pytest.mark.parametrize(
-    "name", ["perceptron", "sgd", "mlp_wide", "convnet", "ridge", "ols", "ridge_cv", "logistic"]
+    "name",
+    ["perceptron", "sgd", "mlp_wide", "convnet", "ridge", "ols", "ridge_cv", "logistic", "kmeans"],
 )
 def test_memory(name, load, tmp_path, scoreboard):
     data_file = tmp_path / "data.pickle"

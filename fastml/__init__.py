@@ -55,6 +55,7 @@ _EXPORTS = {
     "unsupervised": (
         "GaussianMixture",
         "KMeans",
+        "PCA",
         "KernelDensity",
     ),
     "validation": ("cross_validate",),

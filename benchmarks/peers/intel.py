@@ -2,10 +2,11 @@
 
 from functools import singledispatch
 
-from sklearnex import linear_model
+from sklearnex import cluster, linear_model
 
 from fastml.bench.logistic import Logistic
 from fastml.bench.regression import Squares
+from fastml.bench.unsupervised import Clustering
 
 
 @singledispatch
@@ -21,3 +22,8 @@ def logistic(workload: Logistic, data):
 @contenders.register
 def squares(workload: Squares, data):
     return {"Intel": workload.fitting(linear_model, data)}
+
+
+@contenders.register
+def clustering(workload: Clustering, data):
+    return {"Intel": workload.fitting(cluster, data)}

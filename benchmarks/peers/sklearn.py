@@ -2,14 +2,26 @@
 
 from functools import singledispatch
 
-from sklearn import linear_model, preprocessing
+from sklearn import (
+    cluster,
+    decomposition,
+    linear_model,
+    mixture,
+    naive_bayes,
+    neighbors,
+    preprocessing,
+    semi_supervised,
+)
 from sklearn.neural_network import MLPClassifier
 
 from fastml.bench.features import Expansion, Scaling
+from fastml.bench.generative import CountingBayes, GaussianBayes, Mixing, Smoothing
 from fastml.bench.linear import Online, Prediction
 from fastml.bench.logistic import Logistic
 from fastml.bench.networks import Inference
 from fastml.bench.regression import Squares
+from fastml.bench.spreading import Spreading
+from fastml.bench.unsupervised import Clustering, Decomposition
 from fastml.bench.workload import predicting
 from fastml.runtime.cpu import usable_cores
 
@@ -72,3 +84,46 @@ def logistic(workload: Logistic, data):
 @contenders.register
 def squares(workload: Squares, data):
     return {"scikit-learn": workload.fitting(linear_model, data)}
+
+
+@contenders.register
+def bayes(workload: GaussianBayes | CountingBayes, data):
+    return {"scikit-learn": workload.fitting(naive_bayes, data)}
+
+
+@contenders.register
+def mixing(workload: Mixing, data):
+    return {"scikit-learn": workload.fitting(mixture, data)}
+
+
+@contenders.register
+def smoothing(workload: Smoothing, data):
+    """A tolerance as wide as float32's error lets its tree skip rows; large leaves help too."""
+    return {
+        f"scikit-learn, leaves of {size}": workload.fitting(
+            neighbors, data, rtol=1e-5, leaf_size=size
+        )
+        for size in (40, 1000)
+    }
+
+
+@contenders.register
+def spreading(workload: Spreading, data):
+    return {"scikit-learn": workload.fitting(semi_supervised, data, usable_cores())}
+
+
+@contenders.register
+def clustering(workload: Clustering, data):
+    return {
+        f"scikit-learn, {algorithm}": workload.fitting(cluster, data, algorithm=algorithm)
+        for algorithm in ("lloyd", "elkan")
+    }
+
+
+@contenders.register
+def principal_components(workload: Decomposition, data):
+    tall = len(data.X) >= data.X.shape[1]
+    return {
+        f"scikit-learn, {solver}": workload.fitting(decomposition, data, svd_solver=solver)
+        for solver in (["covariance_eigh"] if tall else ["full", "randomized", "arpack"])
+    }

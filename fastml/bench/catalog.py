@@ -6,6 +6,7 @@ from fastml.bench import (
     bandits,
     convolution,
     features,
+    generative,
     learners,
     linear,
     logistic,
@@ -14,7 +15,9 @@ from fastml.bench import (
     recommenders,
     regression,
     sequences,
+    spreading,
     tabular,
+    unsupervised,
 )
 from fastml.bench.workload import Workload
 
@@ -23,6 +26,7 @@ _FAMILIES = (
     regression,
     logistic,
     features,
+    generative,
     networks,
     convolution,
     sequences,
@@ -31,6 +35,8 @@ _FAMILIES = (
     tabular,
     learners,
     recommenders,
+    spreading,
+    unsupervised,
 )
 
 WORKLOADS: dict[str, Workload] = {w.name: w for family in _FAMILIES for w in family.WORKLOADS}

@@ -3,5 +3,6 @@
 from fastml.unsupervised.kernel_density import KernelDensity
 from fastml.unsupervised.kmeans import KMeans
 from fastml.unsupervised.mixture import GaussianMixture
+from fastml.unsupervised.pca import PCA
 
-__all__ = ["GaussianMixture", "KMeans", "KernelDensity"]
+__all__ = ["PCA", "GaussianMixture", "KMeans", "KernelDensity"]

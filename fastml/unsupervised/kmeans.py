@@ -18,6 +18,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._fitting.arrays import checked_array
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.inputs import Matrix, as_matrix, check_X, in_fitted_order
 from fastml._fitting.targets import check_sample_weight
@@ -25,7 +26,6 @@ from fastml.kernels import kmeans
 from fastml.kernels.rows import dense_rows
 from fastml.unsupervised import _lloyd
 from fastml.unsupervised._clusters import Clusters, Rows, over_rows
-from fastml.unsupervised._fitted import fitted_array
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -238,7 +238,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return self
 
     def _centres(self, X: Matrix) -> np.ndarray:
-        centres = fitted_array(self, "cluster_centers_", (None, X.shape[1]))
+        shape = (*np.shape(self.cluster_centers_)[:1], X.shape[1])
+        centres = checked_array(self, "cluster_centers_", shape)
         if not centres.size or np.abs(centres).max() > np.finfo(X.dtype).max:
             raise ValueError(f"cluster_centers_ is empty, or too large for X's type, {X.dtype}.")
         return centres

@@ -1,0 +1,100 @@
+"""Workloads of k-means and principal components."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import pairwise_distances_argmin_min
+
+from fastml import unsupervised
+from fastml.bench.inputs import Components, Images, Split
+from fastml.bench.limits import Limit, bandwidth, fma_peak
+from fastml.bench.race import Contender
+from fastml.bench.workload import Workload
+from fastml.reference import kmeans, pca
+
+
+@dataclass(frozen=True)
+class Clustering(Workload):
+    """Lloyd's iterations, with the first rows as the start."""
+
+    measure: ClassVar[str] = "share of variance explained"
+
+    clusters: int = 64
+    iterations: int = 20
+
+    def fitting(self, library: Any, data: Split, **options: Any) -> Contender:
+        """`library` is any module with scikit-learn's `KMeans`."""
+        k = self.clusters
+        model = library.KMeans(k, init=data.X[:k], max_iter=self.iterations, tol=0, **options)
+
+        def fit() -> np.ndarray:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                return model.fit(data.X).cluster_centers_
+
+        return Contender(fit, lambda centres: self.explained(data, centres))
+
+    def ours(self, data: Split, n_jobs: int | None) -> Contender:
+        return self.fitting(unsupervised, data, n_jobs=n_jobs)
+
+    def reference(self, data: Split) -> Contender:
+        X, weights = data.X, np.ones(len(data.X), data.X.dtype)
+        return Contender(
+            lambda: kmeans.lloyd(X, X[: self.clusters], weights, self.iterations),
+            lambda centres: self.explained(data, centres),
+        )
+
+    def limit(self, data: Split) -> Limit:
+        """That of reading every row in every pass, which bounds can beat."""
+        return bandwidth(data.X.nbytes, passes=self.iterations + 1)
+
+    @staticmethod
+    def explained(data: Split, centres: np.ndarray) -> float:
+        _, distances = pairwise_distances_argmin_min(data.X, centres)
+        return 1 - float(np.mean(distances**2, dtype=float) / data.X.var(0, dtype=float).sum())
+
+
+@dataclass(frozen=True)
+class Decomposition(Workload):
+    """The leading principal components."""
+
+    measure: ClassVar[str] = "share of variance explained"
+
+    components: int = 50
+
+    def fitting(self, library: Any, data: Split, **options: Any) -> Contender:
+        """`library` is any module with scikit-learn's `PCA`."""
+        model = library.PCA(self.components, random_state=0, **options)
+        return Contender(lambda: model.fit(data.X).components_, lambda axes: _kept(data, axes))
+
+    def ours(self, data: Split, n_jobs: int | None) -> Contender:
+        return self.fitting(unsupervised, data, n_jobs=n_jobs)
+
+    def reference(self, data: Split) -> Contender:
+        return Contender(
+            lambda: pca.fit(data.X, self.components)[1], lambda axes: _kept(data, axes)
+        )
+
+    def limit(self, data: Split) -> Limit:
+        return fma_peak(data.X.size * min(data.X.shape))
+
+
+def _kept(data: Split, axes: np.ndarray) -> float:
+    return float((data.X @ axes.T).var(0, dtype=float).sum() / data.X.var(0, dtype=float).sum())
+
+
+_PEERS = ("sklearn", "intel", "faiss")
+_TWICE, _NO_SLOWER = dict.fromkeys(_PEERS, 2.0), dict.fromkeys(_PEERS, 1.0)
+
+WORKLOADS = [
+    Clustering("kmeans", Images(60_000), targets=_TWICE, spread=1e-4),
+    Clustering("kmeans_odd", Components(60_000, 37), 7, targets=_NO_SLOWER, spread=1e-3),
+    Clustering("kmeans_many", Components(60_000, 3), 500, targets=_NO_SLOWER, spread=1e-3),
+    Decomposition("pca", Images(60_000), targets={"sklearn": 1.1}, spread=1e-4),
+    Decomposition("pca_odd", Components(60_000, 37), 7, targets={"sklearn": 1}, spread=1e-3),
+    Decomposition("pca_wide", Images(300), targets={"sklearn": 1}, spread=1e-3),
+]
+
+DEMOS: list[Workload] = []

@@ -1,0 +1,164 @@
+"""The principal axes of a table, by the route that suits its shape. All work is in float64."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.special import gammaln
+
+from fastml.kernels.moments import column_moments
+from fastml.kernels.rows import dense_rows
+from fastml.runtime import pieces, team
+from fastml.unsupervised._scatter import Scatter
+
+# LAPACK reduces a whole matrix, however few vectors are wanted. Lanczos is quicker if the matrix
+# is this large, and the vectors are no more than this share of it.
+_LANCZOS_SIZE = 1200
+_FEW = 1 / 8
+
+_COLUMNS_PER_PIECE = 1024
+_ENTRIES_PER_PIECE = 1 << 19
+_SECONDS_PER_PRODUCT = 3e-11
+_SECONDS_PER_ENTRY = 3e-9
+
+
+class Axes(NamedTuple):
+    rows: int
+    mean: np.ndarray
+    total: float  # the sum of all squared deviations from the mean
+    squares: np.ndarray  # the part of it along each axis, largest first
+    directions: np.ndarray  # (axes, columns), orthonormal
+
+
+class NotFiniteError(ValueError):
+    """The table has NaN or infinity, or its squares overflow."""
+
+
+def wants_lanczos(count: int, size: int) -> bool:
+    return size > _LANCZOS_SIZE and count <= _FEW * size
+
+
+def from_scatter(scatter: Scatter, count: int) -> Axes:
+    """For tall tables."""
+    total = _finite(scatter.matrix.trace())
+    squares, vectors = _leading(scatter.matrix, count)
+    return Axes(scatter.rows, scatter.origin + scatter.offset, total, squares, vectors.T)
+
+
+def from_row_products(X: Any, count: int, n_jobs: int | None) -> Axes:
+    """For wide tables: if u is an eigenvector of Z Z', then Z' u is one of Z' Z."""
+    (rows, columns), mean = X.shape, np.empty(X.shape[1])
+    strips = pieces.of_size(columns, _COLUMNS_PER_PIECE)
+    threads = team.threads_for(n_jobs, rows * (rows + 100) * columns * _SECONDS_PER_PRODUCT)
+
+    def centred(strip: slice) -> np.ndarray:
+        mean[strip], Z = _centred(dense_rows(X[:, strip], slice(None)))
+        return Z
+
+    def products(strip: slice) -> np.ndarray:
+        Z = centred(strip)
+        return Z @ Z.T
+
+    with team.single_threaded_blas():
+        matrix = pieces.total(products, strips, threads)
+        total = _finite(matrix.trace())
+        squares, vectors = _leading(matrix, count)
+        spans = np.hstack(pieces.each(lambda strip: vectors.T @ centred(strip), strips, threads))
+        # Unlike dividing by the norms, this also gives axes that have no variance a direction.
+        directions = linalg.qr(spans.T, mode="economic", overwrite_a=True, check_finite=False)[0]
+    return Axes(rows, mean, total, squares, directions.T)
+
+
+def from_svd(X: Any, count: int) -> Axes:
+    """Nothing is squared, so variances far below the largest keep their digits."""
+    mean, Z = _centred(dense_rows(X, slice(None)))
+    total = _finite(np.einsum("ij,ij", Z, Z))
+    with team.single_threaded_blas():
+        if len(Z) > Z.shape[1]:
+            Z = np.linalg.qr(Z, mode="r")
+        _, singular, directions = linalg.svd(Z, full_matrices=False, check_finite=False)
+    return Axes(X.shape[0], mean, total, singular[:count] ** 2, directions[:count])
+
+
+def from_sparse_products(X: Any, count: int, n_jobs: int | None) -> Axes:
+    """For a few axes of a large sparse table, which is centred only in the products."""
+    _finite(np.abs(X.data).max(initial=0))
+    moments = column_moments(X, n_jobs=n_jobs)
+    (rows, columns), mean = X.shape, moments.means
+    total = _finite(rows * moments.variances.sum())
+    parts = pieces.of_cost(np.diff(X.indptr), max(_ENTRIES_PER_PIECE, 4 * columns))
+    blocks = [X[part].astype(np.float64) for part in parts]
+    threads = team.threads_for(n_jobs, X.nnz * _SECONDS_PER_ENTRY)
+
+    def times(vector: np.ndarray) -> np.ndarray:
+        def share(block: Any) -> np.ndarray:
+            scores = block @ vector - mean @ vector
+            return scores @ block - scores.sum() * mean
+
+        return pieces.total(share, blocks, threads)
+
+    squares, vectors = _lanczos(times, columns, count, total)
+    return Axes(rows, mean, total, squares, vectors.T)
+
+
+def likeliest_count(variances: np.ndarray, rows: int) -> int:
+    """The number of axes with the most evidence, by Minka's Laplace approximation."""
+    size, evidence = len(variances), [-np.inf]
+    halves = (size - np.arange(size)) / 2
+    priors = np.cumsum(gammaln(halves) - halves * np.log(np.pi) - np.log(2))
+    floor, gaps, within = 1e-15 * variances[0], 0.0, 0.0
+    for rank in range(1, min(size, np.count_nonzero(variances > floor) + 1)):
+        kept, last = variances[:rank], variances[rank - 1]
+        noise = max(floor, variances[rank:].mean())
+        free = size * rank - rank * (rank + 1) / 2
+        with np.errstate(divide="ignore", invalid="ignore"):  # equal variances
+            gaps += np.log(last - variances[rank:]).sum()
+            within += np.log(1 / last - 1 / kept[:-1]).sum()
+            curvature = gaps + within + (size - rank) * np.log(1 / noise - 1 / kept).sum()
+        fit = -rows / 2 * (np.log(kept).sum() + (size - rank) * np.log(noise))
+        volume = (free + rank) / 2 * np.log(2 * np.pi / rows) - curvature / 2
+        evidence.append(priors[rank - 1] + fit + volume)
+    return max(1, int(np.nanargmax(evidence)))
+
+
+def _leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues of a Gram matrix, in falling order, and their vectors as columns."""
+    size = len(matrix)
+    if wants_lanczos(count, size):
+        return _lanczos(lambda v: linalg.blas.dsymv(1, matrix.T, v), size, count, matrix.trace())
+    with team.single_threaded_blas():
+        values: Any = ()
+        if count <= _FEW * size:
+            last = (size - count, size - 1)
+            values, vectors = linalg.eigh(matrix.T, subset_by_index=last, check_finite=False)
+        if len(values) < count:  # bisection may also come back short from equal eigenvalues
+            values, vectors = linalg.eigh(matrix.T, driver="evd", check_finite=False)
+    return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count].copy()
+
+
+def _lanczos(times: Callable, size: int, count: int, trace: float) -> tuple[np.ndarray, np.ndarray]:
+    """ARPACK's tolerance is relative to each eigenvalue, so a shift keeps them away from zero."""
+    if not trace:
+        return np.zeros(count), np.eye(size, count)
+    shifted = LinearOperator((size, size), lambda v: times(v) / trace + v / size, dtype=float)
+    start = np.random.default_rng(0).normal(size=size)
+    with team.single_threaded_blas():
+        values, vectors = eigsh(shifted, count, which="LA", tol=1e-12, v0=start)
+    return (trace * (values[::-1] - 1 / size)).clip(0), vectors[:, ::-1].copy()
+
+
+def _centred(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Starting from the first row makes a constant column exactly zero."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        Z = np.subtract(X, X[0], dtype=np.float64)
+        offset = Z.mean(0)
+        Z -= offset
+        return X[0] + offset, Z
+
+
+def _finite(total: float) -> float:
+    if not np.isfinite(total):
+        raise NotFiniteError("The variance of X is too large for float64; scale the data.")
+    return max(float(total), 0.0)

@@ -1,0 +1,213 @@
+"""Principal component analysis."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+
+from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.inputs import Matrix, as_matrix, check_X
+from fastml.unsupervised import _axes
+from fastml.unsupervised._scatter import Scatter
+from fastml.unsupervised._subspace import Subspace
+
+# With fewer rows than this for each column, the eigenvectors cost more than products in float64.
+_TALL = 10
+# Up to this many multiplications, the SVD's accuracy costs only a few milliseconds.
+_SMALL = 1e7
+
+
+class PCA(Subspace):
+    """Finds the orthogonal axes along which the rows vary most.
+
+    Parameters
+    ----------
+    n_components : int, float or "mle", optional
+        How many axes to keep; by default, min(n_samples, n_features). A float in (0, 1) is the
+        share of the variance to exceed, and "mle" chooses by Minka's method.
+    copy : bool, default=True
+        Has no effect: X is never changed.
+    whiten : bool, default=False
+        Whether `transform` scales each coordinate to variance 1.
+    svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}, default="auto"
+        "full" makes `fit` take the SVD of a centred copy, which resolves the smallest variances.
+        The others all mean the fastest exact method for the shape of X.
+    tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Have no effect, since no method is approximate or random.
+    n_jobs : int, optional
+        The most threads to use; by default, all usable cores. It does not change the result.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The axes, by falling variance. The largest entry of each is positive.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+    singular_values_ : ndarray of shape (n_components,)
+    mean_ : ndarray of shape (n_features,)
+    noise_variance_ : float
+        The mean variance of the axes that were left out.
+    n_components_, n_samples_, n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X had column names.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_components": [
+            Interval(Integral, 0, None, closed="left"),
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            StrOptions({"mle"}),
+            None,
+        ],
+        "copy": ["boolean"],
+        "whiten": ["boolean"],
+        "svd_solver": [StrOptions({"auto", "full", "covariance_eigh", "arpack", "randomized"})],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "iterated_power": [StrOptions({"auto"}), Interval(Integral, 0, None, closed="left")],
+        "n_oversamples": [Interval(Integral, 1, None, closed="left")],
+        "power_iteration_normalizer": [StrOptions({"auto", "QR", "LU", "none"})],
+        "random_state": ["random_state"],
+        "n_jobs": [Integral, None],
+    }
+
+    def __init__(
+        self,
+        n_components: Any = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @atomic_fit
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Find the axes of X. `y` is ignored."""
+        matrix = check_X(self, X, reset=True, scan=False)
+        self._require_room(*matrix.shape)
+        try:
+            return self._fit_rows(matrix)
+        except _axes.NotFiniteError:
+            as_matrix(matrix, n_jobs=self.n_jobs)  # names the cell, if one is to blame
+            raise
+
+    @atomic_fit
+    def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Add rows to those seen so far, with the result of one `fit` on them all.
+
+        While there are fewer rows than `n_components`, there is one component for each row.
+        """
+        first = not hasattr(self, "_seen")
+        matrix = check_X(self, X, reset=first)
+        self._require_room(None, matrix.shape[1])
+        if not first and self._seen is None:
+            raise ValueError(
+                "fit keeps no summary of wide or large sparse data, so partial_fit cannot add to "
+                "it; give all the rows to partial_fit on a new PCA."
+            )
+        dtype = matrix.dtype if first else np.result_type(np.asarray(self.mean_), matrix.dtype)
+        if not first and isinstance(self._seen, Scatter):
+            return self._fit_scatter(self._seen.merge(self._scatter(matrix)), dtype)
+        held = [matrix] if first else [self._seen, matrix]
+        if any(map(sp.issparse, held)):
+            matrix = as_matrix(sp.vstack([sp.csr_array(part) for part in held]).copy())
+        else:
+            matrix = np.vstack(held)
+        self._fit_rows(matrix)
+        if self._seen is None:  # the rows themselves are smaller than their summary would be
+            self._seen = matrix
+        return self
+
+    def _fit_rows(self, X: Matrix) -> Self:
+        (rows, columns), count = X.shape, self._count_to_find(*X.shape)
+        self._seen: Any = None
+        if self.svd_solver == "full" or rows * columns * min(rows, columns) <= _SMALL:
+            axes = _axes.from_svd(X, count)
+            if rows >= columns:
+                self._seen = Scatter.of(X, np.float64, self.n_jobs)
+        elif sp.issparse(X) and _axes.wants_lanczos(count, columns) and count < rows:
+            axes = _axes.from_sparse_products(X, count, self.n_jobs)
+        elif rows < columns:
+            axes = _axes.from_row_products(X, count, self.n_jobs)
+        else:
+            return self._fit_scatter(self._scatter(X), X.dtype)
+        return self._keep(axes, X.dtype)
+
+    def _scatter(self, X: Matrix) -> Scatter:
+        tall = X.shape[0] >= _TALL * X.shape[1]
+        return Scatter.of(X, X.dtype if tall else np.float64, self.n_jobs)
+
+    def _fit_scatter(self, scatter: Scatter, dtype: np.dtype) -> Self:
+        self._seen = scatter
+        count = self._count_to_find(scatter.rows, len(scatter.origin))
+        return self._keep(_axes.from_scatter(scatter, count), dtype)
+
+    def _require_room(self, rows: int | None, columns: int) -> None:
+        """`rows` is None if more may come."""
+        most = min(rows or columns, columns)
+        if self.n_components == "mle" and most < columns:
+            raise ValueError("n_components='mle' is only supported if n_samples >= n_features.")
+        if isinstance(self.n_components, Integral) and int(self.n_components) > most:
+            raise ValueError(
+                f"n_components={self.n_components} must be between 0 and "
+                f"min(n_samples, n_features)={most}."
+            )
+
+    def _count_to_find(self, rows: int, columns: int) -> int:
+        if isinstance(self.n_components, Integral):
+            return min(max(int(self.n_components), 1), rows, columns)
+        return min(rows, columns)
+
+    def _count_to_keep(self, axes: _axes.Axes) -> int:
+        wanted, found = self.n_components, len(axes.squares)
+        if wanted == "mle" and axes.rows >= len(axes.mean):
+            return _axes.likeliest_count(axes.squares / max(axes.rows - 1, 1), axes.rows)
+        if wanted in (None, "mle"):
+            return found
+        if wanted and wanted < 1:
+            wanted = np.cumsum(axes.squares).searchsorted(wanted * axes.total, "right") + 1
+        return min(int(wanted), found)
+
+    def _keep(self, axes: _axes.Axes, dtype: np.dtype) -> Self:
+        count, freedom = self._count_to_keep(axes), max(axes.rows - 1, 1)
+        if axes.total / freedom > float(np.finfo(dtype).max):
+            raise ValueError(f"The variance of X is too large for {dtype}; scale the data.")
+        squares, directions = axes.squares[:count], axes.directions[:count]
+        sizes = np.abs(directions)
+        # Of entries that differ only by rounding, the first decides, so every route agrees.
+        largest = (sizes >= (1 - 1e-10) * sizes.max(1, keepdims=True)).argmax(1)
+        signs = np.sign(directions[np.arange(count), largest])
+        self.components_ = np.ascontiguousarray(directions * signs[:, None], dtype)
+        self.explained_variance_ = (squares / freedom).astype(dtype)
+        self.explained_variance_ratio_ = (squares / (axes.total or 1)).astype(dtype)
+        self.singular_values_ = np.sqrt(squares).astype(dtype)
+        self.mean_, self._mean = axes.mean.astype(dtype), axes.mean
+        self.n_components_, self.n_samples_ = count, axes.rows
+        left_out = min(axes.rows, len(axes.mean)) - count
+        rest = max(axes.total - float(squares.sum()), 0.0)
+        self.noise_variance_ = rest / freedom / left_out if left_out else 0.0
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import multivariate_normal
+from sklearn import decomposition
+from sklearn.utils.estimator_checks import check_estimator
+
+from fastml import PCA
+from fastml.reference import pca as reference
+from fastml.unsupervised import _axes, pca
+
+FITTED = [
+    "components_",
+    "explained_variance_",
+    "explained_variance_ratio_",
+    "singular_values_",
+    "mean_",
+    "noise_variance_",
+    "n_components_",
+    "n_samples_",
+]
+
+
+@pytest.fixture(params=["svd", "products", "lanczos"])
+def route(request, monkeypatch):
+    """Sends small tables the ways that large ones go."""
+    if request.param != "svd":
+        monkeypatch.setattr(pca, "_SMALL", 0)
+        monkeypatch.setattr(_axes, "_COLUMNS_PER_PIECE", 32)
+    if request.param == "lanczos":
+        monkeypatch.setattr(_axes, "_LANCZOS_SIZE", 0)
+        monkeypatch.setattr(_axes, "_ENTRIES_PER_PIECE", 1000)
+
+
+def table(rows, columns, seed=0):
+    rng = np.random.default_rng(seed)
+    mixing = rng.normal(size=(columns, columns)) * 0.9 ** np.arange(columns)[:, None]
+    return rng.normal(size=(rows, columns)) @ mixing + rng.normal(size=columns)
+
+
+def assert_same_fit(ours, theirs):
+    for name in FITTED:
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-8, err_msg=name)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_check_estimator():
+    check_estimator(PCA())
+
+
+@pytest.mark.parametrize("shape", [(500, 41), (45, 70)])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(("count", "whiten"), [(4, False), (4, True), (0.9, False)])
+def test_matches_scikit_learn(route, shape, form, count, whiten):
+    X = table(*shape)
+    ours = PCA(count, whiten=whiten).fit(form(X))
+    theirs = decomposition.PCA(count, whiten=whiten, svd_solver="full").fit(X)
+    assert_same_fit(ours, theirs)
+    scores = theirs.transform(X)
+    assert_allclose(ours.transform(form(X)), scores, atol=1e-8)
+    assert_allclose(ours.inverse_transform(scores), theirs.inverse_transform(scores), atol=1e-8)
+    assert_allclose(ours.score_samples(form(X)), theirs.score_samples(X))
+    assert_allclose(ours.get_covariance(), theirs.get_covariance(), atol=1e-6)
+    assert_allclose(ours.get_precision(), theirs.get_precision(), atol=1e-8)
+    assert_allclose(ours.components_, reference.fit(X, ours.n_components_)[1], atol=1e-8)
+
+
+@pytest.mark.parametrize("count", [0, 3, 6])
+def test_scores_are_gaussian_densities(count):
+    X = table(80, 6)
+    model = PCA(count).fit(X)
+    density = multivariate_normal(model.mean_, model.get_covariance())
+    assert_allclose(model.score_samples(X), density.logpdf(X))
+
+
+@given(st.integers(0, 99), st.integers(1, 9), st.floats(0.1, 3))
+def test_mle_chooses_as_scikit_learn_does(seed, rank, noise):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, rank)) @ rng.normal(size=(rank, 12)) + rng.normal(0, noise, (60, 12))
+    assert PCA("mle").fit(X).n_components_ == decomposition.PCA("mle").fit(X).n_components_
+
+
+@pytest.mark.parametrize("columns", [8, 25, 90])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@given(cuts=st.sets(st.integers(1, 59), max_size=5))
+def test_any_split_gives_the_batch_answer(columns, form, cuts):
+    X, model = table(60, columns) + 1e4, PCA(5)
+    for part in np.split(X, sorted(cuts)):
+        model.partial_fit(form(part))
+    assert_same_fit(model, PCA(5).fit(X))
+
+
+def test_partial_fit_after_fit():
+    X = table(100, 20)
+    assert_same_fit(PCA(3).fit(X[:50]).partial_fit(X[50:]), PCA(3).fit(X))
+    with pytest.raises(ValueError, match="no summary of wide"):
+        PCA(3).fit(X[:10]).partial_fit(X[10:])
+
+
+@pytest.mark.parametrize("shape", [(3000, 40), (40, 60)])
+@pytest.mark.parametrize(("shift", "scale"), [(2.0**17, 1), (0, 2.0**-80)])
+def test_float32_is_indifferent_to_place_and_size(route, shape, shift, scale):
+    X = (np.round(table(*shape) * 64) / 64).astype(np.float32)
+    expected = PCA(4).fit_transform(X.astype(np.float64))
+    assert_allclose(PCA(4).fit_transform(X * scale + shift) / scale, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 40), (200, 40), (40, 70)])
+@pytest.mark.parametrize("distinct", [1, 3])
+@pytest.mark.parametrize("count", [None, 5])
+def test_constant_columns_and_duplicate_rows(route, shape, distinct, count):
+    X = np.resize(table(distinct, shape[1]), shape)
+    X[:, 2] = 0.1
+    model = PCA(count and min(count, len(X)), whiten=True).fit(X)
+    assert all(np.isfinite(getattr(model, name)).all() for name in FITTED)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(model.n_components_), atol=1e-9)
+    assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-9)
+    assert np.abs(model.transform(X)).max() < 10
+
+
+def test_equal_variances(route):
+    X = np.tile(np.eye(64), (3, 1))
+    assert_allclose(PCA(6).fit(X).explained_variance_, 3 / 191)
+
+
+def test_the_svd_resolves_tiny_variances():
+    rotation = np.linalg.qr(table(4, 4))[0]
+    scores = PCA(whiten=True).fit_transform(table(200, 4)) * [1, 1e-3, 1e-6, 1e-9]
+    model = PCA(svd_solver="full").fit(scores @ rotation)
+    assert_allclose(model.explained_variance_, [1, 1e-6, 1e-12, 1e-18], rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(6000, 40), (40, 200)])
+def test_threads_do_not_change_the_bits(route, eager_threads, shape):
+    X = table(*shape).astype(np.float32)
+    assert_array_equal(PCA(4, n_jobs=1).fit_transform(X), PCA(4, n_jobs=3).fit_transform(X))
+
+
+@pytest.mark.parametrize("shape", [(500, 40), (40, 60)])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN at row 7"), (1e200, "too large")])
+def test_bad_values_are_named(route, shape, form, value, cause):
+    X = table(*shape)
+    X[7, 3] = value
+    with pytest.raises(ValueError, match=cause):
+        PCA(2).fit(form(X))
+
+
+@pytest.mark.parametrize("name", ["components_", "mean_", "explained_variance_"])
+def test_assigned_attributes_are_checked(name):
+    X = table(50, 6)
+    model = PCA(3, whiten=True).fit(X)
+    setattr(model, name, getattr(model, name)[..., :2])
+    for method in (model.transform, model.inverse_transform, model.score):
+        with pytest.raises(ValueError, match=f"{name} of PCA must have the shape"):
+            method(X[:, :3] if method == model.inverse_transform else X)
