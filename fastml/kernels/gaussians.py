@@ -11,6 +11,7 @@ from fastml.runtime import pieces, team
 from fastml.runtime.memory import aligned_zeros
 
 _SECONDS_PER_PRODUCT_BYTE = 1e-11
+_SECONDS_PER_ROW = 1e-8
 _PRODUCTS_PER_EXPONENTIAL = 12
 # Queries share the transposition of the points, unless that would keep Ctrl-C waiting.
 _QUERIES_PER_PIECE = 64
@@ -60,7 +61,7 @@ def score_rows(
     cells: np.ndarray = np.empty((count, rows), X.dtype) if table else None  # type: ignore[assignment]
     out = Scores(cells, np.empty(rows), np.empty(rows, np.int64))
     products = count * (model.factors[0].size + 2 * columns + _PRODUCTS_PER_EXPONENTIAL)
-    per_row = products * X.itemsize * _SECONDS_PER_PRODUCT_BYTE
+    per_row = _SECONDS_PER_ROW + products * X.itemsize * _SECONDS_PER_PRODUCT_BYTE
 
     def work(parts: Iterator[slice]) -> None:
         scratch = aligned_zeros((2 * columns + module.band + count + 3, module.block), X.dtype)

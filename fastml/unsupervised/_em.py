@@ -18,6 +18,7 @@ _MIN_MASS = 10 * np.finfo(np.float64).eps
 _MAX_SQUARED_SHIFT = 10
 _SECONDS_PER_PRODUCT = 2e-11
 _SECONDS_PER_VALUE = 5e-10
+_SECONDS_PER_ROW = 1e-8
 
 
 class Mixture(NamedTuple):
@@ -37,7 +38,7 @@ class Mixture(NamedTuple):
             factors = factors[:, None].repeat(columns, 1)
         diagonals = factors.diagonal(0, 1, 2) if factors.ndim == 3 else factors
         with np.errstate(divide="ignore", invalid="ignore"):  # NaN is reported with the scores
-            offsets = np.log(self.weights) + np.log(diagonals / np.sqrt(2 * np.pi)).sum(1)
+            offsets = np.log(self.weights) + np.log(abs(diagonals) / np.sqrt(2 * np.pi)).sum(1)
         return gaussians(self.means, factors, offsets, dtype)
 
 
@@ -94,6 +95,7 @@ class Solver(NamedTuple):
         full = self.kind in ("full", "tied")
         measure: Callable[..., Any] = self._covariance if full else self._variances
         seconds = self.X.size * (_SECONDS_PER_VALUE + full * self.X.shape[1] * _SECONDS_PER_PRODUCT)
+        seconds += len(self.X) * _SECONDS_PER_ROW
         # Threads take whole components, unless those are few, or too long for Ctrl-C to wait.
         threads = team.threads_for(self.n_jobs, len(shares) * seconds)
         whole = len(shares) >= 2 * threads and seconds < SECONDS_PER_CALL

@@ -79,6 +79,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         "verbose_interval": [Interval(Integral, 1, None, closed="left")],
         "n_jobs": [Integral, None],
     }
+    means_: np.ndarray
     lower_bound_: float
 
     def __init__(
@@ -120,7 +121,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to X (n_samples, n_features)."""
         warm = self.warm_start and hasattr(self, "converged_")
-        rows = check_dense_X(self, X, reset=not warm)
+        rows = self._rows_for(self._mixture(), X) if warm else check_dense_X(self, X, reset=True)
         if len(rows) < (least := max(2, self.n_components)):
             raise ValueError(
                 f"A mixture with n_components={self.n_components} needs at least {least} rows, "
@@ -203,7 +204,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
 
     def _mixture(self) -> Mixture:
         check_is_fitted(self)
-        size = self.n_components, self.n_features_in_
+        size = self.n_components, np.atleast_2d(self.means_).shape[1]
         shape = covariance_shape(self.covariance_type, *size)
         return Mixture(
             self.covariance_type,
@@ -215,11 +216,18 @@ class GaussianMixture(DensityMixin, BaseEstimator):
 
     def _score(self, X: Any, table: Literal["shares"] | None = None) -> Scores:
         mixture = self._mixture()
-        X = check_dense_X(self, X, reset=False)
+        X = self._rows_for(mixture, X)
         return score_rows(X, mixture.gaussians(X.dtype), table, self.n_jobs)
 
+    def _rows_for(self, mixture: Mixture, X: Any) -> np.ndarray:
+        """A mixture may have been assigned, and never have seen a row."""
+        X, columns = check_dense_X(self, X, reset=False), mixture.means.shape[1]
+        if X.shape[1] != columns:
+            raise ValueError(f"X has {X.shape[1]} columns, but means_ has {columns}.")
+        return X
+
     def _free_parameters(self) -> int:
-        k, d = self.n_components, self.n_features_in_
+        k, d = np.shape(self.means_)
         triangle = d * (d + 1) // 2
         spreads = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
         return k - 1 + k * d + spreads[self.covariance_type]

@@ -171,8 +171,18 @@ def test_assigned_attributes_are_checked(model, name):
     assert_allclose(model.score_samples(X), expected, atol=1e-3)
     for bad in (fitted[..., 1:], fitted * np.nan):
         setattr(model, name, bad)
-        with pytest.raises(ValueError, match=name):
+        with pytest.raises(ValueError, match="_.* must|points_ contains"):
             model.score_samples(X)
+
+
+def test_a_mixture_can_be_written_down():
+    model, line = GaussianMixture(2, covariance_type="spherical"), np.arange(-3.0, 9)[:, None]
+    model.weights_, model.means_ = [0.25, 0.75], [[0], [5]]
+    model.covariances_, model.precisions_cholesky_ = [1, 4], [1, 0.5]
+    expected = stats.norm([0, 5], [1, 2]).pdf(line) @ model.weights_
+    assert_allclose(np.exp(model.score_samples(line)), expected)
+    with pytest.raises(ValueError, match="means_ has 1"):
+        model.predict(blobs())
 
 
 @pytest.mark.parametrize("weights", [None, np.linspace(0.1, 2, 400)], ids=["plain", "weighted"])
