@@ -11,7 +11,7 @@ from fastml._fitting.arguments import require_number
 from fastml.mdp._arguments import Call
 from fastml.mdp.model import MDP
 
-_MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}  # clockwise
+MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}  # clockwise
 _WALL, _FREE, _START = "#.S"
 
 
@@ -53,7 +53,7 @@ def grid_world(
 
     numbers = np.full(np.add(cells.shape, 1), -1)  # index -1 is a wall, too
     numbers[rows, columns] = states
-    ahead = np.stack([numbers[rows + down, columns + right] for down, right in _MOVES.values()], 1)
+    ahead = np.stack([numbers[rows + down, columns + right] for down, right in MOVES.values()], 1)
     ahead = np.where(ahead < 0, states[:, None], ahead)
     successors = np.stack([ahead, np.roll(ahead, 1, 1), np.roll(ahead, -1, 1)], axis=2).ravel()
     chances = np.tile([1 - slip, slip / 2, slip / 2], ahead.size)
@@ -73,7 +73,7 @@ def grid_world(
         terminal,
         start / start.sum(),
         states=names,
-        actions=_MOVES,
+        actions=MOVES,
     )
 
 

@@ -124,12 +124,44 @@ class MDP:
         rows = sp.csr_array((probabilities[order], successors[order], starts), (size, shape[0]))
         expected = np.bincount(pairs, probabilities * rewards, size).reshape(shape)
         model = cls(rows, expected, discount, available, start=start)
-        ends = np.asarray(ends[order], bool)
-        model._ends, model._entry_rewards = ends, np.asarray(rewards[order], float)
-        going = sp.csr_array((np.where(ends, 0.0, rows.data), rows.indices, starts), rows.shape)
-        ending = np.bincount(pairs[order], ends & (rows.data > 0), size) > 0
-        model._planned = model._plan(going, ending)
+        model._set_outcomes(np.asarray(rewards[order], float), np.asarray(ends[order], bool))
         return model
+
+    def _description(self) -> dict[str, Any]:
+        """Plain data, from which `_restored` builds the same process with all the usual checks."""
+        dense_shape = self.n_states, self.n_actions, self.n_states
+        return {
+            "transitions": self._rows
+            if sp.issparse(self._rows)
+            else self._rows.reshape(dense_shape),
+            "rewards": self._rewards,
+            "discount": self._discount,
+            "terminal": self._terminal,
+            "start": self._start,
+            "states": self.states if self._states.given else None,
+            "actions": self.actions if self._actions.given else None,
+            "outcomes": (self._entry_rewards, self._ends),
+            "max_steps": self.max_steps,
+        }
+
+    @classmethod
+    def _restored(cls, description: dict[str, Any]) -> Self:
+        outcomes, max_steps = description.pop("outcomes"), description.pop("max_steps")
+        model = cls(**description)
+        if any(part is not None and part.size != model._rows.size for part in outcomes):
+            raise ValueError("The MDP's outcomes do not match its transitions.")
+        model._set_outcomes(*outcomes)
+        model.max_steps = max_steps
+        return model
+
+    def _set_outcomes(self, rewards: np.ndarray | None, ends: np.ndarray | None) -> None:
+        """Each entry's own reward, and whether it ends the episode."""
+        rows, self._entry_rewards, self._ends, ending = self._rows, rewards, ends, None
+        if ends is not None:
+            ending = np.diff(np.r_[0, np.cumsum(ends & (rows.data > 0))][rows.indptr]) > 0
+            going = np.where(ends, 0.0, rows.data)
+            rows = sp.csr_array((going, rows.indices, rows.indptr), rows.shape)
+        self._planned = self._plan(rows, ending)
 
     @property
     def n_states(self) -> int:

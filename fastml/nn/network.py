@@ -10,6 +10,7 @@ from fastml._fitting.arguments import require_choice
 from fastml._fitting.inputs import Matrix, as_matrix
 from fastml._fitting.targets import check_sample_weight
 from fastml.kernels.panels import Panels
+from fastml.kernels.scan import all_finite
 from fastml.nn import _admission, _data, _losses, _sequences
 from fastml.nn._layer import STEPS, Layer
 from fastml.nn._plan import Plan
@@ -48,19 +49,22 @@ class Network:
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.layers, self.loss, self.n_jobs = tuple(layers), loss, n_jobs
-        self.input_shape = _admission.check_input_shape(input_shape)
-        require_choice(self, "loss", _losses.LINKS)
-        if not self.layers or not self.input_shape:
-            raise ValueError("A Network needs at least one layer and one input axis.")
-        self.dtype = _data.network_dtype(dtype)
-        self._key = streams.key_from(random_state)
-        self._lay_out()
+        self._arrange(layers, input_shape, loss, dtype)
+        self.n_jobs, self._key = n_jobs, streams.key_from(random_state)
         self._weights = Panels(self._plan.shapes, self.dtype)
         self._predictor = Predictor(self._plan, self._weights)
         rng = np.random.default_rng(self._key)
         for name, weight in self._plan.weights.items():
             self._weights[name] = np.broadcast_to(weight.initial(rng), weight.shape)
+
+    def _arrange(self, layers: Iterable[Layer], input_shape: Any, loss: str, dtype: Any) -> None:
+        self.layers, self.loss = tuple(layers), loss
+        self.input_shape = _admission.check_input_shape(input_shape)
+        require_choice(self, "loss", _losses.LINKS)
+        if not self.layers or not self.input_shape:
+            raise ValueError("A Network needs at least one layer and one input axis.")
+        self.dtype = _data.network_dtype(dtype)
+        self._lay_out()
 
     def _lay_out(self) -> None:
         shape = _admission.planned_shape(self.layers, self.input_shape)
@@ -143,6 +147,23 @@ class Network:
         self.__dict__.update(state)
         self._lay_out()
         self._predictor = Predictor(self._plan, self._weights)
+
+    def _description(self) -> dict[str, Any]:
+        names = ("layers", "input_shape", "loss", "dtype", "n_jobs", "_key", "_weights")
+        return {name: self.__dict__[name] for name in names}
+
+    @classmethod
+    def _restored(cls, state: dict[str, Any]) -> "Network":
+        """From a `_description`, which is checked as the constructor's arguments are."""
+        network, weights = cls.__new__(cls), state["_weights"]
+        network._arrange(*(state[name] for name in ("layers", "input_shape", "loss", "dtype")))
+        network.n_jobs, network._key = state["n_jobs"], int(np.uint64(state["_key"]))
+        if [*weights.shapes.items()] != [*network._plan.shapes.items()]:
+            raise ValueError("The network's weights do not have the shapes that its layers need.")
+        if weights.dtype != network.dtype or not all_finite(weights.flat):
+            raise ValueError(f"The network's weights are not all finite {network.dtype}.")
+        network._weights, network._predictor = weights, Predictor(network._plan, weights)
+        return network
 
     def _copy(self) -> "Network":
         twin = object.__new__(Network)

@@ -1,0 +1,57 @@
+"""The classes that a file may name. A name is for good, wherever its class moves to."""
+
+from functools import cache
+from importlib import import_module
+
+import fastml
+
+_FUNCTIONS = {"cross_validate", "load", "save", "show_config", "to_onnx"}
+_PUBLIC = {
+    "fastml": " ".join(fastml._HOMES.keys() - _FUNCTIONS),
+    "fastml.mdp": "FiniteSolution MDP Solution",
+    "fastml.nn": """
+        Network Activation BatchNorm Dense Dropout Flatten GaussianNoise Reshape Conv1D Conv2D
+        AvgPool1D AvgPool2D MaxPool1D MaxPool2D MinPool1D MinPool2D
+        Bidirectional Embedding GatedRNN GRU LSTM RNN
+        Adadelta Adagrad Adam RMSprop SGD CosineDecay ExponentialDecay InverseScaling
+    """,
+    "fastml.rl": "DQN EpsilonGreedy ModelBased PolicySearch QLearning ThompsonSampling UCB",
+    "sklearn.pipeline": "Pipeline",
+    "sklearn.model_selection": """
+        GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut ShuffleSplit
+        StratifiedKFold StratifiedShuffleSplit TimeSeriesSplit
+    """,
+}
+_PRIVATE = {
+    "attention": "fastml.nn._decoder.Attention",
+    "column moments": "fastml.kernels.moments.Moments",
+    "counts": "fastml.generative._tallies.Counts",
+    "descent state": "fastml.kernels.sgd.State",
+    "entries": "fastml.kernels.grouping.Entries",
+    "explicit objective": "fastml.recommend._objectives.Explicit",
+    "factors": "fastml.kernels.factors.Factors",
+    "implicit objective": "fastml.recommend._objectives.Implicit",
+    "rating history": "fastml.recommend._ratings.History",
+    "kernel": "fastml.linear._dual.Kernel",
+    "polynomial terms": "fastml.features._expansion.Terms",
+    "prompt": "fastml.nn._decoder.Prompt",
+    "row summary": "fastml.linear._squares.summary.Summary",
+    "scatter": "fastml.unsupervised._scatter.Scatter",
+    "spaces": "fastml.rl._spaces.Spaces",
+    "training history": "fastml.nn._solver.History",
+    "vocabulary": "fastml.sequence._vocabulary.Vocabulary",
+}
+PATHS = {name: f"{home}.{name}" for home, names in _PUBLIC.items() for name in names.split()}
+PATHS |= _PRIVATE
+
+
+@cache
+def named(name: str) -> type:
+    home, _, attribute = PATHS[name].rpartition(".")
+    return getattr(import_module(home), attribute)
+
+
+def name_of(kind: type) -> str | None:
+    """None for any other class, a subclass or a namesake."""
+    names = (name for name, path in PATHS.items() if path.endswith(f".{kind.__name__}"))
+    return next((name for name in names if named(name) is kind), None)

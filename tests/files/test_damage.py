@@ -1,0 +1,166 @@
+"""Files that are not as `save` wrote them."""
+
+import contextlib
+import copy
+import json
+import pickle
+import zlib
+from random import Random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+import fastml
+from fastml.files import _container
+from tests.files import zoo
+
+NAMES = st.sampled_from(list(zoo.CASES))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model"
+
+
+def saved(name, path):
+    fastml.save(zoo.model(name), path)
+    return path.read_bytes()
+
+
+def rewrite(path, change):
+    """As another program would, with no regard for the checksums."""
+    with safe_open(path, "numpy") as file:
+        metadata, tensors = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    change(metadata, tensors)
+    save_file(tensors, path, metadata)
+
+
+@settings(max_examples=200)
+@given(NAMES, st.floats(0, 1, exclude_max=True), st.integers(0, 8))
+def test_a_cut_or_a_flipped_bit_is_refused_or_harmless(path, name, place, bit):
+    data = bytearray(saved(name, path))
+    at = int(place * len(data))
+    if bit == 8:
+        del data[at:]
+    else:
+        data[at] ^= 1 << bit
+    path.write_bytes(data)
+    try:
+        loaded = fastml.load(path)
+    except ValueError:
+        return
+    assert bit < 8  # the flip was in the writer's version number, or in padding
+    expected = zoo.answers(name, copy.deepcopy(zoo.model(name)))
+    np.testing.assert_equal(zoo.answers(name, loaded), expected)
+
+
+def places(node):
+    items = node.items() if isinstance(node, dict) else enumerate(node)
+    for key, value in items:
+        yield node, key
+        if isinstance(value, dict | list):
+            yield from places(value)
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=400)
+@given(NAMES, st.integers(0, 999).map(Random))
+def test_a_forgery_with_good_checksums_does_no_harm(path, name, random):
+    """It is refused with a ValueError, or its model answers or raises. A crash ends the run."""
+    saved(name, path)
+    model, tensors = _container.read(path)
+    if not tensors or random.random() < 0.5:
+        node, key = random.choice(list(places(model)))
+        node[key] = random.choice([None, -1, 0, 3, 10**30, 0.5, "x", [], [1, 2], {}, True])
+    else:
+        key = random.choice(list(tensors))
+        old = np.atleast_1d(tensors[key])
+        changes = [
+            old[1:],
+            old[..., :-1],
+            old.T,
+            old[None],
+            old.astype("f2"),
+            old.astype(int) * 999,
+        ]
+        tensors[key] = random.choice(changes).copy()
+    _container.write(path, model, tensors)
+    try:
+        loaded = fastml.load(path)
+    except ValueError as error:
+        assert str(error).startswith("Cannot load")  # noqa: PT017
+        return
+    with contextlib.suppress(Exception):
+        zoo.answers(name, loaded)
+
+
+@pytest.mark.parametrize(
+    ("name", "tensor", "message"),
+    [
+        ("Ridge", "coef_", "4 in n_features_in_, but 3 in coef_"),
+        ("NetRegressor", "network_._weights.0.weight", "shapes that its layers need"),
+        ("NetRegressor", "_history.moments.0.0.bias", "optimiser's state"),
+        ("MatrixFactorization", "_model.item_factors", "item_factors_"),
+    ],
+)
+def test_arrays_must_fit_each_other(path, name, tensor, message):
+    saved(name, path)
+    model, tensors = _container.read(path)
+    _container.write(path, model, tensors | {tensor: tensors[tensor][..., :-1].copy()})
+    with pytest.raises(ValueError, match=message):
+        fastml.load(path)
+
+
+def described(text):
+    return lambda metadata, _: metadata.update(
+        description=text, crc32=str(zlib.crc32(text.encode()))
+    )
+
+
+def holding(value):
+    model = {"type": "object", "class": "Ridge", "arguments": {"alpha": value}, "state": {}}
+    return lambda m, t: (t.clear(), described(json.dumps({"model": model, "tensors": {}}))(m, t))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda m, t: m.update(version="2"), "version 2.*upgrade"),
+        (lambda m, t: m.clear() or m.update(format="pt"), "not one that fastml.save wrote"),
+        (lambda m, t: t.pop("coef_"), "disagree with its description on 'coef_'"),
+        (lambda m, t: t.update(coef_=t["coef_"].T.copy()), "array 'coef_' has the type, shape"),
+        (lambda m, t: m.update(description=m["description"].replace("1.0", "2.0")), "checksum"),
+        (described(" " * 5_000_000), "over the limit"),
+        (described("[" * 100_000), "nested deeper"),
+        (holding(json.loads("[" * 200 + "]" * 200)), "nested deeper"),
+        (holding({"type": "object", "class": "os.system"}), "class 'os.system'"),
+    ],
+)
+def test_the_error_names_the_cause(path, change, message):
+    saved("Ridge", path)
+    rewrite(path, change)
+    with pytest.raises(ValueError, match=message):
+        fastml.load(path)
+
+
+@pytest.mark.parametrize("data", [b"", b"a,b\n1,2\n3,4\n", pickle.dumps(print)])
+def test_a_foreign_file(path, data):
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match="no fastml model file"):
+        fastml.load(path)
+
+
+def test_what_could_not_be_loaded_is_not_saved(path):
+    model = fastml.Ridge()
+    model.notes_ = "x" * 5_000_000
+    with pytest.raises(ValueError, match="over the limit"):
+        fastml.save(model, path)
+    model.notes_ = []
+    model.notes_.append(model.notes_)
+    with pytest.raises(ValueError, match="nested deeper"):
+        fastml.save(model, path)
+    assert not path.exists()

@@ -1,0 +1,201 @@
+import copy
+import errno
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import preprocessing
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+
+import fastml
+from fastml import mdp, nn
+from fastml.files._classes import PATHS, named
+from tests.files import zoo
+
+ROOT = Path(__file__).parents[2]
+RELEASED = Path(__file__).with_name("version_1")
+
+
+@pytest.fixture
+def again(tmp_path):
+    def again(model):
+        fastml.save(model, tmp_path / "model")
+        return fastml.load(tmp_path / "model")
+
+    return again
+
+
+def test_the_zoo_has_every_estimator():
+    public = [getattr(home, name) for home in (fastml, fastml.rl) for name in home.__all__]
+    estimators = {kind.__name__ for kind in public if hasattr(kind, "get_params")}
+    assert estimators <= zoo.CASES.keys()
+    assert all(isinstance(named(name), type) for name in PATHS)
+
+
+def test_a_new_process_gives_the_same_bits(tmp_path):
+    for name in zoo.CASES:
+        fastml.save(zoo.model(name), tmp_path / name)
+    code = (
+        "import fastml, pickle, sys; from tests.files import zoo; folder = sys.argv[1]\n"
+        "found = {n: zoo.answers(n, fastml.load(f'{folder}/{n}')) for n in zoo.CASES}\n"
+        "sys.stdout.buffer.write(pickle.dumps(found))"
+    )
+    found = pickle.loads(subprocess.check_output([sys.executable, "-c", code, tmp_path], cwd=ROOT))
+    for name in zoo.CASES:
+        expected = zoo.answers(name, copy.deepcopy(zoo.model(name)))
+        for ours, theirs in zip(found[name], expected, strict=True):
+            assert_array_equal(ours, theirs, strict=True, err_msg=name)
+
+
+@pytest.mark.parametrize("name", zoo.CASES)
+def test_nothing_is_lost(again, name):
+    model, loaded = zoo.model(name), again(zoo.model(name))
+    assert type(loaded) is type(model)
+    assert repr(loaded) == repr(model)
+    if hasattr(model, "get_params"):
+        assert vars(loaded).keys() == vars(model).keys()
+        assert repr(again(clone(model))) == repr(model)
+    if hasattr(model, "feature_names_in_"):
+        assert_array_equal(loaded.feature_names_in_, model.feature_names_in_, strict=True)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.fastml")), ids=lambda path: path.stem)
+def test_a_version_1_file_still_gives_its_answers(path):
+    with np.load(RELEASED / "answers.npz") as answers:
+        for at, found in enumerate(zoo.answers(path.stem, fastml.load(path))):
+            expected = answers[f"{path.stem} {at}"]
+            if expected.dtype.kind == "f":
+                assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+            else:
+                assert_array_equal(found, expected)
+
+
+def test_every_class_has_a_version_1_file():
+    assert {path.stem for path in RELEASED.glob("*.fastml")} == zoo.CASES.keys()
+
+
+@pytest.mark.parametrize("name", ["NetClassifier", "SequenceTagger"])
+def test_a_file_is_the_same_on_every_instruction_set(isa, tmp_path, name):
+    fastml.save(fastml.load(RELEASED / f"{name}.fastml"), tmp_path / "copy")
+    weights = [
+        fastml.load(p).network_.get_weights()
+        for p in (RELEASED / f"{name}.fastml", tmp_path / "copy")
+    ]
+    np.testing.assert_equal(*weights)
+    test_a_version_1_file_still_gives_its_answers(RELEASED / f"{name}.fastml")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", [lambda: 0, lambda: np.random.RandomState(0)])
+@pytest.mark.parametrize(
+    ("model", "epochs"),
+    [
+        (
+            fastml.NetClassifier(
+                [nn.Dense(5), nn.BatchNorm(), nn.Dropout(0.3)], optimizer=zoo.ADAM
+            ),
+            "epochs",
+        ),
+        (fastml.MLPClassifier((5,), solver="sgd", batch_size=8), "max_iter"),
+    ],
+)
+def test_two_epochs_and_two_more_are_four(again, model, epochs, seed):
+    whole = clone(model).set_params(random_state=seed(), **{epochs: 4}).fit(zoo.X, zoo.LABELS)
+    half = clone(model).set_params(random_state=seed(), warm_start=True, **{epochs: 2})
+    resumed = again(half.fit(zoo.X, zoo.LABELS)).fit(zoo.X, zoo.LABELS)
+    assert_array_equal(resumed.predict_proba(zoo.X), whole.predict_proba(zoo.X))
+
+
+@pytest.mark.parametrize(
+    "name", ["SGDClassifier", "LinearRegression", "GaussianNB", "PCA", "KMeans"]
+)
+def test_partial_fit_goes_on_as_if_never_saved(again, name):
+    y = zoo.REAL if name == "LinearRegression" else zoo.LABELS
+    both = (
+        m.partial_fit(zoo.X[:9], y[:9])
+        for m in (again(zoo.model(name)), copy.deepcopy(zoo.model(name)))
+    )
+    np.testing.assert_equal(*(zoo.answers(name, model) for model in both))
+
+
+def test_an_mdp_keeps_its_outcomes(again):
+    lake = mdp.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"), 0.9)
+    dense = mdp.MDP(np.ones((2, 2, 2)) / 2, np.arange(8).reshape(2, 2, 2), 0.5, [[1, 0], [1, 1]])
+    for m in (lake, dense):
+        loaded = again(m)
+        assert_array_equal(mdp.solve(loaded).q, mdp.solve(m).q)
+        agents = (fastml.rl.QLearning(random_state=0).fit(each, steps=999) for each in (m, loaded))
+        assert_array_equal(*(agent.q_ for agent in agents))
+
+
+LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary()
+VALUES = st.recursive(
+    LEAVES
+    | st.one_of(
+        st.lists(s, min_size=17, max_size=19) for s in (st.text(), st.floats(), st.integers())
+    )
+    | st.lists(st.tuples(st.integers(0, 9), st.text()), min_size=17, max_size=19),
+    lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(st.text(), inner),
+    max_leaves=6,
+)
+DTYPES = st.sampled_from(["?", "u1", ">i2", "u8", "f2", ">f8", "U3", "S2", "M8[s]", "m8[ns]"])
+
+
+@given(VALUES, arrays.arrays(DTYPES, arrays.array_shapes(min_dims=0, min_side=0)), st.booleans())
+def test_any_plain_value_comes_back(again, value, array, transposed):
+    model = fastml.Ridge()
+    model.value_, model.array_ = value, array.T if transposed else array
+    loaded = again(model)
+    assert repr(loaded.value_) == repr(value)
+    assert_array_equal(loaded.array_, model.array_)
+    assert (loaded.array_.shape, loaded.array_.dtype.kind) == (model.array_.shape, array.dtype.kind)
+
+
+@pytest.mark.parametrize("kind", [np.random.RandomState, np.random.default_rng])
+def test_a_generator_goes_on_where_it_was(again, kind):
+    generator = kind(0)
+    generator.normal()
+    loaded = again(fastml.MLPClassifier(random_state=generator)).random_state
+    assert loaded.normal(size=3).tolist() == generator.normal(size=3).tolist()
+
+
+@pytest.mark.parametrize(
+    ("model", "culprit"),
+    [
+        (make_pipeline(preprocessing.StandardScaler(), fastml.Ridge()), "steps.0.1 is a sklearn"),
+        (
+            fastml.NetRegressor([], optimizer=nn.Adam(schedule=np.cos)),
+            "optimizer.schedule is a numpy.ufunc",
+        ),
+        (type("Ridge", (fastml.Ridge,), {})(), "The model is a"),
+    ],
+)
+def test_foreign_parts_are_named(again, model, culprit):
+    with pytest.raises(TypeError, match=f"{culprit}.*pickle or skops"):
+        again(model)
+
+
+def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = tmp_path / "model"
+    fastml.save(zoo.model("Ridge"), path)
+    path.chmod(0o640)
+    fastml.save(zoo.model("PairwiseRanker"), path)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space.*model"):
+        fastml.save(zoo.model("Ridge"), path)
+    assert type(fastml.load(path)) is fastml.PairwiseRanker
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.stat().st_mode & 0o777 == 0o640
