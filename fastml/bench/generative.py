@@ -122,7 +122,7 @@ class Smoothing(Workload):
 
     def fitting(self, library: Any, data: Split, **options: Any) -> Contender:
         model, queries = library.KernelDensity(bandwidth=self.width, **options), self._queries(data)
-        return Contender(lambda: model.fit(data.X).score_samples(queries), np.mean)
+        return Contender(lambda: model.fit(data.X).score_samples(queries), _typical)
 
     def ours(self, data: Split, n_jobs: int | None) -> Contender:
         return self.fitting(fastml, data, n_jobs=n_jobs)
@@ -130,7 +130,7 @@ class Smoothing(Workload):
     def reference(self, data: Split) -> Contender:
         widths, queries = np.full(data.X.shape[1], self.width), self._queries(data)
         return Contender(
-            lambda: gaussians.log_kernel_density(data.X, None, widths, queries), np.mean
+            lambda: gaussians.log_kernel_density(data.X, None, widths, queries), _typical
         )
 
     def limit(self, data: Split) -> Limit:
@@ -138,6 +138,11 @@ class Smoothing(Workload):
 
     def _queries(self, data: Split) -> np.ndarray:
         return data.X_test[: self.queries]
+
+
+def _typical(logs: np.ndarray) -> float:
+    """The median, because scikit-learn's tree overstates the density far from the data."""
+    return float(np.median(logs))
 
 
 def _sparse_counts(source: Source) -> Split:

@@ -171,7 +171,7 @@ def test_assigned_attributes_are_checked(model, name):
     assert_allclose(model.score_samples(X), expected, atol=1e-3)
     for bad in (fitted[..., 1:], fitted * np.nan):
         setattr(model, name, bad)
-        with pytest.raises(ValueError, match="_.* must|points_ contains"):
+        with pytest.raises(ValueError, match=r"_.* must|points_ contains"):
             model.score_samples(X)
 
 
