@@ -37,7 +37,11 @@ cdef extern from "simd.h" nogil:
 cdef enum:
     BLOCK_ROWS = 24  # whole tiles of either height
     RUN = 512  # rows whose bounds are checked first, so that those in doubt can be prefetched
-    MEASURING_COST = 4  # of one distance, in distances by the tile
+    MOST_LANES = 16
+    # In the time of the tile's vector products: what a measured distance takes for each vector of
+    # the row, and what it takes besides, in waiting for its sum and in mispredicted branches.
+    MEASURING_COST = 4
+    MEASURING_DELAY = 100
 
 lanes = LANES
 
@@ -61,6 +65,10 @@ cdef inline uint64_t open_lanes(vec lower, real upper) noexcept nogil:
     """Bit i says whether lower[i] is below `upper`, or either is NaN."""
     cdef uint64_t closed = equal_lanes(at_least(splat(upper), lower), lower)
     return closed ^ ((<uint64_t>1 << LANES) - 1)
+
+
+cdef inline real lane_min(vec values) noexcept nogil:
+    return -lane_max(-values)
 
 
 cdef inline vec root(vec squares) noexcept nogil:
@@ -93,6 +101,7 @@ cdef class Pass:
     cdef Product tile
     cdef real* block  # (BLOCK_ROWS, width): the rows that wait for the tile, in the frame
     cdef ptrdiff_t[BLOCK_ROWS] waiting
+    cdef char[128] gap  # keeps these writes out of the cache lines of the next thread's Pass
 
     def __init__(self, X, centres, zeros):
         self.rows, self.columns = X.shape
@@ -120,8 +129,13 @@ cdef class Pass:
         for j from 0 <= j < whole by LANES:
             fetch(ahead + j, 0, 2)
             store(to + j, (load(x + j) - load(origin + j)) * splat(scale))
-        for j in range(whole, self.columns):
-            to[j] = (x[j] - origin[j]) * scale
+        fetch(ahead + self.columns - 1, 0, 2)
+        if whole:  # the last vector overlaps the one before it
+            j = self.columns - LANES
+            store(to + j, (load(x + j) - load(origin + j)) * splat(scale))
+        else:
+            for j in range(self.columns):
+                to[j] = (x[j] - origin[j]) * scale
 
     cdef inline real measure(self, const real* x, ptrdiff_t centre) noexcept nogil:
         return squared_distance(x, self.centres + centre * self.width, self.width)
@@ -177,46 +191,60 @@ cdef class Pass:
                     lower[loser % groups] = min(lower[loser % groups], bound)
         return label
 
-    cdef inline int32_t renew(self, ptrdiff_t row, const real* x, real* scores) noexcept nogil:
-        """Set a row's bounds from the tile's `scores`, and return the centre that they favour."""
-        cdef real* lower = self.lower + row * self.groups
-        cdef vec low = splat(INFINITY), total = splat(0)
-        cdef ptrdiff_t j, g, label = 0
-        cdef uint64_t found
+    cdef inline real squared_norm(self, const real* x) noexcept nogil:
+        cdef vec total = splat(0)
+        cdef ptrdiff_t j
         for j from 0 <= j < self.width by LANES:
             total = vfma(load(x + j), load(x + j), total)
-        for j from 0 <= j < self.padded_k by LANES:
+        return lane_sum(total)
+
+    cdef inline int32_t favour(self, ptrdiff_t row, real norm, real* scores) noexcept nogil:
+        """The centre with the least of the tile's `scores`, which becomes the upper bound."""
+        cdef vec low = load(scores), starts = splat(0)
+        cdef real[MOST_LANES] places
+        cdef ptrdiff_t j
+        for j from LANES <= j < self.padded_k by LANES:
+            starts = if_greater(low, load(scores + j), splat(j), starts)
             low = at_most(low, load(scores + j))
-        cdef real norm = lane_sum(total), least = -lane_max(-low)
-        for j from 0 <= j < self.padded_k by LANES:
-            found = equal_lanes(load(scores + j), splat(least))
-            if found:
-                label = min(j + lowest_bit(found), self.k - 1)
-                break
-        cdef real error = 3 * self.slack * (norm + self.norms[label])
-        self.upper[row] = self.above(scores[label] + norm + error)
-        scores[label], total = INFINITY, splat(norm * (1 - self.slack))
+        store(places, starts)
+        j = lowest_bit(equal_lanes(low, splat(lane_min(low))) | <uint64_t>1 << (LANES - 1))
+        j = min(j + <ptrdiff_t>places[j], self.k - 1)
+        self.upper[row] = self.above(scores[j] + norm + 3 * self.slack * (norm + self.norms[j]))
+        scores[j] = INFINITY
+        return j
+
+    cdef inline void renew(self, ptrdiff_t row, real norm, const real* scores) noexcept nogil:
+        """Make the other scores the lower bounds."""
+        cdef real* lower = self.lower + row * self.groups
+        cdef vec low, common = splat(norm * (1 - self.slack))
+        cdef ptrdiff_t j, g, stride = max(self.groups, LANES)
         for g from 0 <= g < self.groups by LANES:
-            low = splat(INFINITY)
-            for j from g <= j < self.padded_k by max(self.groups, LANES):
+            low = load(scores + g)
+            for j from g + stride <= j < self.padded_k by stride:
                 low = at_most(low, load(scores + j))
             if self.groups == 1:
-                lower[0] = -lane_max(-root(low + total))
+                lower[0] = lane_min(root(low + common))
             else:
-                store(lower + g, root(low + total))
-        return label
+                store(lower + g, root(low + common))
 
     cdef void run_tile(self) noexcept nogil:
-        cdef ptrdiff_t i, row
-        cdef int32_t label
+        """Each step has a loop of its own, so that the rows' latencies overlap."""
+        cdef real[BLOCK_ROWS] norms
+        cdef int32_t[BLOCK_ROWS] labels
+        cdef ptrdiff_t i, row, rows = self.tile.rows
         cdef real* x
         multiply(&self.tile)
-        for i in range(self.tile.rows):
+        for i in range(rows):
+            norms[i] = self.squared_norm(self.block + i * self.width)
+        for i in range(rows):
+            labels[i] = self.favour(self.waiting[i], norms[i], self.tile.c + i * self.padded_k)
+        for i in range(rows):
+            self.renew(self.waiting[i], norms[i], self.tile.c + i * self.padded_k)
+        for i in range(rows):
             row, x = self.waiting[i], self.block + i * self.width
-            label = self.renew(row, x, self.tile.c + i * self.padded_k)
             if self.count_open(row):
-                label = self.settle(row, x, label, self.measure(x, label))
-            self.move(row, x, label)
+                labels[i] = self.settle(row, x, labels[i], self.measure(x, labels[i]))
+            self.move(row, x, labels[i])
         self.tile.rows = 0
 
     cdef inline void move(self, ptrdiff_t row, const real* x, int32_t label) noexcept nogil:
@@ -237,9 +265,14 @@ cdef class Pass:
             total[j] += weight * x[j]
         total[columns] += weight
 
+    cdef inline ptrdiff_t affordable_groups(self) noexcept nogil:
+        """How many groups can be measured in the time that the tile takes for a row."""
+        cdef ptrdiff_t one = MEASURING_COST * self.width // LANES + MEASURING_DELAY
+        return self.padded_k // LANES * self.columns // (one * ceil_div(self.k, self.groups))
+
     cdef void assign_run(self, ptrdiff_t start, ptrdiff_t stop) noexcept nogil:
         cdef ptrdiff_t[RUN] doubtful
-        cdef ptrdiff_t i, row, count = 0, members = ceil_div(self.k, self.groups)
+        cdef ptrdiff_t i, row, count = 0, affordable = self.affordable_groups()
         cdef real square
         cdef real* x
         for row in range(start, stop):
@@ -252,10 +285,10 @@ cdef class Pass:
         for i in range(count):
             row, x = doubtful[i], self.block + self.tile.rows * self.width
             self.read(row, doubtful[min(i + 2, count - 1)], x)
-            if self.labels[row] >= 0:
+            if affordable > 0 and self.labels[row] >= 0:
                 square = self.measure(x, self.labels[row])
                 self.upper[row] = self.above(square)
-                if self.count_open(row) * members * MEASURING_COST <= self.padded_k:
+                if self.count_open(row) < affordable:
                     self.move(row, x, self.settle(row, x, self.labels[row], square))
                     continue
             self.waiting[self.tile.rows] = row

@@ -14,6 +14,8 @@ from fastml.runtime.memory import aligned_zeros
 
 # With more groups than this for each column, keeping the bounds costs more than they save.
 _GROUPS_PER_COLUMN = 2
+# Nor do groups pay if all of a row's distances take fewer vector products than this.
+_LEAST_PRODUCTS = 200
 _BYTES_OF_BOUNDS = 32 << 20
 # Values within this factor of 1 can be squared and summed in float32.
 _SAFE_SPREAD = 2.0**32
@@ -79,7 +81,8 @@ def no_bounds(X: Any, k: int, once: bool = False) -> Bounds:
     (rows, columns), lanes = X.shape, compiled.load("kmeans", X.dtype).lanes
     useful = -(-min(k, _GROUPS_PER_COLUMN * columns) // lanes)
     vectors = min(useful, _BYTES_OF_BOUNDS // (rows * lanes * X.dtype.itemsize))
-    groups = 1 if once or sp.issparse(X) else max(1, vectors * lanes)
+    cheap = -(-k // lanes) * columns < _LEAST_PRODUCTS
+    groups = 1 if once or cheap or sp.issparse(X) else max(1, vectors * lanes)
     lower = aligned_zeros((rows, groups), X.dtype)
     return Bounds(np.full(rows, -1, np.int32), np.zeros(rows, X.dtype), lower)
 
@@ -109,7 +112,9 @@ def drifts(old: Any, new: Centres | SparseCentres, groups: int) -> tuple[Any, An
     with np.errstate(over="ignore", invalid="ignore"):
         steps = new.points - (old or new).points
         each = np.sqrt(np.einsum("ij,ij->i", steps, steps) + new.tiny) * (1 + new.slack)
-    return each, np.pad(each, (0, -len(each) % groups)).reshape(-1, groups).max(0)
+        farthest = np.zeros(groups, each.dtype)
+        np.maximum.at(farthest, np.arange(len(each)) % groups, each)
+    return each, farthest
 
 
 def assign(

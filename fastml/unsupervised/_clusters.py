@@ -24,8 +24,9 @@ T = TypeVar("T")
 # Each part of the rows has sums of its own, which are added in order after every pass.
 _MOST_PARTS = 16
 _BYTES_OF_SUMS = 12 << 20
-_ROWS_PER_SUM = 48  # that repay its being added
+_ROWS_PER_SUM = 96  # that repay its being added
 _LEAST_PART_SECONDS = 1e-3
+_LEAST_REMAINDER = 1e-5  # of a sum's peak, which leaves it eleven digits
 
 _LONGEST_CALL = 0.05  # seconds
 _DISTANCES_PER_CALL = 1 << 19
@@ -156,7 +157,7 @@ class Rows:
         # is largely rounding error, so all are taken afresh.
         sizes = np.stack([np.abs(sums[:, :-1]).max(1), sums[:, -1]])
         self._peaks = np.maximum(self._peaks, sizes)
-        if (sizes < 1e-5 * self._peaks).any():
+        if (sizes < _LEAST_REMAINDER * self._peaks).any():
             self._sums[:], self._bounds.labels[:], self._peaks[:] = 0, -1, 0
             self._sweep((None, None))
             sums = self._sums.sum(0)

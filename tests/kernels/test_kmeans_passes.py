@@ -5,7 +5,15 @@ import scipy.sparse as sp
 from fastml.kernels import kmeans
 from fastml.reference import kmeans as reference
 
-SHAPES = [(1, 1, 1), (25, 3, 2), (700, 2, 70), (1100, 17, 17), (600, 67, 33), (530, 161, 130)]
+SHAPES = [
+    (1, 1, 1),
+    (25, 3, 2),
+    (700, 2, 70),
+    (1100, 17, 17),
+    (600, 67, 33),
+    (530, 161, 130),
+    (540, 23, 400),
+]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
