@@ -60,7 +60,7 @@ _EXPORTS = {
     ),
     "validation": ("cross_validate",),
 }
-_OPTIONAL = ("plot",)  # they need an extra, so `import *` leaves them out
+_OPTIONAL = ("distributed", "plot")  # they need an extra, so `import *` leaves them out
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 __all__ = sorted([*_HOMES, *_SUBPACKAGES])

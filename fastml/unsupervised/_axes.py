@@ -77,7 +77,7 @@ def from_svd(X: Any, count: int) -> Axes:
     total = _finite(np.einsum("ij,ij", Z, Z))
     with team.single_threaded_blas():
         if len(Z) > Z.shape[1]:
-            Z = np.linalg.qr(Z, mode="r")
+            Z = np.asarray(np.linalg.qr(Z, mode="r"))
         _, singular, directions = linalg.svd(Z, full_matrices=False, check_finite=False)
     return Axes(X.shape[0], mean, total, singular[:count] ** 2, directions[:count])
 
@@ -99,7 +99,7 @@ def from_sparse_products(X: Any, count: int, n_jobs: int | None) -> Axes:
 
         return pieces.total(share, blocks, threads)
 
-    squares, vectors = _lanczos(times, columns, count, total)
+    squares, vectors = _lanczos(times, columns, count, total, np.finfo(X.dtype).eps)
     return Axes(rows, mean, total, squares, vectors.T)
 
 
@@ -109,7 +109,7 @@ def likeliest_count(variances: np.ndarray, rows: int) -> int:
     halves = (size - np.arange(size)) / 2
     priors = np.cumsum(gammaln(halves) - halves * np.log(np.pi) - np.log(2))
     floor, gaps, within = 1e-15 * variances[0], 0.0, 0.0
-    for rank in range(1, min(size, np.count_nonzero(variances > floor) + 1)):
+    for rank in range(1, min(size, int((variances > floor).sum()) + 1)):
         kept, last = variances[:rank], variances[rank - 1]
         noise = max(floor, variances[rank:].mean())
         free = size * rank - rank * (rank + 1) / 2
@@ -138,14 +138,17 @@ def _leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count].copy()
 
 
-def _lanczos(times: Callable, size: int, count: int, trace: float) -> tuple[np.ndarray, np.ndarray]:
+def _lanczos(
+    times: Callable, size: int, count: int, trace: float, resolution: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
     """ARPACK's tolerance is relative to each eigenvalue, so a shift keeps them away from zero."""
     if not trace:
         return np.zeros(count), np.eye(size, count)
     shifted = LinearOperator((size, size), lambda v: times(v) / trace + v / size, dtype=float)
     start = np.random.default_rng(0).normal(size=size)
+    tol = max(resolution, 1e-12)
     with team.single_threaded_blas():
-        values, vectors = eigsh(shifted, count, which="LA", tol=1e-12, v0=start)
+        values, vectors = eigsh(shifted, count, which="LA", tol=tol, v0=start)
     return (trace * (values[::-1] - 1 / size)).clip(0), vectors[:, ::-1].copy()
 
 

@@ -102,6 +102,8 @@ class Clusters(Protocol):
 class Rows:
     """The `Clusters` of a checked array or CSR matrix."""
 
+    _peaks: np.ndarray  # (2, k): the largest that each sum and each total weight has been
+
     def __init__(self, X: Any, weights: np.ndarray | None, n_jobs: int | None) -> None:
         self.X, self.weights, self.n_jobs = X, weights, n_jobs
         self.shape, self.dtype = X.shape, X.dtype

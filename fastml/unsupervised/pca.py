@@ -55,6 +55,8 @@ class PCA(Subspace):
         Only if X had column names.
     """
 
+    _seen: Any  # what `partial_fit` adds to: a Scatter, the rows themselves, or None
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_components": [
             Interval(Integral, 0, None, closed="left"),
@@ -138,7 +140,7 @@ class PCA(Subspace):
 
     def _fit_rows(self, X: Matrix) -> Self:
         (rows, columns), count = X.shape, self._count_to_find(*X.shape)
-        self._seen: Any = None
+        self._seen = None
         if self.svd_solver == "full" or rows * columns * min(rows, columns) <= _SMALL:
             axes = _axes.from_svd(X, count)
             if rows >= columns:
