@@ -3,13 +3,14 @@
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import copy_context
 from itertools import chain, islice
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
@@ -17,6 +18,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 from sklearn.utils._param_validation import HasMethods, StrOptions, validate_params
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 from fastml._fitting.folds import Fold, Split, Trial
@@ -58,6 +60,8 @@ def cross_validate(
     error_score: float | str = np.nan,
 ) -> dict[str, Any]:
     """Fit a clone of `estimator` on each training set of `cv`, and score it on the rows left out.
+
+    Under `joblib.parallel_config(backend="dask")` the folds run on the cluster, one core each.
 
     Parameters
     ----------
@@ -105,7 +109,12 @@ def cross_validate(
             progress.advance()
             return fold if return_estimator else fold._replace(estimator=None)
 
-        folds = _side_by_side(evaluate, iter(splits), team.threads_for(n_jobs, _ANY_SECONDS))
+        if type(get_active_backend()[0]).__name__ == "DaskDistributedBackend":
+            folds = _on_cluster(trial, splits, return_estimator, progress)
+        else:
+            folds = _side_by_side(evaluate, iter(splits), team.threads_for(n_jobs, _ANY_SECONDS))
+    if not folds:
+        raise ValueError("cv gave no splits. If it is a generator, it may have been used up.")
 
     result: dict[str, Any] = {
         "fit_time": np.array([fold.fit_time for fold in folds]),
@@ -139,11 +148,27 @@ def _route(params: dict, groups: Any, cv: Any, estimator: Any, scorer: Any) -> t
     return tuple(routed[method][method] for method in callees)
 
 
+def _on_cluster(trial: Trial, splits: Iterable[Split], keep: bool, progress: Progress) -> list:
+    """X and y are arguments of their own, which joblib sends to a worker once for all folds."""
+    bare, folds = trial._replace(X=None, y=None), []
+    tasks = (delayed(_remote_fold)(bare, trial.X, trial.y, split, keep) for split in splits)
+    for fold in Parallel(n_jobs=-1, return_as="generator")(tasks):
+        folds.append(fold)
+        progress.advance()
+    return folds
+
+
+def _remote_fold(trial: Trial, X: Any, y: Any, split: Split, keep: bool) -> Fold:
+    with sharing.one_core(), team.single_threaded_blas():
+        fold = trial._replace(X=X, y=y).run(split)
+    return fold if keep else fold._replace(estimator=None)
+
+
 def _side_by_side(evaluate: Callable[[Split], Fold], splits: Iterator[Split], cores: int) -> list:
     """`[evaluate(split) for split in splits]`, on threads that have the caller's settings."""
     first = list(islice(splits, cores))
     if not first:
-        raise ValueError("cv gave no splits. If it is a generator, it may have been used up.")
+        return []
     waiting, taking = enumerate(chain(first, splits)), threading.Lock()
     crew, folds = sharing.Crew(cores, len(first)), {}
     config, context = get_config(), copy_context()

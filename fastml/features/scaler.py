@@ -107,8 +107,10 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._refuse_to_centre_sparse(X)
         weights = check_sample_weight(sample_weight, X.shape[0])
         moments = column_moments(X, weights, n_jobs=self.n_jobs)
-        self._moments = moments = earlier.merge(moments) if earlier else moments
-        counts = moments.counts
+        return self._adopt(earlier.merge(moments) if earlier else moments, weights is not None)
+
+    def _adopt(self, moments: Moments, weighted: bool) -> Self:
+        self._moments, counts = moments, moments.counts
         if not (finite := np.isfinite(moments.variances)).all():
             raise ValueError(
                 f"Column {finite.argmin()} of X contains infinity, or values whose variance is "
@@ -121,7 +123,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.mean_ = means if self.with_mean or self.with_std else None
         self.var_ = variances if self.with_std else None
         self.scale_ = np.where(constant, 1.0, deviations) if self.with_std else None
-        seen = counts.astype(np.int64) if weights is None and not (counts % 1).any() else counts
+        seen = counts if weighted or (counts % 1).any() else counts.astype(np.int64)
         # The zeros of a sparse column are counted by a subtraction, which rounds.
         self.n_samples_seen_ = seen[0] if np.ptp(seen) <= 1e-13 * seen[0] else seen
         return self

@@ -45,6 +45,10 @@ class Summary(NamedTuple):
             self.moments.merge(other.moments),
         )
 
+    def require_two_classes(self) -> None:
+        if np.count_nonzero(self.class_weights) < 2:
+            raise ValueError("A classifier needs two classes, but only one class has any weight.")
+
 
 class Loss(NamedTuple):
     """The weighted sum of the rows' losses, and its gradient."""

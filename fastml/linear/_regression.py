@@ -10,11 +10,11 @@ from sklearn.utils._param_validation import Interval
 
 from fastml._fitting.atomic import atomic_fit
 from fastml.linear._base import LinearRegressor
-from fastml.linear._rounding import rough_spread, warn_if_coarse
+from fastml.linear._rounding import warn_if_coarse
 from fastml.linear._squares import direct, iterative
 from fastml.linear._squares.solution import Solution
 from fastml.linear._squares.summary import Summary
-from fastml.linear._squares.table import Table, check_table
+from fastml.linear._squares.table import Passes, Table, check_table
 from fastml.runtime import team
 
 # `fit` keeps a summary of at most this many numbers, for `partial_fit` to carry on from.
@@ -86,11 +86,7 @@ class LeastSquares(GaussianRegressor):
     @atomic_fit
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to y of shape (n_samples,) or (n_samples, n_targets). Weights count as repeats."""
-        table, dimensions = check_table(self, X, y, sample_weight)
-        self._solve(table, dimensions, None, self.standard_errors)
-        if self._summary and self._summary.matrix.size > MAX_KEPT_VALUES:
-            self._forget_summary()
-        return self
+        return self._fit(*check_table(self, X, y, sample_weight))
 
     @atomic_fit
     def partial_fit(
@@ -115,27 +111,35 @@ class LeastSquares(GaussianRegressor):
             table = table._replace(origin=earlier.origin)
         return self._solve(table, dimensions, earlier, factorise=True)
 
+    def _fit(self, table: Passes, dimensions: int) -> Self:
+        self._solve(table, dimensions, None, self.standard_errors)
+        if self._summary and self._summary.matrix.size > MAX_KEPT_VALUES:
+            self._forget_summary()
+        return self
+
     def _solve(
-        self, table: Table, dimensions: int, earlier: Summary | None, factorise: bool
+        self, table: Passes, dimensions: int, earlier: Summary | None, factorise: bool
     ) -> Self:
         if self.positive:
             raise ValueError("positive=True is not supported; use scikit-learn's estimator for it.")
+        _, columns, targets, dtype = table.layout
         if factorise:
             instead = "plain fit, or SGDRegressor"
-            check_factorisable(table.X.shape[1], "partial_fit or standard_errors=True", instead)
-        alphas = self._penalties(table.Y.shape[1])
+            check_factorisable(columns, "partial_fit or standard_errors=True", instead)
+        alphas = self._penalties(targets)
         # Overflow on a cheap route only sends the solver to the next; `_adopt` checks the last.
         with team.single_threaded_blas(), np.errstate(all="ignore"):
-            if iterative.suits(table.X) and not factorise:
+            if isinstance(table, Table) and iterative.suits(table.X) and not factorise:
                 max_iter = getattr(self, "max_iter", None)
                 solution, self._summary = iterative.solve(table, alphas, self.tol, max_iter), None
+                total = table.total
             else:
                 solution, self._summary = direct.solve(
                     table, alphas, earlier, errors=self.standard_errors, exact=factorise
                 )
-        total = self._summary.total if self._summary else table.total
-        self._finish(solution, total, table.X.dtype, dimensions)
-        warn_if_coarse(self.intercept_, rough_spread(table.Y))
+                total = self._summary.total
+        self._finish(solution, total, dtype, dimensions)
+        warn_if_coarse(self.intercept_, table.spread())
         return self
 
     def _penalties(self, targets: int) -> np.ndarray:

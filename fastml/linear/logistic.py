@@ -138,8 +138,7 @@ class LogisticRegression(LinearClassifier):
             weights = factors if weights is None else factors * weights
         design, start = self._design(matrix), self._start(classes)
         data = Rows(design, codes, weights, len(classes), self.n_jobs)
-        if np.count_nonzero(data.summary.class_weights) < 2:
-            raise ValueError("A classifier needs two classes, but only one class has any weight.")
+        data.summary.require_two_classes()
         if start is None and _span.suits(data.summary, settings):
             with team.single_threaded_blas():
                 span = _span.span_of(design, weights, data.summary, settings, self.n_jobs)

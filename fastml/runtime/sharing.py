@@ -1,5 +1,7 @@
 """How whole fits that run side by side, such as folds, share the cores and stop together."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 
@@ -39,3 +41,13 @@ class Crew:
 
 
 current: ContextVar[Crew | None] = ContextVar("crew", default=None)
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """For a task of another scheduler, such as Dask's, which runs one task for each core."""
+    token = current.set(Crew(cores=1, threads=1))
+    try:
+        yield
+    finally:
+        current.reset(token)

@@ -15,7 +15,7 @@ from fastml.linear._squares.factor import Factor, cholesky, orthogonal
 from fastml.linear._squares.refinement import refine
 from fastml.linear._squares.solution import Solution, joined
 from fastml.linear._squares.summary import EPSILON, Summary
-from fastml.linear._squares.table import FLOAT64, Table
+from fastml.linear._squares.table import FLOAT64, Passes
 
 # Bounds on a Gram matrix's relative error, which overstate it by a digit or so.
 _REFINABLE = {4: 3e-2, 8: 1e-4}  # by the bytes of the type that it was multiplied in
@@ -29,13 +29,13 @@ _ALWAYS_REFINED = 4
 class _Request(NamedTuple):
     alpha: float
     targets: np.ndarray  # positions in [X, Y]
-    table: Table | None  # all the rows, if they are at hand for refinement
+    table: Passes | None  # all the rows, if they are at hand for refinement
     errors: bool
     exact: bool
 
 
 def solve(
-    table: Table,
+    table: Passes,
     alphas: np.ndarray,
     earlier: Summary | None = None,
     *,
@@ -47,9 +47,9 @@ def solve(
     `exact` asks for a summary that is accurate without refinement, as later rows and standard
     `errors` need.
     """
-    rows = None if earlier else table
+    rows, columns = None if earlier else table, table.layout.columns
     groups = [np.flatnonzero(alphas == alpha) for alpha in np.unique(alphas)]
-    requests = [_Request(alphas[g[0]], table.X.shape[1] + g, rows, errors, exact) for g in groups]
+    requests = [_Request(alphas[g[0]], columns + g, rows, errors, exact) for g in groups]
     for dtype in _gram_types(table, earlier, exact):
         summary = table.gram(dtype)
         summary = earlier.squared().merge(summary) if earlier else summary
@@ -61,13 +61,13 @@ def solve(
     return joined([_from_root(summary, r, table.n_jobs) for r in requests], groups), summary
 
 
-def _gram_types(table: Table, earlier: Summary | None, exact: bool) -> list[np.dtype]:
-    columns, targets = table.X.shape[1], table.Y.shape[1]
-    if len(table.Y) + (len(earlier.matrix) if earlier else 0) <= columns:
+def _gram_types(table: Passes, earlier: Summary | None, exact: bool) -> list[np.dtype]:
+    rows, columns, targets, dtype = table.layout
+    if rows + (len(earlier.matrix) if earlier else 0) <= columns:
         return []
-    if table.X.dtype == FLOAT64 or exact or columns < _COLUMNS_PER_TARGET * targets:
+    if dtype == FLOAT64 or exact or columns < _COLUMNS_PER_TARGET * targets:
         return [FLOAT64]
-    return [table.X.dtype, FLOAT64]
+    return [dtype, FLOAT64]
 
 
 def _from_gram(

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml.linear._squares.factor import Factor
 from fastml.linear._squares.summary import Summary
-from fastml.linear._squares.table import Table
+from fastml.linear._squares.table import Passes
 
 _MAX_PASSES = 6
 
@@ -19,7 +19,7 @@ class Refined(NamedTuple):
 
 
 def refine(
-    table: Table,
+    table: Passes,
     summary: Summary,
     factor: Factor,
     alpha: float,

@@ -1,7 +1,7 @@
 """The rows of a least-squares problem, and the passes over them."""
 
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fastml._fitting.targets import check_real_targets, check_sample_weight
 from fastml.kernels.gram import gram, rough_centre
 from fastml.kernels.residuals import residual_sums
 from fastml.kernels.rows import dense_rows
+from fastml.linear._rounding import rough_spread
 from fastml.linear._squares.summary import Summary, stacked
 from fastml.runtime import pieces, team
 
@@ -21,7 +22,34 @@ _BLOCKS_PER_MERGE = 8
 _SECONDS_PER_PRODUCT = 1e-10
 
 
+class Passes(Protocol):
+    """What the direct solver asks of the rows. Each answer merges over blocks of one origin."""
+
+    @property
+    def layout(self) -> "Layout": ...
+
+    @property
+    def n_jobs(self) -> int | None: ...
+
+    def spread(self) -> np.ndarray: ...
+
+    def gram(self, dtype: np.dtype) -> Summary: ...
+
+    def root(self) -> Summary: ...
+
+    def residual_sums(self, models: np.ndarray, origin: np.ndarray) -> np.ndarray: ...
+
+
+class Layout(NamedTuple):
+    rows: int
+    columns: int
+    targets: int
+    dtype: np.dtype  # of X
+
+
 class Table(NamedTuple):
+    """The `Passes` of rows in memory."""
+
     X: Matrix
     Y: np.ndarray  # (rows, targets) in float64
     weights: np.ndarray | None
@@ -39,12 +67,19 @@ class Table(NamedTuple):
         return cls(X, Y, weights, intercept, origin, n_jobs)
 
     @property
+    def layout(self) -> Layout:
+        return Layout(len(self.Y), self.X.shape[1], self.Y.shape[1], self.X.dtype)
+
+    @property
     def total(self) -> float:
         return float(len(self.Y) if self.weights is None else self.weights.sum())
 
     @property
     def is_wide(self) -> bool:
         return self.X.shape[0] <= self.X.shape[1]
+
+    def spread(self) -> np.ndarray:
+        return rough_spread(self.Y)
 
     def gram(self, dtype: np.dtype = FLOAT64) -> Summary:
         """The summary as a Gram matrix, multiplied in `dtype`."""

@@ -1,0 +1,27 @@
+import pytest
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="package")
+def client():
+    """Two worker processes of one thread each. Nothing listens but on the loopback address."""
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def cut(client):
+    """Makes a Dask array of these rows, in partitions of these sizes."""
+    import dask.array as da
+
+    return lambda rows, sizes: da.from_array(rows, (sizes, *rows.shape[1:]))
