@@ -7,12 +7,12 @@ BIN := $(VENV)/bin
 NATIVE := $(shell find src_cython -type f)
 CYTHON := $(filter %.pyx %.pxd %.pxi,$(NATIVE))
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs sanitize aarch64 bench clean
 
 demo: $(VENV)/demo.built
 	$(BIN)/fastml demo
 
-test: lint
+test: lint docs
 	$(BIN)/pytest $(ARGS)
 
 # cython-lint looks for pycodestyle on the PATH.
@@ -21,10 +21,20 @@ lint: $(VENV)/dev.built
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
-# For one workload: make bench ARGS="-k mlp_wide"
+docs: $(VENV)/dev.built
+	$(BIN)/mkdocs build --site-dir build/site
+
+sanitize aarch64: $(VENV)/dev.built
+	tools/$@.sh $(ARGS)
+
+# For one workload: ARGS="-k mlp_wide". SAVE=run.json keeps a run, and AGAINST=run.json fails if any
+# workload is slower than in that run by more than SLOWER.
+SLOWER ?= 25%
 bench: $(VENV)/bench.built
-	$(BIN)/pytest benchmarks $(ARGS)
+	$(BIN)/pytest benchmarks $(ARGS) $(if $(SAVE),--benchmark-json=$(SAVE)) \
+		$(if $(AGAINST),--benchmark-compare=$(abspath $(AGAINST)) --benchmark-compare-fail=min:$(SLOWER))
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

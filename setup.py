@@ -1,6 +1,7 @@
 """Builds the compiled modules: each Cython kernel once per instruction set and precision.
 
 FASTML_BUILD_ISAS, a comma-separated list, replaces the platform's default instruction sets.
+FASTML_CFLAGS adds compiler flags, which unlike CFLAGS come last and so prevail.
 """
 
 import copy
@@ -28,6 +29,7 @@ ISAS = {
 DEFAULT_ISAS = {"x86_64": "baseline,avx2,avx512", "aarch64": "neon", "arm64": "neon"}
 
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-wrapv", "-Wno-psabi", "-Wno-unused-function"]
+FLAGS += os.environ.get("FASTML_CFLAGS", "").split()
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,

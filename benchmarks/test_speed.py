@@ -26,5 +26,10 @@ def test_speed(name, load, benchmark, scoreboard):
     # the race, in which everyone is timed alike.
     benchmark.pedantic(workload.ours(data, None).run, setup=race_a_round, rounds=ROUNDS)
     result = trial.result()
-    benchmark.extra_info.update(asdict(result))
+    fastest = [
+        (min(peers[peer], key=result.rivals.get), target)
+        for peer, target in workload.targets.items()
+        if peers[peer]
+    ]
+    benchmark.extra_info.update(asdict(result), peers=fastest, scaling=workload.scaling)
     scoreboard.add(workload, result, peers)

@@ -68,3 +68,11 @@ def fashion():
     except FileNotFoundError as error:
         pytest.skip(str(error))
     return X, X_test, y, y_test
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`-m kernel` is what the sanitizers run: the tests of kernels, and those on every build."""
+    for item in items:
+        if item.path.parent.name in ("kernels", "runtime") or "isa" in item.fixturenames:
+            item.add_marker("kernel")

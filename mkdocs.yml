@@ -1,0 +1,59 @@
+site_name: fastml
+strict: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: { warnings: false }
+            filters: ["!^_"]
+            inherited_members: true
+            merge_init_into_class: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+markdown_extensions:
+  - tables
+nav:
+  - index.md
+  - Tables:
+      - linear.md
+      - regression.md
+      - logistic.md
+      - generative.md
+      - features.md
+      - validation.md
+  - Networks:
+      - networks.md
+      - convolution.md
+      - sequences.md
+      - autoencoders.md
+  - Unsupervised:
+      - clustering.md
+      - decomposition.md
+      - densities.md
+      - semi-supervised.md
+  - Recommending:
+      - recommenders.md
+      - ranking.md
+  - Planning and learning:
+      - planning.md
+      - state-machines.md
+      - reinforcement.md
+      - deep-reinforcement.md
+      - bandits.md
+  - Production:
+      - files.md
+      - onnx.md
+      - large-data.md
+      - distributed.md
+      - plots.md
+  - Reference:
+      - moving.md
+      - api.md
+      - performance.md
+      - architecture.md
+      - development.md
