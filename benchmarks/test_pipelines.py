@@ -41,6 +41,7 @@ def test_streaming(name, load, scoreboard):
         model = clone(MODELS[name])
         for start in range(0, len(X), CHUNK):
             model.partial_fit(X[start : start + CHUNK], y[start : start + CHUNK], **options)
+        getattr(model, "components_", None)  # PCA finds its axes when they are read
 
     whole, streamed = best_times(partial(clone(MODELS[name]).fit, X, y), stream)
     scoreboard.at_least(name, "speed in chunks, against one fit", whole / streamed, SHARE_OF_SPEED)

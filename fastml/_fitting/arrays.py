@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 _RULES: dict[str, Any] = {
     "finite": np.isfinite,
@@ -17,14 +18,19 @@ Rule = Literal[
 
 
 def checked_array(
-    owner: object, name: str, shape: tuple[int, ...], rule: Rule = "finite"
+    owner: object,
+    name: str,
+    shape: tuple[int, ...],
+    rule: Rule = "finite",
+    dtype: DTypeLike = np.float64,
+    at: int | None = None,
 ) -> np.ndarray:
-    """The attribute `name` in float64, if it has this shape and its values keep to the rule."""
-    subject = f"{name} of {type(owner).__name__}"
+    """The attribute `name`, or its item `at`, if it has this shape and keeps to the rule."""
+    given = getattr(owner, name) if at is None else getattr(owner, name)[at]
+    subject = f"{name}{'' if at is None else [at]} of {type(owner).__name__}"
     try:
-        values = np.asarray(getattr(owner, name)).astype(
-            np.float64, casting="same_kind", copy=False
-        )
+        with np.errstate(over="ignore"):  # it shows as infinity
+            values = np.asarray(given).astype(dtype, casting="same_kind", copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{subject} must be real numbers in the shape {shape}.") from error
     if values.shape != shape:
@@ -32,3 +38,9 @@ def checked_array(
     if not (sound := _RULES[rule](values)).all():
         raise ValueError(f"{subject} must be {rule}, but holds {values[~sound][0]}.")
     return values
+
+
+def with_dropped_digits(shown: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    """`exact` if the attribute `shown` is its rounding to float32, and so was not replaced."""
+    with np.errstate(over="ignore"):
+        return exact if np.array_equal(exact.astype(np.float32), shown) else shown

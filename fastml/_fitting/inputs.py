@@ -197,3 +197,11 @@ def _is_number(cell: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def in_output_order(transformer: Any, codes: Any) -> Any:
+    """A frame that has the columns of the transformer's output, with them in their order."""
+    if not hasattr(codes, "columns"):
+        return codes
+    names = transformer.get_feature_names_out().tolist()
+    return codes[names] if set(codes.columns) == set(names) else codes

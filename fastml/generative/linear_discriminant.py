@@ -17,6 +17,8 @@ from fastml.generative._covariance import CONSTRAINTS, Group, estimate, read_cla
 from fastml.runtime import team
 
 _EPS = np.finfo(np.float64).eps
+# Data this many spreads from the origin has scores of its square, which leaves them ten digits.
+_FAR = 1e3
 
 
 class LinearDiscriminantAnalysis(
@@ -111,9 +113,10 @@ class LinearDiscriminantAnalysis(
                 coef, origin = self._solve_whitened(groups, shares, moments.variances)
             else:
                 self.covariance_ = self._pooled(groups, self.priors_)
-                lsqr = self.solver == "lsqr"
-                coef = self._solve_least_squares() if lsqr else self._solve_eigen(groups, shares)
-                origin = 0
+                whitening = _whitening(self.covariance_, 0)
+                if self.solver == "eigen":
+                    self._find_directions(groups, shares, whitening)
+                coef, origin = self._solve_pooled(whitening)
         intercept = log(self.priors_) - (coef * (self.means_ + origin)).sum(1) / 2
         if len(groups) == 2:
             coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
@@ -175,14 +178,22 @@ class LinearDiscriminantAnalysis(
         self._n_features_out = min(self._n_features_out, self.scalings_.shape[1])
         return centred @ self.scalings_ @ self.scalings_.T, self.xbar_
 
-    def _solve_least_squares(self) -> np.ndarray:
-        whitening = _whitening(self.covariance_, 0)
-        if whitening.shape[1] == np.count_nonzero(self.covariance_.diagonal()):
-            return self.means_ @ whitening @ whitening.T  # whatever the columns' units
-        return linalg.lstsq(self.covariance_, self.means_.T, len(whitening) * _EPS)[0].T
+    def _solve_pooled(self, whitening: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Around 0, as in scikit-learn, unless the part that all scores share would drown them."""
+        centre = self.priors_ @ self.means_
+        origin = centre if np.linalg.norm(centre @ whitening) > _FAR else 0
+        means = self.means_ - origin
+        # Of all solutions the shortest, as least squares gives, but whatever the columns' units.
+        varying = np.count_nonzero(self.covariance_.diagonal())
+        if 0 < whitening.shape[1] < varying:
+            span = linalg.qr(self.covariance_ @ whitening, mode="economic")[0]
+            whitening = span @ (span.T @ whitening)
+        return means @ whitening @ whitening.T, origin
 
-    def _solve_eigen(self, groups: list[Group], shares: np.ndarray) -> np.ndarray:
-        X, whitening = groups[0].X, _whitening(self.covariance_, 0)
+    def _find_directions(
+        self, groups: list[Group], shares: np.ndarray, whitening: np.ndarray
+    ) -> None:
+        X = groups[0].X
         if whitening.shape[1] < X.shape[1]:
             raise linalg.LinAlgError(
                 "The covariance within the classes is singular; set shrinkage, or use solver='svd'."
@@ -191,7 +202,6 @@ class LinearDiscriminantAnalysis(
         ratios, axes = np.linalg.eigh(whitening.T @ (total - self.covariance_) @ whitening)
         self._explain(ratios[::-1])
         self.scalings_ = whitening @ axes[:, ::-1]
-        return self.means_ @ whitening @ whitening.T
 
     def _explain(self, variances: np.ndarray) -> None:
         self.explained_variance_ratio_ = variances[: self._n_features_out] / (variances.sum() or 1)

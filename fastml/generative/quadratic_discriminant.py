@@ -10,11 +10,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from fastml._fitting.arrays import checked_array
 from fastml._fitting.atomic import atomic_fit
 from fastml.generative._base import GaussianClassifier, log
-from fastml.generative._covariance import CONSTRAINTS, Group, estimate, read_classes
+from fastml.generative._covariance import CONSTRAINTS, Group, estimate, read_classes, spreads
 from fastml.kernels.gaussians import Gaussians, gaussians
 from fastml.runtime import pieces, team
 
 _SECONDS_PER_CUBED_COLUMN = 2e-10
+# An eigenvalue below this share of the largest has lost half its digits.
+_RESOLVED = 1e-8
 
 
 class QuadraticDiscriminantAnalysis(GaussianClassifier):
@@ -82,11 +84,9 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
         seconds = len(groups) * self.n_features_in_**3 * _SECONDS_PER_CUBED_COLUMN
         with team.single_threaded_blas():
             covariances = list(map(self._covariance, self.classes_, groups))
-            spectra = pieces.each(
-                np.linalg.eigh, covariances, team.threads_for(self.n_jobs, seconds)
-            )
+            spectra = pieces.each(_spectrum, covariances, team.threads_for(self.n_jobs, seconds))
         for label, (variances, _) in zip(self.classes_, spectra, strict=True):
-            if variances[0] <= max(self.tol, np.finfo(np.float64).eps * variances[-1]):
+            if variances[0] <= self.tol:
                 cure = "reg_param" if self.solver == "svd" else "shrinkage"
                 raise np.linalg.LinAlgError(
                     f"The covariance matrix of class {label} is not full rank: its variances run "
@@ -123,3 +123,20 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
         priors = checked_array(self, "priors_", shape[:1], "finite and at least 0")
         offsets = log(priors) - np.log(variances).sum(1) / 2
         return gaussians(checked_array(self, "means_", shape), factors, offsets, dtype)
+
+
+def _spectrum(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`eigh`, also for columns of unlike scales. The first variance of a singular matrix is 0."""
+    variances, axes = np.linalg.eigh(covariance)
+    if variances[0] > _RESOLVED * variances[-1]:
+        return variances, axes
+    order = np.argsort(
+        -covariance.diagonal()
+    )  # the SVD keeps small columns' digits if they are last
+    scales = spreads(covariance.diagonal()[order])
+    shares, turns = np.linalg.eigh(covariance[np.ix_(order, order)] / np.outer(scales, scales))
+    if shares[0] <= len(shares) * np.finfo(np.float64).eps * shares[-1]:
+        return np.append(0, variances[1:]), axes
+    _, lengths, rows = np.linalg.svd(np.sqrt(shares)[:, None] * turns.T * scales)
+    axes[order] = rows[::-1].T
+    return lengths[::-1] ** 2, axes

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastml._fitting.atomic import atomic_fit
-from fastml._fitting.inputs import Matrix, as_matrix, check_X
+from fastml._fitting.inputs import Matrix, as_matrix, check_X, in_output_order
 from fastml._fitting.targets import check_sample_weight
 from fastml.nn._admission import check_input_shape
 from fastml.nn._data import INPUT_DTYPES, Examples, dense_samples, network_dtype
@@ -115,6 +115,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The samples that these codes stand for, in the shape that `fit` was given."""
         decoder, size = self._halves()[1], self._n_features_out
+        X = in_output_order(self, X)
         codes = as_matrix(X, INPUT_DTYPES[decoder.dtype], False, decoder.dtype, self.n_jobs)
         if codes.shape[1] != size:
             raise ValueError(f"X has {codes.shape[1]} columns, but a code has {size}.")

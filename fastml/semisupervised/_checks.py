@@ -38,18 +38,6 @@ def labelled_rows(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.nd
 def fitted_rows(estimator: Any) -> Matrix:
     """`X_`, as kernels can trust it."""
     X = as_matrix(estimator.X_, n_jobs=estimator.n_jobs, name="X_")
-    if X.shape[1] != estimator.n_features_in_:
-        raise _replaced("X_", X.shape, (X.shape[0], estimator.n_features_in_))
+    if X.shape[1] != (columns := estimator.n_features_in_):
+        raise ValueError(f"X_ has shape {X.shape}, but needs {columns} columns; fit it again.")
     return X
-
-
-def fitted_array(value: Any, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """A fitted attribute as a finite C-contiguous array of that shape and type."""
-    if np.shape(value) != shape:
-        raise _replaced(name, np.shape(value), shape)
-    value = value.toarray() if sp.issparse(value) else np.asarray(value)
-    return as_matrix(value.reshape(shape[0], -1), (np.dtype(dtype),), name=name).reshape(shape)
-
-
-def _replaced(name: str, found: tuple[int, ...], wanted: tuple[int, ...]) -> ValueError:
-    return ValueError(f"{name} has shape {found}, but the model needs {wanted}; fit it again.")

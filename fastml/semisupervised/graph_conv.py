@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import stopping
 from fastml._fitting.arguments import require_counts
+from fastml._fitting.arrays import checked_array
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._fitting.progress import Progress
@@ -22,11 +23,10 @@ from fastml._fitting.targets import encode_labels, find_classes
 from fastml.nn._data import network_dtype
 from fastml.nn._layer import random_matrix
 from fastml.nn._prediction import overflowed
-from fastml.nn.optimizers import Adam
-from fastml.reference.optimizers import Descent
 from fastml.runtime import streams, team
 from fastml.semisupervised import _graphs
-from fastml.semisupervised._checks import fitted_array, fitted_rows, labelled_rows
+from fastml.semisupervised._adam import Adam
+from fastml.semisupervised._checks import fitted_rows, labelled_rows
 from fastml.semisupervised._convolution import Layers, Objective, attached_logits, outputs
 
 
@@ -180,7 +180,7 @@ class GraphConvClassifier(ClassifierMixin, BaseEstimator):
         rng = np.random.default_rng(streams.key_from(self.random_state))
         starts = (random_matrix(shape, None, None).initial(rng) for shape in pairwise(sizes))
         best = layers = [(np.asarray(W, dtype), np.zeros(np.shape(W)[1], dtype)) for W in starts]
-        descent = Descent(Adam(self.learning_rate), _named(layers))
+        adam = Adam(list(chain(*layers)), self.learning_rate)
         plateau = stopping.Plateau(self.tol, self.n_iter_no_change)
         losses: list[float] = []
         held_out_losses: list[float] = []
@@ -190,9 +190,7 @@ class GraphConvClassifier(ClassifierMixin, BaseEstimator):
                 losses.append(loss)
                 for (W, _), (gradient, _) in zip(layers, gradients, strict=True):
                     gradient += self.alpha * W
-                descent.step(_named(gradients), {})
-                squares = (second.max() for _, second in descent.moments.values())
-                if not np.isfinite([loss, *squares]).all():
+                if not (adam.step(chain(*gradients)) and np.isfinite(loss)):
                     raise stopping.diverged(len(losses))
                 if held_out:
                     held_out_losses.append(held_out.loss(layers))
@@ -211,8 +209,8 @@ class GraphConvClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"coefs_ and intercepts_ must each hold {len(sizes) - 1} arrays.")
         return [
             (
-                fitted_array(self.coefs_[at], f"coefs_[{at}]", shape, dtype),
-                fitted_array(self.intercepts_[at], f"intercepts_[{at}]", shape[1:], dtype),
+                checked_array(self, "coefs_", shape, dtype=dtype, at=at),
+                checked_array(self, "intercepts_", shape[1:], dtype=dtype, at=at),
             )
             for at, shape in enumerate(pairwise(sizes))
         ]
@@ -234,15 +232,9 @@ class GraphConvClassifier(ClassifierMixin, BaseEstimator):
                 "predict(X, adjacency). The fitted nodes' labels are in transduction_."
             )
         shape = X.shape[0], len(self.classes_)
-        return fitted_array(
-            self.label_distributions_, "label_distributions_", shape, X.dtype
-        ).copy()
+        return checked_array(self, "label_distributions_", shape, dtype=X.dtype).copy()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _named(layers: Layers) -> dict[str, np.ndarray]:
-    return {str(at): array for at, array in enumerate(chain(*layers))}

@@ -14,12 +14,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import stopping
+from fastml._fitting.arrays import checked_array
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.inputs import check_X
 from fastml._fitting.progress import Progress
 from fastml._fitting.targets import encode_labels, find_classes
 from fastml.semisupervised._affinities import Function, Gaussian, Neighbours, Product
-from fastml.semisupervised._checks import fitted_array, fitted_rows, labelled_rows
+from fastml.semisupervised._checks import fitted_rows, labelled_rows
 
 
 class LabelSpreading(ClassifierMixin, BaseEstimator):
@@ -106,7 +107,7 @@ class LabelSpreading(ClassifierMixin, BaseEstimator):
         self._validate_params()
         queries, fitted = check_X(self, X, reset=False), fitted_rows(self)
         shape = fitted.shape[0], len(self.classes_)
-        known = fitted_array(self.label_distributions_, "label_distributions_", shape, np.float64)
+        known = np.require(checked_array(self, "label_distributions_", shape), None, ["C", "A"])
         scores = self._affinity().towards(queries, fitted, known)
         totals = scores.sum(axis=1)
         if not totals.all():

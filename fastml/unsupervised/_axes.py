@@ -42,7 +42,7 @@ def wants_lanczos(count: int, size: int) -> bool:
 
 def from_scatter(scatter: Scatter, count: int) -> Axes:
     """For tall tables."""
-    total = _finite(scatter.matrix.trace())
+    total = finite(scatter.matrix.trace())
     squares, vectors = _leading(scatter.matrix, count)
     return Axes(scatter.rows, scatter.origin + scatter.offset, total, squares, vectors.T)
 
@@ -63,7 +63,7 @@ def from_row_products(X: Any, count: int, n_jobs: int | None) -> Axes:
 
     with team.single_threaded_blas():
         matrix = pieces.total(products, strips, threads)
-        total = _finite(matrix.trace())
+        total = finite(matrix.trace())
         squares, vectors = _leading(matrix, count)
         spans = np.hstack(pieces.each(lambda strip: vectors.T @ centred(strip), strips, threads))
         # Unlike dividing by the norms, this also gives axes that have no variance a direction.
@@ -74,7 +74,7 @@ def from_row_products(X: Any, count: int, n_jobs: int | None) -> Axes:
 def from_svd(X: Any, count: int) -> Axes:
     """Nothing is squared, so variances far below the largest keep their digits."""
     mean, Z = _centred(dense_rows(X, slice(None)))
-    total = _finite(np.einsum("ij,ij", Z, Z))
+    total = finite(np.einsum("ij,ij", Z, Z))
     with team.single_threaded_blas():
         if len(Z) > Z.shape[1]:
             Z = np.asarray(np.linalg.qr(Z, mode="r"))
@@ -84,10 +84,10 @@ def from_svd(X: Any, count: int) -> Axes:
 
 def from_sparse_products(X: Any, count: int, n_jobs: int | None) -> Axes:
     """For a few axes of a large sparse table, which is centred only in the products."""
-    _finite(np.abs(X.data).max(initial=0))
+    finite(np.abs(X.data).max(initial=0))
     moments = column_moments(X, n_jobs=n_jobs)
     (rows, columns), mean = X.shape, moments.means
-    total = _finite(rows * moments.variances.sum())
+    total = finite(rows * moments.variances.sum())
     parts = pieces.of_cost(np.diff(X.indptr), max(_ENTRIES_PER_PIECE, 4 * columns))
     blocks = [X[part].astype(np.float64) for part in parts]
     threads = team.threads_for(n_jobs, X.nnz * _SECONDS_PER_ENTRY)
@@ -161,7 +161,7 @@ def _centred(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return X[0] + offset, Z
 
 
-def _finite(total: float) -> float:
+def finite(total: float) -> float:
     if not np.isfinite(total):
         raise NotFiniteError("The variance of X is too large for float64; scale the data.")
     return max(float(total), 0.0)

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._fitting.arrays import checked_array
-from fastml._fitting.inputs import as_matrix, check_X
+from fastml._fitting.arrays import checked_array, with_dropped_digits
+from fastml._fitting.inputs import as_matrix, check_X, in_output_order
 from fastml.kernels.rows import dense_rows
 from fastml.runtime import pieces, team
 from fastml.unsupervised._projection import project
@@ -34,7 +34,7 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The rows (n_samples, n_features) that have these coordinates and lie in the subspace."""
         mean, axes = self._mean_and_axes()
-        matrix = as_matrix(X, n_jobs=self.n_jobs)
+        matrix = as_matrix(in_output_order(self, X), n_jobs=self.n_jobs)
         if matrix.shape[1] != len(axes):
             raise ValueError(
                 f"X has {matrix.shape[1]} columns, but PCA has {len(axes)} components."
@@ -78,8 +78,7 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def _mean_and_axes(self) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
         mean = checked_array(self, "mean_", (self.n_features_in_,))
-        if np.array_equal(self._mean.astype(np.float32), mean):
-            mean = self._mean  # with the digits that float32 drops
+        mean = with_dropped_digits(mean, self._mean)
         shape = (*np.shape(self.components_)[:1], len(mean))
         return mean, checked_array(self, "components_", shape)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils.validation import check_is_fitted, check_random_state, check_scalar
 
 from fastml._fitting.arguments import require_choice
 from fastml._fitting.arrays import checked_array
@@ -114,6 +114,7 @@ class KernelDensity(BaseEstimator):
     ) -> np.ndarray:
         """Random rows from the density, of shape (n_samples, n_features)."""
         points, weights, bandwidths = self._state()
+        check_scalar(n_samples, "n_samples", Integral, min_val=0)
         rng = check_random_state(random_state)
         ends = np.cumsum(np.ones(len(points)) if weights is None else weights / weights.max())
         chosen = np.searchsorted(ends, rng.uniform(size=n_samples) * ends[-1], "right")

@@ -18,7 +18,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._fitting.arrays import checked_array
+from fastml._fitting.arrays import checked_array, with_dropped_digits
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.inputs import Matrix, as_matrix, check_X, in_fitted_order
 from fastml._fitting.targets import check_sample_weight
@@ -234,6 +234,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def _keep(self, found: _lloyd.Solution, dtype: np.dtype) -> Self:
         self.cluster_centers_, self._masses = found.centres.astype(dtype), found.masses
+        self._exact_centres = found.centres
         self.labels_, self.inertia_, self.n_iter_ = found.labels, found.inertia, found.iterations
         return self
 
@@ -242,7 +243,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         centres = checked_array(self, "cluster_centers_", shape)
         if not centres.size or np.abs(centres).max() > np.finfo(X.dtype).max:
             raise ValueError(f"cluster_centers_ is empty, or too large for X's type, {X.dtype}.")
-        return centres
+        return with_dropped_digits(centres, getattr(self, "_exact_centres", centres))
 
     def _prepared(self, X: ArrayLike) -> tuple[Matrix, Any, int, float]:
         check_is_fitted(self)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils.validation import check_is_fitted, check_random_state, check_scalar
 
 from fastml._fitting.arrays import checked_array
 from fastml._fitting.atomic import atomic_fit
@@ -178,8 +178,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Random rows, grouped by component, and the component of each."""
         kind, weights, means, covariances, _ = self._mixture()
-        if n_samples < 1:
-            raise ValueError(f"n_samples must be at least 1, but is {n_samples}.")
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
         rng = check_random_state(self.random_state)
         counts = rng.multinomial(n_samples, weights / weights.sum())
 

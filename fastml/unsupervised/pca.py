@@ -1,5 +1,7 @@
 """Principal component analysis."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -19,6 +21,15 @@ from fastml.unsupervised._subspace import Subspace
 _TALL = 10
 # Up to this many multiplications, the SVD's accuracy costs only a few milliseconds.
 _SMALL = 1e7
+# The attributes that need the eigenvectors, which `partial_fit` leaves until one of them is read.
+_SOLVED = (
+    "components_",
+    "explained_variance_",
+    "explained_variance_ratio_",
+    "singular_values_",
+    "noise_variance_",
+    "n_components_",
+)
 
 
 class PCA(Subspace):
@@ -105,11 +116,9 @@ class PCA(Subspace):
         """Find the axes of X. `y` is ignored."""
         matrix = check_X(self, X, reset=True, scan=False)
         self._require_room(*matrix.shape)
-        try:
+        self.__dict__.pop("_request", None)
+        with self._naming_the_cell(matrix):
             return self._fit_rows(matrix)
-        except _axes.NotFiniteError:
-            as_matrix(matrix, n_jobs=self.n_jobs)  # names the cell, if one is to blame
-            raise
 
     @atomic_fit
     def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
@@ -118,40 +127,72 @@ class PCA(Subspace):
         While there are fewer rows than `n_components`, there is one component for each row.
         """
         first = not hasattr(self, "_seen")
-        matrix = check_X(self, X, reset=first)
+        matrix = check_X(self, X, reset=first, scan=False)
         self._require_room(None, matrix.shape[1])
         if not first and self._seen is None:
             raise ValueError(
                 "fit keeps no summary of wide or large sparse data, so partial_fit cannot add to "
                 "it; give all the rows to partial_fit on a new PCA."
             )
-        dtype = matrix.dtype if first else np.result_type(np.asarray(self.mean_), matrix.dtype)
-        if not first and isinstance(self._seen, Scatter):
-            return self._fit_scatter(self._seen.merge(self._scatter(matrix)), dtype)
-        held = [matrix] if first else [self._seen, matrix]
-        if any(map(sp.issparse, held)):
-            matrix = as_matrix(sp.vstack([sp.csr_array(part) for part in held]).copy())
-        else:
-            matrix = np.vstack(held)
-        self._fit_rows(matrix)
+        with self._naming_the_cell(matrix):
+            if isinstance(seen := getattr(self, "_seen", None), Scatter):
+                dtype = np.result_type(np.asarray(self.mean_), matrix.dtype)
+                return self._postpone(seen.merge(self._scatter(matrix)), dtype)
+            if first and self._route(matrix) == "scatter":
+                return self._postpone(self._scatter(matrix), matrix.dtype)
+            held = _stacked([matrix] if first else [seen, matrix])
+            self._fit_rows(held)
         if self._seen is None:  # the rows themselves are smaller than their summary would be
-            self._seen = matrix
+            self._seen = held
         return self
 
-    def _fit_rows(self, X: Matrix) -> Self:
+    def __getattr__(self, name: str) -> Any:
+        """Called only for an attribute that is missing. Those assigned meanwhile are kept."""
+        if name not in _SOLVED or "_request" not in self.__dict__:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        n_components, dtype = self._request
+        solved = PCA(n_components)._fit_scatter(self._seen, np.dtype(dtype))
+        for attribute in _SOLVED:
+            self.__dict__.setdefault(attribute, getattr(solved, attribute))
+        return self.__dict__[name]
+
+    @contextmanager
+    def _naming_the_cell(self, X: Matrix) -> Iterator[None]:
+        """X is scanned for NaN and infinity only once they have shown in its products."""
+        try:
+            yield
+        except _axes.NotFiniteError:
+            as_matrix(X, n_jobs=self.n_jobs)
+            raise
+
+    def _route(self, X: Matrix) -> str:
         (rows, columns), count = X.shape, self._count_to_find(*X.shape)
-        self._seen = None
         if self.svd_solver == "full" or rows * columns * min(rows, columns) <= _SMALL:
-            axes = _axes.from_svd(X, count)
-            if rows >= columns:
-                self._seen = Scatter.of(X, np.float64, self.n_jobs)
-        elif sp.issparse(X) and _axes.wants_lanczos(count, columns) and count < rows:
-            axes = _axes.from_sparse_products(X, count, self.n_jobs)
-        elif rows < columns:
-            axes = _axes.from_row_products(X, count, self.n_jobs)
-        else:
+            return "svd"
+        if sp.issparse(X) and _axes.wants_lanczos(count, columns) and count < rows:
+            return "lanczos"
+        return "rows" if rows < columns else "scatter"
+
+    def _fit_rows(self, X: Matrix) -> Self:
+        route, count, self._seen = self._route(X), self._count_to_find(*X.shape), None
+        if route == "scatter":
             return self._fit_scatter(self._scatter(X), X.dtype)
-        return self._keep(axes, X.dtype)
+        if route == "lanczos":
+            return self._keep(_axes.from_sparse_products(X, count, self.n_jobs), X.dtype)
+        if route == "rows":
+            return self._keep(_axes.from_row_products(X, count, self.n_jobs), X.dtype)
+        self._keep(_axes.from_svd(X, count), X.dtype)
+        if X.shape[0] >= X.shape[1]:
+            self._seen = Scatter.of(X, np.float64, self.n_jobs)
+        return self
+
+    def _postpone(self, scatter: Scatter, dtype: np.dtype) -> Self:
+        total = _axes.finite(scatter.matrix.trace())
+        self._keep_moments(scatter.rows, scatter.origin + scatter.offset, total, dtype)
+        self._seen, self._request = scatter, (self.n_components, dtype.name)
+        for attribute in _SOLVED:
+            self.__dict__.pop(attribute, None)
+        return self
 
     def _scatter(self, X: Matrix) -> Scatter:
         tall = X.shape[0] >= _TALL * X.shape[1]
@@ -188,10 +229,14 @@ class PCA(Subspace):
             wanted = np.cumsum(axes.squares).searchsorted(wanted * axes.total, "right") + 1
         return min(int(wanted), found)
 
-    def _keep(self, axes: _axes.Axes, dtype: np.dtype) -> Self:
-        count, freedom = self._count_to_keep(axes), max(axes.rows - 1, 1)
-        if axes.total / freedom > float(np.finfo(dtype).max):
+    def _keep_moments(self, rows: int, mean: np.ndarray, total: float, dtype: np.dtype) -> None:
+        if total / max(rows - 1, 1) > float(np.finfo(dtype).max):
             raise ValueError(f"The variance of X is too large for {dtype}; scale the data.")
+        self.mean_, self._mean, self.n_samples_ = mean.astype(dtype), mean, rows
+
+    def _keep(self, axes: _axes.Axes, dtype: np.dtype) -> Self:
+        self._keep_moments(axes.rows, axes.mean, axes.total, dtype)
+        count, freedom = self._count_to_keep(axes), max(axes.rows - 1, 1)
         squares, directions = axes.squares[:count], axes.directions[:count]
         sizes = np.abs(directions)
         # Of entries that differ only by rounding, the first decides, so every route agrees.
@@ -201,8 +246,7 @@ class PCA(Subspace):
         self.explained_variance_ = (squares / freedom).astype(dtype)
         self.explained_variance_ratio_ = (squares / (axes.total or 1)).astype(dtype)
         self.singular_values_ = np.sqrt(squares).astype(dtype)
-        self.mean_, self._mean = axes.mean.astype(dtype), axes.mean
-        self.n_components_, self.n_samples_ = count, axes.rows
+        self.n_components_ = count
         left_out = min(axes.rows, len(axes.mean)) - count
         rest = max(axes.total - float(squares.sum()), 0.0)
         self.noise_variance_ = rest / freedom / left_out if left_out else 0.0
@@ -213,3 +257,10 @@ class PCA(Subspace):
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _stacked(parts: list[Matrix]) -> Matrix:
+    """A copy, which the model may keep."""
+    if any(map(sp.issparse, parts)):
+        return as_matrix(sp.vstack([sp.csr_array(part) for part in parts]).copy(), scan=False)
+    return np.vstack(parts)

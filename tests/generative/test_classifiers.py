@@ -190,3 +190,31 @@ def test_naive_bayes_needs_little_memory(model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 64e6
+
+
+@pytest.mark.parametrize("solver", ["lsqr", "eigen"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_linear_model_of_timestamps(solver, classes):
+    X, y = table(classes=classes)
+    near, far = (LDA(solver).fit(rows, y).predict_proba(rows) for rows in (X, X + 1.7e9))
+    assert_allclose(far, near, atol=1e-4)
+
+
+def test_least_squares_with_a_repeated_column():
+    X, y = table()
+    X = np.c_[X, 3 * X[:, 0]]
+    model = LDA("lsqr").fit(X, y)
+    assert_allclose(model.coef_, model.means_ @ np.linalg.pinv(model.covariance_, 1e-12))
+    scaled = X * [1, 1, 1, 1, 1e9, 1]
+    found = LDA("lsqr").fit(scaled, y).predict_proba(scaled)
+    assert_allclose(found, model.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("largest", [1e5, 1e7, 1e10])
+def test_quadratic_model_ignores_units(largest):
+    X, y = table()
+    scaled = X * [1, largest, 1, 1e3, largest]
+    found = QDA().fit(scaled, y).predict_proba(scaled)
+    assert_allclose(found, QDA().fit(X, y).predict_proba(X), atol=1e-7)
+    with pytest.raises(np.linalg.LinAlgError, match="not full rank"):
+        QDA().fit(np.c_[scaled, scaled[:, 1]], y)

@@ -132,3 +132,11 @@ def test_refusals(digits):
     for method in (model.transform, model.reconstruction_error, model.partial_fit):
         with pytest.raises(ValueError, match="not an autoencoder"):
             method(X)
+
+
+def test_codes_in_a_frame_are_matched_by_name():
+    X = np.random.default_rng(0).normal(size=(40, 5))
+    model = Autoencoder(3, epochs=1).set_output(transform="pandas").fit(X)
+    codes = model.transform(X)
+    expected = model.inverse_transform(codes.to_numpy())
+    np.testing.assert_array_equal(model.inverse_transform(codes.iloc[:, ::-1]), expected)

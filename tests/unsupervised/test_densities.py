@@ -218,3 +218,19 @@ def test_kernel_density_of_float32_anywhere(shift, scale):
     X, model = blobs(), KernelDensity(bandwidth="scott")
     moved, expected = (X * scale + shift).astype("f4"), model.fit(X).score_samples(X)
     assert_allclose(model.fit(moved).score_samples(moved) + 4 * np.log(scale), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [GaussianMixture(), KernelDensity()])
+@pytest.mark.parametrize("count", [-1, 1.5])
+def test_sample_takes_a_count(model, count):
+    with pytest.raises((TypeError, ValueError), match="n_samples"):
+        clone(model).fit(blobs()).sample(count)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_seed_gives_the_start_that_it_gives_scikit_learn(seed):
+    X, options = blobs(), {"random_state": seed, "n_init": 2, "max_iter": 2}
+    ours, theirs = (
+        kind(6, **options).fit(X) for kind in (GaussianMixture, mixture.GaussianMixture)
+    )
+    assert_allclose(ours.means_, theirs.means_, atol=1e-8)

@@ -152,3 +152,18 @@ def test_overflow_is_an_error():
     for method in (model.fit, model.predict, model.transform):
         with pytest.raises(ValueError, match="too large for float32"):
             method(X)
+
+
+def test_centres_keep_the_digits_that_float32_drops():
+    X = np.round(4 * blobs(columns=2)) / 4
+    far = (X + 4e6).astype(np.float32)
+    model = KMeans(7, random_state=0).fit(far)
+    assert_array_equal(model.predict(far), model.labels_)
+    assert_allclose(-model.score(far), model.inertia_, rtol=1e-6)
+    streams = KMeans(3, init=X[:3]), KMeans(3, init=far[:3])
+    for rows in np.array_split(np.arange(len(X)), 30):
+        streams[0].partial_fit(X[rows])
+        streams[1].partial_fit(far[rows])
+    assert_allclose(streams[1].transform(far), streams[0].transform(X), atol=0.05)
+    model.cluster_centers_ = far[:7]
+    assert_allclose(model.transform(far[:7]).diagonal(), 0, atol=1e-2)

@@ -8,6 +8,7 @@ from scipy.stats import multivariate_normal
 from sklearn import decomposition
 from sklearn.utils.estimator_checks import check_estimator
 
+import fastml
 from fastml import PCA
 from fastml.reference import pca as reference
 from fastml.unsupervised import _axes, pca
@@ -157,3 +158,29 @@ def test_assigned_attributes_are_checked(name):
     for method in (model.transform, model.inverse_transform, model.score):
         with pytest.raises(ValueError, match=f"{name} of PCA must have the shape"):
             method(X[:, :3] if method == model.inverse_transform else X)
+
+
+def test_codes_in_a_frame_are_matched_by_name():
+    X = np.random.default_rng(0).normal(size=(40, 5))
+    model = PCA(3).set_output(transform="pandas").fit(X)
+    codes = model.transform(X)
+    expected = model.inverse_transform(codes.to_numpy())
+    np.testing.assert_array_equal(model.inverse_transform(codes.iloc[:, ::-1]), expected)
+
+
+def test_a_stream_solves_once_and_as_it_was_asked(monkeypatch, tmp_path):
+    monkeypatch.setattr(pca, "_SMALL", 0)
+    X, solves, solve = table(300, 6), [], _axes.from_scatter
+    whole = PCA(3).fit(X)
+    monkeypatch.setattr(_axes, "from_scatter", lambda *given: solves.append(1) or solve(*given))
+    stream = PCA(3)
+    for batch in np.array_split(X, 5):
+        stream.partial_fit(batch)
+    with pytest.raises(ValueError, match="NaN"):
+        stream.partial_fit(X * np.nan)
+    fastml.save(stream, tmp_path / "stream.fastml")
+    assert_same_fit(stream.set_params(n_components=1), whole)
+    assert len(solves) == 1
+    assert_same_fit(fastml.load(tmp_path / "stream.fastml"), whole)
+    stream.partial_fit(X).noise_variance_ = 7.0
+    assert (len(stream.components_), stream.noise_variance_) == (1, 7.0)
