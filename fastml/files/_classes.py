@@ -18,7 +18,8 @@ _PUBLIC = {
     "fastml.rl": "DQN EpsilonGreedy ModelBased PolicySearch QLearning ThompsonSampling UCB",
     "sklearn.pipeline": "Pipeline",
     "sklearn.model_selection": """
-        GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut ShuffleSplit
+        GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut LeavePGroupsOut LeavePOut
+        PredefinedSplit RepeatedKFold RepeatedStratifiedKFold ShuffleSplit StratifiedGroupKFold
         StratifiedKFold StratifiedShuffleSplit TimeSeriesSplit
     """,
 }

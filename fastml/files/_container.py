@@ -42,7 +42,7 @@ def write(path: Any, model: Any, tensors: Tensors) -> None:
 
 def read(path: Any) -> tuple[Any, Tensors]:
     """The model's description and its tensors, which are as they were written."""
-    with open(path, "rb") as file:
+    with Path(path).open("rb") as file:
         header_bytes = int.from_bytes(file.read(8), "little")
     if header_bytes > MAX_HEADER_BYTES:
         raise ValueError(

@@ -1,5 +1,6 @@
 """From a description and its tensors back to a model. Nothing here trusts the description."""
 
+import datetime
 import re
 from collections.abc import Callable
 from itertools import pairwise
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from fastml._fitting.sparse import check_structure
 from fastml.files import _classes
@@ -82,6 +84,12 @@ class _Decoder:
                 return TYPES[node["name"]]
             case "RandomState" | "Generator":
                 return _generator(tag, self.value(node["state"]))
+            case "date":
+                return datetime.date.fromisoformat(node["text"])
+            case "requests":
+                return _requests(self.value(node["methods"]))
+            case "Series" | "DataFrame":
+                return self._labelled(tag, node["parts"])
             case "weights":
                 return self._weights(node)
             case "csr_array" | "csr_matrix":
@@ -136,6 +144,11 @@ class _Decoder:
     def _array(self, node: Any) -> np.ndarray:
         return _require(self.value(node), np.ndarray)
 
+    def _labelled(self, kind: str, parts: Node) -> Any:
+        import pandas as pd  # only a model that was given its objects needs it
+
+        return getattr(pd, kind)(**{name: self._array(part) for name, part in parts.items()})
+
     def _weights(self, node: Node) -> Panels:
         arrays = {name: self._array(part) for name, part in node["arrays"].items()}
         panels = Panels({k: v.shape for k, v in arrays.items()}, _dtype(node["dtype"], "f[48]"))
@@ -160,6 +173,15 @@ def _dtype(name: str, pattern: str) -> np.dtype:
     if not re.fullmatch(f"<?({pattern})", name):
         raise ValueError(f"its description has the unexpected dtype {name!r:.40}.")
     return np.dtype(name)
+
+
+def _requests(methods: dict[str, dict[str, Any]]) -> MetadataRequest:
+    """What `set_fit_request` and its like recorded."""
+    requests = MetadataRequest(owner="the loaded model")
+    for method, aliases in methods.items():
+        for name, alias in aliases.items():
+            vars(requests)[method].add_request(param=name, alias=alias)
+    return requests
 
 
 def _generator(kind: str, state: dict[str, Any]) -> np.random.Generator | np.random.RandomState:

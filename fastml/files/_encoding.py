@@ -1,14 +1,17 @@
 """From a model to JSON values and tensors. What JSON lacks is an object with a "type"."""
 
 import dataclasses
+import datetime
 import inspect
 import math
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from fastml.files._classes import name_of
 from fastml.files._container import MAX_DEPTH, Tensors
@@ -20,6 +23,10 @@ TYPES: dict[str, type] = {"float": float, "float32": np.float32, "float64": np.f
 
 
 def encode(model: Any) -> tuple[Any, Tensors]:
+    if isinstance(model, str | PathLike):
+        raise TypeError("The model comes first, and then the path: save(model, path).")
+    if hasattr(model, "best_estimator_"):
+        raise TypeError("A search cannot be stored; save its best_estimator_.")
     if name_of(type(model)) is None:
         raise _refusal(model, "The model")
     encoder = _Encoder()
@@ -75,6 +82,20 @@ class _Encoder:
             parts = {name: getattr(rows, name) for name in ("data", "indices", "indptr")}
             kind = "csr_array" if isinstance(value, sp.sparray) else "csr_matrix"
             return {"type": kind, "shape": [*map(int, value.shape)], **self._fields(parts, path)}
+        return self._borrowed(value, path)
+
+    def _borrowed(self, value: Any, path: tuple) -> dict[str, Any]:
+        """Other libraries' data, which reaches a model as a parameter or a name."""
+        library, kind = type(value).__module__.partition(".")[0], type(value).__name__
+        if type(value) is datetime.date:
+            return {"type": "date", "text": value.isoformat()}
+        if isinstance(value, MetadataRequest):
+            return {"type": "requests", "methods": self.value(value._serialize(), path)}
+        if library == "pandas" and kind in ("Series", "DataFrame"):
+            axes = zip(("index", "columns"), map(np.asarray, value.axes), strict=False)
+            return {"type": kind, "parts": self._fields(dict(axes, data=value.to_numpy()), path)}
+        if library == "pandas" and kind in ("Index", "RangeIndex"):
+            return self._array(value.to_numpy(), path)
         raise _refusal(value, _dotted(path))
 
     def _object(self, value: Any, path: tuple) -> dict[str, Any]:
@@ -92,7 +113,8 @@ class _Encoder:
             arguments = value.get_params(deep=False)
             state = {k: v for k, v in value.__getstate__().items() if k not in arguments}
         elif hasattr(value, "split"):
-            arguments = {k: getattr(value, k) for k in inspect.signature(type(value)).parameters}
+            held = vars(value) | getattr(value, "cvargs", {})  # a repeated splitter's n_splits
+            arguments = {k: held[k] for k in inspect.signature(type(value)).parameters}
         else:
             arguments, state = {}, value._description()
         return {"arguments": self._fields(arguments, path), "state": self._fields(state, path)}

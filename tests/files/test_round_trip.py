@@ -1,4 +1,5 @@
 import copy
+import datetime
 import errno
 import os
 import pickle
@@ -8,12 +9,13 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import preprocessing
+from sklearn import config_context, model_selection, preprocessing
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
@@ -183,6 +185,49 @@ def test_a_generator_goes_on_where_it_was(again, kind):
 def test_foreign_parts_are_named(again, model, culprit):
     with pytest.raises(TypeError, match=f"{culprit}.*pickle or skops"):
         again(model)
+
+
+LOSSES = pd.DataFrame([[0, 9, 1], [1, 0, 1], [5, 1, 0]], ["是", "no", "ja"], ["是", "no", "ja"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastml.GaussianNB(priors=pd.Series([0.1, 0.2, 0.7])),
+        fastml.MinimumRiskClassifier(fastml.LogisticRegression(), LOSSES),
+        fastml.KMeans(3, init=zoo.X[:3]),
+        fastml.RidgeCV(pd.Index([0.1, 9])),
+        fastml.RidgeCV(cv=model_selection.RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)),
+        fastml.RidgeCV(cv=model_selection.PredefinedSplit(zoo.FEW)),
+        fastml.RidgeCV(cv=model_selection.LeavePOut(39)),
+    ],
+)
+def test_other_libraries_parameters_give_the_same_fit(again, model):
+    y = zoo.REAL if isinstance(model, fastml.RidgeCV) else zoo.LABELS
+    loaded = again(model.fit(zoo.X, y))
+    assert_array_equal(loaded.predict(zoo.X), model.predict(zoo.X))
+    assert_array_equal(clone(loaded).fit(zoo.X, y).predict(zoo.X), model.predict(zoo.X))
+
+
+def test_metadata_is_still_routed(again):
+    with config_context(enable_metadata_routing=True):
+        model = fastml.Ridge().set_fit_request(sample_weight="trust")
+        pipelines = (make_pipeline(clone(m)) for m in (model, again(model)))
+        fits = (p.fit(zoo.X, zoo.REAL, trust=zoo.FEW + 1)[0].coef_ for p in pipelines)
+        assert_array_equal(*fits)
+
+
+def test_states_named_by_dates(again):
+    days = [datetime.date(2020, 2, 28), datetime.date(2020, 2, 29)]
+    process = mdp.MDP(np.ones((2, 1, 2)) / 2, np.ones((2, 1)), 0.5, states=days)
+    assert list(again(process).states) == days
+
+
+def test_slips_are_explained(again):
+    with pytest.raises(TypeError, match="model comes first"):
+        fastml.save("path", fastml.Ridge())
+    with pytest.raises(TypeError, match="best_estimator_"):
+        again(model_selection.GridSearchCV(fastml.Ridge(), {}).fit(zoo.X, zoo.REAL))
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
