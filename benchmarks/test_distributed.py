@@ -1,11 +1,8 @@
 """What a cluster costs: two workers of one thread each, against two threads in one process."""
 
-import warnings
-
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 import fastml
 from fastml.bench.catalog import WORKLOADS
@@ -14,6 +11,8 @@ from fastml.bench.table import duration, ratio
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 WORKERS = 2
 MAX_SLOWDOWN = 2
@@ -31,7 +30,6 @@ def client():
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         ) as cluster,
         distributed.Client(cluster) as client,
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
         yield client
 

@@ -72,6 +72,7 @@ class Blocks:
     dtype: np.dtype
     target_shape: tuple[int, ...]  # of one row's y
     census: Any  # a `Census` for a classifier
+    _last_round: list[Future] = field(default_factory=list)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -118,7 +119,11 @@ class Blocks:
         ]
 
     def _run(self, tasks: list[Task], wanted: list[Task]) -> list:
-        return self.client.get({task.key: task for task in tasks}, [task.key for task in wanted])
+        """The last round is freed only once this one is sent. The client pauses for 10 ms after
+        each message, so freeing it first would hold this one up."""
+        graph, keys = {task.key: task for task in tasks}, [task.key for task in wanted]
+        self._last_round[:] = self.client.get(graph, keys, sync=False)
+        return self.client.gather(self._last_round)
 
 
 def unique(name: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 from distributed import Client, Future
 from sklearn.base import clone, is_classifier
@@ -116,6 +117,7 @@ class _Parts:
         if data is None or (name == "sample_weight" and np.isscalar(data)):
             return [data] * len(spans)
         if not isinstance(data, _COLLECTIONS):
+            _refuse_sparse(data)
             values = np.asanyarray(data)
             if values.dtype.kind == "U" and isinstance(data, list | tuple):
                 check_labels(data, len(data), name)  # NumPy has turned any NaN into "nan"
@@ -159,7 +161,13 @@ def _same_index(part: Any, other: Any) -> bool:
     return part.index.equals(other.index)
 
 
+def _refuse_sparse(values: Any) -> None:
+    if sp.issparse(values):
+        raise TypeError("y and sample_weight must be dense on a cluster; use toarray().")
+
+
 def _joined(cuts: list[slice], *parts: Any) -> np.ndarray:
+    _refuse_sparse(parts[0])
     if any(map(np.ma.is_masked, parts)):
         raise ValueError("y or sample_weight has masked entries; fill them in or drop their rows.")
     return np.concatenate([np.asarray(part)[cut] for part, cut in zip(parts, cuts, strict=True)])

@@ -102,7 +102,8 @@ def _refuse_options(estimator: Any, sample_weight: Any) -> None:
     """Before any data is read."""
     if isinstance(estimator, _AVERAGED):
         for (name, value), instead in _NOT_AVERAGED.items():
-            if getattr(estimator, name, None) == value:
+            idle = name == "learning_rate" and getattr(estimator, "solver", None) == "adam"
+            if getattr(estimator, name, None) == value and not idle:
                 raise ValueError(f"{name}={value!r} is not supported on a cluster; use {instead}.")
     if isinstance(estimator, KMeans) and callable(estimator.init):
         raise ValueError("A callable init needs all of X in memory; pass the centres themselves.")

@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.exceptions import NotFittedError
@@ -124,6 +125,12 @@ def test_rows_that_were_shuffled_apart_are_refused():
 def test_unsupported_estimators_are_refused_by_name(estimator):
     with pytest.raises(TypeError, match=f"does not support {type(estimator).__module__}"):
         fit(estimator, da.from_array(X), X[:, 0])
+
+
+def test_sparse_targets_are_refused():
+    for y in (sp.csr_array(X), da.from_array(X).map_blocks(sp.csr_array)):
+        with pytest.raises(TypeError, match="must be dense"):
+            fit(fm.Ridge(), da.from_array(X), y)
 
 
 def test_data_in_memory_is_refused():
