@@ -12,8 +12,8 @@ from libc.string cimport memcpy
 
 from buffers cimport address
 from simd cimport (
-    LANES, at_least, if_greater, lane_max, lane_sum, load, real, round_up, splat, store, vec, vexp,
-    vfma,
+    LANES, at_least, at_most, if_greater, lane_max, lane_sum, load, real, round_up, splat, store,
+    vec, vexp, vfma,
 )
 from tile cimport PANEL, Product, multiply, product
 from transposed cimport transpose
@@ -22,18 +22,23 @@ from transposed cimport transpose
 cdef enum:
     VECTORS = 4  # in a block: the width of the broadest tile, and enough to hide an FMA's latency
     BAND = 12  # the rows of a factor that are multiplied at a time: whole tiles
+    STRIP = 48  # the rows of affinities that are made at a time: whole tiles
 
 cdef extern from *:
     """
     enum { BLOCK = 4 * LANES };
     /* The logarithm of the square of the precision: a share below that counts as 0. */
     #define NEGLIGIBLE BY_PRECISION(-32.f, -72.)
+    /* Below it, exp nears the denormals. */
+    #define LEAST_EXPONENT BY_PRECISION(-80.f, -700.)
     """
     const ptrdiff_t BLOCK
-    const real NEGLIGIBLE
+    const real NEGLIGIBLE, LEAST_EXPONENT
 
 block = BLOCK
 band = BAND
+strip = STRIP
+vector = LANES
 
 
 cdef real* reals(array, ptrdiff_t count) except? NULL:
@@ -203,3 +208,52 @@ def add_bumps(points, log_weights, queries, scales, real gain, tops, totals, scr
                 for v in range(VECTORS):
                     lanes = lanes + vexp(sums[v] - splat(top[q]))
                 total[q] += lane_sum(lanes)
+
+
+cdef inline void exponentiate(real* exponents, ptrdiff_t count) noexcept nogil:
+    """In place. An exponent is above zero by rounding alone."""
+    cdef ptrdiff_t i
+    cdef vec x
+    for i from 0 <= i < count by LANES:
+        x = at_most(load(exponents + i), splat(0))
+        store(exponents + i, if_greater(x, splat(LEAST_EXPONENT), vexp(x), splat(0)))
+
+
+def add_affinities(left, right, values, ptrdiff_t start, ptrdiff_t stop, own, mirrored, scratch):
+    """Add the part of W @ values that the rows [start, stop) have from the diagonal onwards.
+
+    W = exp(left @ right) is symmetric, and 0 on its diagonal. The rows' sums go to `own`
+    (stop - start, width), and the mirror image's to `mirrored` (count, rows). `right` is
+    (blocks, depth, block), and `values` is (rows, width) with `count` columns in use. Rows come in
+    whole blocks and widths in whole vectors. `scratch` holds `strip` blocks of W, which stay in L1.
+    """
+    cdef ptrdiff_t rows = left.shape[0], depth = left.shape[1]
+    cdef ptrdiff_t width = values.shape[1], count = len(mirrored)
+    cdef const real* a = reals(left, rows * depth)
+    cdef const real* b = reals(right, rows * depth)
+    cdef const real* value = reals(values, rows * width)
+    cdef real* sums = reals(own, (stop - start) * width)
+    cdef real* mirror = reals(mirrored, count * rows)
+    cdef real* w = reals(scratch, STRIP * BLOCK)
+    cdef Product pairs = product(STRIP, BLOCK, depth)
+    cdef Product across = product(STRIP, count, BLOCK), down = product(count, BLOCK, STRIP)
+    cdef ptrdiff_t row, column, i
+    pairs.b_step, pairs.b_panel, pairs.c, pairs.c_row = BLOCK, PANEL, w, BLOCK
+    across.a, across.b_step, across.b_panel, across.c_row = w, width, PANEL, width
+    down.a_row, down.a_step, down.c_row = 1, width, rows
+    down.b, down.b_step, down.b_panel = w, BLOCK, PANEL
+    across.accumulate = down.accumulate = True
+    with nogil:
+        for column from start <= column < rows by BLOCK:
+            pairs.b, across.b, down.c = b + column * depth, value + column * width, mirror + column
+            for row from start <= row < stop by STRIP:
+                pairs.rows = across.rows = down.depth = min(<ptrdiff_t>STRIP, stop - row)
+                pairs.a, down.a = a + row * depth, value + row * width
+                across.c = sums + (row - start) * width
+                multiply(&pairs)
+                exponentiate(w, pairs.rows * BLOCK)
+                for i in range(max(row, column), min(row + pairs.rows, column + BLOCK)):
+                    w[(i - row) * BLOCK + i - column] = 0
+                multiply(&across)
+                if column >= stop:
+                    multiply(&down)

@@ -1,7 +1,7 @@
 """The log densities of rows under several Gaussians, and under a Gaussian on every point."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ _QUERIES_PER_PIECE = 64
 _MAX_SECONDS_PER_PIECE = 0.1
 # Within this factor of 1, a common bandwidth can be applied after the squares are summed.
 _MODERATE = 1e9
+# Whole blocks and strips, and enough to repay a piece's own sums for all rows.
+_AFFINITY_ROWS = 384
 
 
 class Gaussians(NamedTuple):
@@ -113,3 +115,39 @@ def log_kernel_density(
     mass = rows if weights is None else np.sum(shares)
     with np.errstate(divide="ignore"):
         return tops + np.log(totals / mass) - np.log(math.sqrt(2 * math.pi) * bandwidths).sum()
+
+
+def affinity_product(
+    left: np.ndarray, right: np.ndarray, n_jobs: int | None = None
+) -> Callable[[np.ndarray], np.ndarray]:
+    """values -> W @ values, for the symmetric float64 W = exp(left @ right.T) less its diagonal."""
+    module, (rows, depth) = compiled.load("gaussians", left.dtype), left.shape
+    height = rows + -rows % module.block
+
+    def padded(matrix: np.ndarray, width: int) -> np.ndarray:
+        out = aligned_zeros((height, width), np.float64)
+        out[:rows, : matrix.shape[1]] = matrix
+        return out
+
+    left, blocks = padded(left, depth), padded(right, depth).reshape(-1, module.block, depth)
+    right = aligned_zeros((len(blocks), depth, module.block), np.float64)
+    right[:] = blocks.swapaxes(1, 2)
+    seconds = rows**2 * (depth + 2 * _PRODUCTS_PER_EXPONENTIAL) * 4 * _SECONDS_PER_PRODUCT_BYTE
+    parts, threads = pieces.of_size(height, _AFFINITY_ROWS), team.threads_for(n_jobs, seconds)
+
+    def times(values: np.ndarray) -> np.ndarray:
+        count = values.shape[1]
+        values = padded(values, count + -count % module.vector)
+
+        def sums(part: slice) -> np.ndarray:
+            own, out, scratch = (
+                aligned_zeros(shape, np.float64)
+                for shape in (values[part].shape, (count, height), (module.strip, module.block))
+            )
+            module.add_affinities(left, right, values, part.start, part.stop, own, out, scratch)
+            out[:, part] = own[:, :count].T
+            return out
+
+        return pieces.total(sums, parts, threads)[:, :rows].T.copy()
+
+    return times

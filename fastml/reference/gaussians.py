@@ -69,3 +69,10 @@ def log_kernel_density(
     blocks = np.array_split(queries, -(-len(queries) // _QUERIES_AT_ONCE))
     sums = np.concatenate([logsumexp(block @ points.T + offsets, axis=1) for block in blocks])
     return sums - (queries**2).sum(1) / 2 - np.log(np.sqrt(2 * np.pi) * bandwidths).sum()
+
+
+def affinity_product(left: np.ndarray, right: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each row's sum of the other rows' values, weighted by the affinities exp(left @ right.T)."""
+    affinities = np.exp(left @ right.T)
+    np.fill_diagonal(affinities, 0)
+    return affinities @ values

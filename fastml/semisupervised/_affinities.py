@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
 from fastml._fitting.inputs import Matrix
+from fastml.kernels.gaussians import affinity_product
 from fastml.kernels.neighbours import centre_of, in_one_layout, largest_value
 from fastml.kernels.propagation import propagate
 from fastml.runtime import pieces, team
@@ -49,28 +50,15 @@ class Gaussian(NamedTuple):
 
     def among(self, X: Matrix) -> Product:
         left, right = self._factors(X, X)
-
-        def sums(values: np.ndarray) -> np.ndarray:
-            def from_the_diagonal(at: int) -> np.ndarray:
-                """W is symmetric, so a block above the diagonal serves for its mirror image."""
-                (rows, queries), out = left[at], np.zeros_like(values)
-                for columns, block in right[at:]:
-                    weights = _exp(_dense(queries @ block))
-                    if columns == rows:
-                        np.fill_diagonal(weights, 0)
-                    else:
-                        out[columns] = weights.T @ values[rows]
-                    out[rows] += weights @ values[columns]
-                return out
-
-            with team.single_threaded_blas():
-                return pieces.total(from_the_diagonal, range(len(left)), self._threads(X, X))
-
+        if sp.issparse(left):
+            sums: Product = partial(self._sparse_sums, *_in_blocks(left, right))
+        else:
+            sums = affinity_product(left, right, self.n_jobs)
         roots = inverse_roots(sums(np.ones((X.shape[0], 1))))
         return lambda values: roots * sums(roots * values)
 
     def towards(self, X: Matrix, fitted: Matrix, values: np.ndarray) -> np.ndarray:
-        left, right = self._factors(X, fitted)
+        left, right = _in_blocks(*self._factors(X, fitted))
 
         def sums(piece: tuple[slice, Matrix]) -> np.ndarray:
             """Relative to each row's largest affinity so far, so that they cannot all underflow."""
@@ -87,8 +75,24 @@ class Gaussian(NamedTuple):
         with team.single_threaded_blas():
             return np.vstack(pieces.each(sums, left, self._threads(X, fitted)))
 
-    def _factors(self, A: Matrix, B: Matrix) -> tuple[Blocks, Blocks]:
-        """The rows of L and the columns of R, such that L @ R holds the exponents."""
+    def _sparse_sums(self, left: Blocks, right: Blocks, values: np.ndarray) -> np.ndarray:
+        def from_the_diagonal(at: int) -> np.ndarray:
+            """W is symmetric, so a block above the diagonal serves for its mirror image."""
+            (rows, queries), out = left[at], np.zeros_like(values)
+            for columns, block in right[at:]:
+                weights = _exp(_dense(queries @ block))
+                if columns == rows:
+                    np.fill_diagonal(weights, 0)
+                else:
+                    out[columns] = weights.T @ values[rows]
+                out[rows] += weights @ values[columns]
+            return out
+
+        with team.single_threaded_blas():
+            return pieces.total(from_the_diagonal, range(len(left)), self._threads(values, values))
+
+    def _factors(self, A: Matrix, B: Matrix) -> tuple[Matrix, Matrix]:
+        """L and R, such that L @ R.T holds the exponents."""
         A, B = in_one_layout(A, B)
         largest_value(A, B)
         if not sp.issparse(B):
@@ -100,10 +104,7 @@ class Gaussian(NamedTuple):
             raise ValueError(f"gamma={self.gamma} times a distance overflows; scale the data.")
         left = join([A, a, np.ones_like(a)])
         right = join([2 * B, -np.ones_like(b), -b]) * self.gamma
-        return (
-            [(run, left[run]) for run in pieces.of_size(len(a), _BLOCK)],
-            [(run, right[run].T) for run in pieces.of_size(len(b), _BLOCK)],
-        )
+        return left, right
 
     def _threads(self, A: Matrix, B: Matrix) -> int:
         return team.threads_for(self.n_jobs, A.shape[0] * B.shape[0] * _SECONDS_PER_AFFINITY)
@@ -152,6 +153,13 @@ def _sparse_product(graph: sp.csr_array, n_jobs: int | None) -> Product:
     graph.eliminate_zeros()
     roots = inverse_roots(np.bincount(graph.indices, graph.data, nodes))
     return partial(propagate, scaled(graph, roots, roots), n_jobs=n_jobs)
+
+
+def _in_blocks(left: Matrix, right: Matrix) -> tuple[Blocks, Blocks]:
+    return (
+        [(run, left[run]) for run in pieces.of_size(left.shape[0], _BLOCK)],
+        [(run, right[run].T) for run in pieces.of_size(right.shape[0], _BLOCK)],
+    )
 
 
 def _exp(exponents: np.ndarray) -> np.ndarray:

@@ -29,12 +29,15 @@ class Scatter(NamedTuple):
             sums, matrix = full[0, 1:], full[1:, 1:]
             if dtype == np.float32 and not _SMALLEST_SAFE < matrix.trace() / rows < np.inf:
                 return cls.of(X, np.float64, n_jobs)
-            return cls(rows, origin, sums / rows, matrix - np.outer(sums, sums / rows))
+            shift = np.outer(sums, sums / rows)
+            return cls(rows, origin, sums / rows, np.subtract(matrix, shift, out=shift))
 
     def merge(self, other: "Scatter") -> "Scatter":
         rows = self.rows + other.rows
         with np.errstate(over="ignore", invalid="ignore"):
             gap = (other.origin - self.origin) + (other.offset - self.offset)
             step = gap * (other.rows / rows)
-            matrix = self.matrix + other.matrix + np.outer(self.rows * gap, step)
+            matrix = np.outer(self.rows * gap, step)
+            matrix += self.matrix
+            matrix += other.matrix
             return Scatter(rows, self.origin, self.offset + step, matrix)

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 from scipy.special import logsumexp, softmax
 
 from fastml.kernels.counts import class_sums
-from fastml.kernels.gaussians import gaussians, log_kernel_density, score_rows
+from fastml.kernels.gaussians import affinity_product, gaussians, log_kernel_density, score_rows
 from fastml.reference import counts
 from fastml.reference import gaussians as twin
 
@@ -72,3 +72,15 @@ def test_class_sums_agree_with_their_twin(monkeypatch, layout):
         found = class_sums(X, rows, weights, codes, 4, 1)
         np.testing.assert_allclose(found, counts.class_sums(X[rows], weights, codes, 4))
         assert np.array_equal(found, class_sums(X, rows, weights, codes, 4, 3))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (67, 3, 2), (384, 200, 9), (901, 13, 35)])
+@pytest.mark.parametrize("gamma", [0.1, 1e4])
+def test_affinities_agree_with_their_twin(isa, shape, gamma):
+    (rows, columns, count), rng = shape, np.random.default_rng(0)
+    X, values = rng.normal(size=(rows, columns)), rng.random((rows, count))
+    squares, ones = (X**2).sum(1), np.ones(rows)
+    left, right = np.c_[X, squares, ones], gamma * np.c_[2 * X, -ones, -squares]
+    found = affinity_product(left, right, 1)(values)
+    np.testing.assert_allclose(found, twin.affinity_product(left, right, values), 1e-9, 1e-300)
+    assert np.array_equal(found, affinity_product(left, right, 3)(values))
