@@ -18,6 +18,7 @@ FORMAT, VERSION = "fastml", 1
 MAX_DESCRIPTION_BYTES = 4 << 20
 MAX_HEADER_BYTES = 16 << 20  # the description with its escapes, and the list of tensors
 MAX_DEPTH = 40  # of values within values
+_PAGE_BYTES = 4096
 
 Tensors = dict[str, np.ndarray]
 
@@ -89,11 +90,12 @@ def _description(metadata: dict[str, str]) -> tuple[Any, dict[str, Any]]:
 
 
 def _entry(tensor: np.ndarray) -> list:
-    """Its type, its shape and the sum of its 64-bit words, which is as fast as reading them."""
+    """Its type, its shape and a CRC of its pages' sums, which is as fast as reading them."""
     data = tensor.reshape(-1).view(np.uint8)
-    whole = len(data) // 8 * 8
-    total = int(data[:whole].view("<u8").sum()) + int.from_bytes(data[whole:].tobytes(), "little")
-    return [tensor.dtype.str, list(tensor.shape), f"{total % 2**64:x}"]
+    whole = len(data) // _PAGE_BYTES * _PAGE_BYTES
+    sums = data[:whole].view("<u8").reshape(-1, _PAGE_BYTES // 8).sum(axis=1).astype("<u8")
+    checksum = zlib.crc32(sums.tobytes() + data[whole:].tobytes())
+    return [tensor.dtype.str, list(tensor.shape), f"{checksum:x}"]
 
 
 def replace_file(path: Any, data: bytes) -> None:

@@ -164,3 +164,12 @@ def test_what_could_not_be_loaded_is_not_saved(path):
     with pytest.raises(ValueError, match="nested deeper"):
         fastml.save(model, path)
     assert not path.exists()
+
+
+@pytest.mark.parametrize("size", [8, 4096])
+def test_parts_that_changed_places_are_noticed(path, size):
+    fastml.save(fastml.Ridge(np.arange(size // 4.0)), path)
+    data = path.read_bytes()
+    path.write_bytes(data[: -2 * size] + data[-size:] + data[-2 * size : -size])
+    with pytest.raises(ValueError, match="damaged"):
+        fastml.load(path)
