@@ -73,6 +73,8 @@ def _as_array(column: Any, kind: str) -> np.ndarray:
         raise _fault(None, int(np.ma.getmaskarray(column).argmax()), kind)
     # NumPy would make text of a list's numbers, or floats of its largest integers.
     values = np.asarray(column, None if hasattr(column, "dtype") else object)
+    if not values.ndim:
+        raise ValueError(f"The {kind} ids must be a list or a 1-D array, not {column!r:.60}.")
     if values.ndim != 1:
         raise ValueError(
             f"The {kind} ids must be a list or a 1-D array, but have the shape {values.shape}."

@@ -10,6 +10,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
+
+from fastml._fitting.targets import is_missing
 
 
 def precision_at_k(recommended: Any, relevant: Iterable, k: int | None = None) -> float:
@@ -37,6 +40,10 @@ def _judged(recommended: Any, relevant: Any, k: int | None) -> tuple[np.ndarray,
     """The gain at each place, and each user's gains from the highest down."""
     if isinstance(relevant, Mapping):
         raise TypeError("relevant must be in the order of the lists: [relevant[u] for u in users].")
+    if sp.issparse(relevant):
+        raise TypeError("relevant must list ids; for a sparse matrix, pass relevant.tolil().rows.")
+    if isinstance(recommended, tuple) and [getattr(a, "ndim", 1) for a in recommended] == [2, 2]:
+        raise TypeError("This is all that `recommend` returned; give its first item, the ids.")
     rows = np.asarray(recommended) if hasattr(recommended, "columns") else recommended
     lists = [_ids(row, "recommended") for row in rows]
     wanted = [_gains(items) for items in relevant]
@@ -45,7 +52,7 @@ def _judged(recommended: Any, relevant: Any, k: int | None) -> tuple[np.ndarray,
     if not any(wanted):
         raise ValueError("No user has a relevant item, so there is nothing to measure.")
     longest = max(map(len, lists))
-    k = longest if k is None else k
+    k = max(longest, 1) if k is None else k
     if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
         raise ValueError(f"k must be a whole number of at least 1, but is {k!r}.")
     ours, theirs = (
@@ -64,13 +71,19 @@ def _judged(recommended: Any, relevant: Any, k: int | None) -> tuple[np.ndarray,
 
 
 def _ids(row: Any, name: str) -> list:
-    """Masked places become None."""
+    """Masked and missing places become None."""
     if isinstance(row, str) or not isinstance(row, Iterable):
         raise TypeError(f"{name} needs a collection of ids for each user, but one has {row!r:.60}.")
-    return row.tolist() if isinstance(row, np.ndarray) else list(row)
+    ids = row.tolist() if isinstance(row, np.ndarray) else row
+    return [None if is_missing(item) else item for item in ids]
 
 
 def _gains(items: Any) -> dict:
+    if hasattr(items, "iloc"):
+        raise TypeError(
+            "A user's relevant items are a pandas object, which could hold ids or gains. Convert "
+            "ids with tolist(), or gains indexed by id with to_dict()."
+        )
     if not isinstance(items, Mapping):
         return {item: 1.0 for item in _ids(items, "relevant") if item is not None}
     for item, gain in items.items():

@@ -1,5 +1,6 @@
 """What a fitted recommender can do: each is a mean, biases and a product of two matrices."""
 
+from collections.abc import Set
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +16,8 @@ from fastml.kernels.top_k import Excluded, top_k
 from fastml.recommend._ratings import History, id_columns, read_ratings
 
 Lists = tuple[np.ndarray, np.ndarray]
+
+_LONGEST_PADDED = 1000  # a list longer than the catalogue is mostly mask, and may fill the memory
 
 
 class _Fitted:
@@ -81,7 +84,7 @@ class Recommender(RegressorMixin, BaseEstimator):
             If any user has fewer than `k` items left, both are masked past the end of that list.
         """
         self._require_fit()
-        model, seen = self._model, self._history.by_user
+        model, seen, k = self._model, self._history.by_user, self._length(k)
         at = find_ids(users, "user", self._history.user_ids)
         strangers = at < 0
         tastes, own = model.user_factors[at], model.user_bias[at]
@@ -91,10 +94,11 @@ class Recommender(RegressorMixin, BaseEstimator):
         spans[strangers] = 0
         bias = model.item_bias
         if items is not None:
+            items = list(items) if isinstance(items, Set) else items
             chosen, bias = self._known_items(items), np.full_like(bias, -np.inf)
             bias[chosen] = model.item_bias[chosen]
         excluded = Excluded(seen.columns, spans) if exclude_seen else None
-        best, scores = top_k(tastes, model.item_factors, _length(k), bias, excluded, self.n_jobs)
+        best, scores = top_k(tastes, model.item_factors, k, bias, excluded, self.n_jobs)
         scores += (own + model.mean)[:, None]
         return self._named(best, scores)
 
@@ -104,14 +108,22 @@ class Recommender(RegressorMixin, BaseEstimator):
         The results are as those of `recommend`. An unknown item is an error.
         """
         self._require_fit()
+        k = self._length(k)
         at, directions = self._known_items(items), self._model.item_factors.copy()
         for order in (np.inf, 2):  # first the largest element, or tiny factors' squares underflow
             norms = np.linalg.norm(directions, order, axis=1, keepdims=True)
             directions /= np.where(norms > 0, norms, 1)
         itself = Excluded(at, np.arange(len(at))[:, None] + [0, 1])
-        return self._named(
-            *top_k(directions[at], directions, _length(k), None, itself, self.n_jobs)
-        )
+        return self._named(*top_k(directions[at], directions, k, None, itself, self.n_jobs))
+
+    def _length(self, k: Any) -> int:
+        if isinstance(k, bool) or not isinstance(k, Integral):
+            raise TypeError(f"k is {k!r}; it must be a whole number.")
+        if k < 1:
+            raise ValueError(f"k is {k}; it must be at least 1.")
+        if int(k) > max(count := len(self._history.item_ids), _LONGEST_PADDED):
+            raise ValueError(f"k is {k}, but there are {count} items; for all, pass k={count}.")
+        return int(k)
 
     def _known_items(self, items: Any) -> np.ndarray:
         at = find_ids(items, "item", self._history.item_ids)
@@ -152,11 +164,3 @@ class Recommender(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
-
-
-def _length(k: Any) -> int:
-    if isinstance(k, bool) or not isinstance(k, Integral):
-        raise TypeError(f"k is {k!r}; it must be a whole number.")
-    if k < 1:
-        raise ValueError(f"k is {k}; it must be at least 1.")
-    return int(k)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from fastml.kernels.factors import Factors
 from fastml.kernels.grouping import Entries
@@ -10,6 +11,10 @@ from fastml.kernels.grouping import Entries
 # Below about this share of the penalty that would erase all noise, a fit starts to feed on its own
 # falling error, and ends by interpolating the noise.
 _SHARE_OF_NOISE = 0.75
+# The share of the variance that the factors explain: up to the first figure they may be fitting
+# noise, and from the second on they clearly are not. It is judged once, after so many iterations,
+# because a lower penalty would raise it.
+_DOUBTFUL, _CLEAR, _JUDGED_AT = 0.35, 0.45, 8
 # Ratings with no noise at all must leave some penalty for those who have few of them.
 _LEAST_NOISE = 0.01  # of the spread
 _NO_SPREAD = 1e-9  # stands in for 0, which has no unit to divide by
@@ -57,18 +62,26 @@ class AutomaticAlpha:
     Noise of spread s, with m entries in a row and n in a column, has singular values up to
     s * (sqrt(m) + sqrt(n)). Here m and n are those of the average rating, and s is what the model
     so far leaves unexplained.
+
+    A few popular items dominate that average, and their penalty is too much for all the others.
+    So where the structure is clear, m and n move to the geometric means.
     """
 
     def __init__(self, users: np.ndarray, by_user: Entries, spread: float) -> None:
         totals = [np.bincount(at, by_user.weights) * 1.0 for at in (users, by_user.columns)]
         self._total, self._least = totals[0].sum(), _LEAST_NOISE * spread
         self._breadth = sum(np.sqrt(np.square(total).sum() / self._total) for total in totals)
+        typical = sum(np.exp(xlogy(total, total).sum() / self._total / 2) for total in totals)
+        self._relief, self._spread = typical / self._breadth, spread
         if by_user.weights is not None:  # a rating's noise grows with its weight, not the root
             self._breadth *= np.average(by_user.weights * 1.0, weights=by_user.weights) ** 0.5
-        self.first = self.after(spread**2 * self._total)
+        self.first = self.after(0, spread**2 * self._total)
 
-    def after(self, squared_error: float) -> float:
+    def after(self, iteration: int, squared_error: float) -> float:
         noise = max(np.sqrt(squared_error / self._total), self._least)
+        if iteration == _JUDGED_AT:
+            explained = 1 - (noise / self._spread) ** 2
+            self._breadth *= self._relief ** np.interp(explained, [_DOUBTFUL, _CLEAR], [0, 1])
         return float(_SHARE_OF_NOISE * self._breadth * noise)
 
 

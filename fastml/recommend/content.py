@@ -160,6 +160,12 @@ class ContentRecommender(Recommender):
     def _read_items(self, table: Any, ids: Any) -> tuple[Ids, np.ndarray]:
         if table is None:
             raise ValueError("Pass item_features, a table with a row of numbers for each item.")
+        for column in getattr(self, "feature_names_in_", [])[1:]:
+            if column in _names(table):
+                raise ValueError(
+                    f"item_features has the ids, {column!r}, among its features. Make them its "
+                    f"index, with set_index({column!r}), or drop them and pass item_ids."
+                )
         if (names := _names(table)) and self._feature_names:
             if sorted(names) != sorted(self._feature_names):
                 odd = sorted({*names} ^ {*self._feature_names})

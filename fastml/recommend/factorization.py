@@ -188,7 +188,7 @@ class MatrixFactorization(Recommender):
                 if self.tol is not None and abs(last - loss) <= self.tol * loss:
                     return model
                 if automatic and iteration < self.max_iter:  # only down, so the objective is too
-                    alpha = min(self.alpha_, automatic.after(error))
+                    alpha = min(self.alpha_, automatic.after(iteration, error))
                     self._objective = self._objective._replace(alpha=alpha)
                 last = loss
         if self.tol is not None:

@@ -160,3 +160,9 @@ def test_tol(planted):
     assert 2 < fit(*planted[:2], tol=0.01, alpha=5).n_iter_ < 20
     with pytest.warns(ConvergenceWarning, match="max_iter=2"):
         fit(*planted[:2], tol=1e-9, max_iter=2)
+
+
+def test_the_automatic_penalty_suits_skewed_popularity():
+    X, y, X_test, y_test = Ratings(175_000, 4000, 801)(Source())
+    best = rmse(y_test, fit(X, y, n_factors=32, alpha=11).predict(X_test))
+    assert rmse(y_test, fit(X, y, n_factors=32).predict(X_test)) < best + 0.004

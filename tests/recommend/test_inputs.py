@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
 
-from fastml import MatrixFactorization
+from fastml import ContentRecommender, MatrixFactorization
 
 CELLS = np.argwhere(np.random.default_rng(0).random((9, 8)) < 0.6)
 RATINGS = np.arange(len(CELLS)) % 4
@@ -124,3 +124,23 @@ def test_ratings_that_are_all_zero(options, dtype):
     predicted = fit(y=np.zeros(len(CELLS), dtype), **options).predict(CELLS)
     assert predicted.dtype == dtype
     np.testing.assert_allclose(predicted, 0, atol=1e-6)
+
+
+def test_a_list_far_longer_than_the_catalogue_is_refused():
+    model = MatrixFactorization(2).fit(CELLS, RATINGS)
+    for ask in (model.recommend, model.similar_items):
+        with pytest.raises(ValueError, match="pass k=8"):
+            ask([1], 10**12)
+
+
+def test_the_choice_of_items_may_be_a_set():
+    model = MatrixFactorization(2).fit(CELLS, RATINGS)
+    assert set(model.recommend([1], 2, False, items={3, 5})[0][0]) == {3, 5}
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_ids_left_among_the_features_are_not_taken_for_row_numbers(library):
+    pairs = library.DataFrame({"user": CELLS[:, 0], "film": CELLS[:, 1]})
+    films = library.DataFrame({"film": np.arange(8)[::-1], "length": np.arange(8.0)})
+    with pytest.raises(ValueError, match=r"set_index\('film'\)"):
+        ContentRecommender().fit(pairs, RATINGS, item_features=films)
