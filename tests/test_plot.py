@@ -3,6 +3,7 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
@@ -101,3 +102,26 @@ def test_a_missing_extra_names_its_command(package, use, extra):
     )
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert f'pip install "fastml-engine[{extra}]"' in error
+
+
+def test_a_band_against_a_named_column():
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    ax = plot.predictive_band(BayesianRidge().fit(frame, y), frame, column="b")
+    assert_array_equal(ax.lines[0].get_xdata(), np.sort(X[:, 1]))
+
+
+def test_a_finite_horizon_shows_its_first_step():
+    world = mdp.grid_world(["S..+"])
+    plan = mdp.finite_horizon(world, 5)
+    assert_array_equal(plot.grid_world(world, plan).images[0].get_array()[0], plan.values[0])
+
+
+def test_the_wrong_object_is_named():
+    with pytest.raises(NotFittedError):
+        plot.grid_world(mdp.grid_world(["S+"]), rl.QLearning())
+    with pytest.raises(TypeError, match="simulate"):
+        plot.regret(rl.UCB(2))
+    with pytest.raises(ValueError, match="UCB lacks"):
+        plot.returns(rl.UCB(2))
+    with pytest.raises(ValueError, match="whole number"):
+        plot.returns([1, 2, 3], window=1.5)

@@ -22,13 +22,14 @@ from fastml.nn._supervised import Supervised
 
 
 def convert(model: Any) -> onnx.ModelProto:
-    *steps, last = models = _flattened(model)
+    *steps, last = models = _flattened(model) or [model]
     for step, converters in zip(models, [transform] * len(steps) + [finish], strict=True):
         if converters.dispatch(type(step)) is converters.registry[object]:
             kind, place = type(step), " before another step" * (converters is transform)
             raise ValueError(
                 f"ONNX export does not cover {kind.__name__} (from {kind.__module__}){place}. It "
-                "covers fastml's linear models, StandardScaler, PCA, KMeans and networks."
+                "covers fastml's linear models, StandardScaler, PCA, KMeans, and networks that "
+                "classify, regress, tag or encode."
             )
         if not isinstance(step, fastml.nn.Network):
             check_is_fitted(step)

@@ -16,7 +16,8 @@ def fitted(model: Any, attribute: str) -> Any:
     """That attribute of a fitted model, or of a pipeline's last step."""
     model = model[-1] if isinstance(model, Pipeline) else model
     if not hasattr(model, attribute):
-        check_is_fitted(model)
+        if hasattr(model, "fit"):
+            check_is_fitted(model)
         raise ValueError(f"This picture needs {attribute}, which {type(model).__name__} lacks.")
     return getattr(model, attribute)
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 
 from fastml.plot._axes import add_legend, axes_or_new, fitted
@@ -15,10 +14,8 @@ _FAINT = 0.2
 
 def loss_curves(model: Any, *, ax: Axes | None = None, label: str | None = None) -> Axes:
     """The training loss by epoch and, dashed, the validation loss if there is one."""
-    training, last = (
-        fitted(model, "loss_curve_"),
-        model[-1] if isinstance(model, Pipeline) else model,
-    )
+    training = fitted(model, "loss_curve_")
+    last = model[-1] if isinstance(model, Pipeline) else model
     ax, prefix = axes_or_new(ax), "" if label is None else f"{label}, "
     epochs, marker = np.arange(1, len(training) + 1), "o" if len(training) < 3 else ""
     (line,) = ax.plot(epochs, training, marker=marker, label=f"{prefix}training")
@@ -38,12 +35,12 @@ def returns(
 
     `agent` may be an array of returns. By default the window is a twentieth of the episodes.
     """
-    values = np.asarray(fitted(agent, "returns_") if hasattr(agent, "fit") else agent, float)
+    values = np.asarray(agent if np.iterable(agent) else fitted(agent, "returns_"), float)
     if values.ndim != 1 or not values.size:
         raise ValueError(f"There must be one return an episode, but the shape is {values.shape}.")
     window = max(1, len(values) // 20) if window is None else window
-    if window < 1:
-        raise ValueError(f"window must be at least 1, but is {window}.")
+    if not isinstance(window, int | np.integer) or window < 1:
+        raise ValueError(f"window must be a whole number of at least 1, but is {window}.")
     episodes, sums = np.arange(1, len(values) + 1), np.r_[0, values.cumsum()]
     means = (sums[1:] - sums[(episodes - window).clip(0)]) / episodes.clip(max=window)
     ax = axes_or_new(ax)
@@ -56,6 +53,8 @@ def returns(
 
 def regret(result: Any, *, ax: Axes | None = None, label: str | None = None) -> Axes:
     """The mean regret of a bandit's `simulate`, in a band that holds the middle 80% of its runs."""
+    if not hasattr(result, "curves"):
+        raise TypeError(f"regret draws what `simulate` returns, not a {type(result).__name__}.")
     ax = axes_or_new(ax)
     (line,) = ax.plot(result.steps, result.mean, label=label)
     low, high = np.quantile(result.curves, [0.1, 0.9], axis=0)
@@ -67,9 +66,9 @@ def regret(result: Any, *, ax: Axes | None = None, label: str | None = None) -> 
 
 def predictive_band(
     model: Any,
-    X: ArrayLike,
+    X: Any,
     *,
-    column: int = 0,
+    column: int | str = 0,
     deviations: float = 1,
     ax: Axes | None = None,
     label: str | None = None,
@@ -79,7 +78,7 @@ def predictive_band(
     mean, std = model.predict(X, return_std=True)
     if mean.size != len(mean):
         raise ValueError(f"A band is for one target, but the model has {mean.shape[1]}.")
-    x = np.asarray(X)[:, column].astype(float)
+    x = np.asarray(X[column] if isinstance(column, str) else np.asarray(X)[:, column], float)
     order, ax = np.argsort(x), axes_or_new(ax)
     x, mean, reach = x[order], mean.ravel()[order], deviations * std.ravel()[order]
     (line,) = ax.plot(x, mean, label=label)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from fastml.mdp import MDP
 from fastml.mdp.grid import MOVES
-from fastml.plot._axes import axes_or_new
+from fastml.plot._axes import axes_or_new, fitted
 
 # Beyond these numbers of cells a side, there is no room for a number, or for an arrow.
 _MOST_NUMBERS, _MOST_ARROWS = 12, 50
@@ -28,14 +28,17 @@ def grid_world(
     ----------
     m : MDP
     result : a solution, or a fitted tabular agent
+        Of a finite horizon, the first step is drawn.
     shape : (rows, columns), optional
         For states that are numbered row by row, rather than named (row, column).
     moves : sequence of "up", "right", "down" and "left", optional
         What each action does, if that is not its name. Any other word draws no arrow.
     """
-    tabular = hasattr(result, "q_")
-    values = np.asarray(result.q_.max(1) if tabular else result.values)
+    tabular = not hasattr(result, "values")
+    values = np.asarray(fitted(result, "q_").max(1) if tabular else result.values)
     policy = np.asarray(result.policy_ if tabular else result.policy)
+    if values.ndim == 2:  # a finite horizon, with all its steps still to go
+        values, policy = values[0], policy[0]
     if values.shape != (m.n_states,):
         raise ValueError(f"The MDP has {m.n_states} states, but the values are {values.shape}.")
     names = m.actions if moves is None else moves
