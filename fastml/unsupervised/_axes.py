@@ -15,8 +15,8 @@ from fastml.unsupervised._scatter import Scatter
 
 # LAPACK reduces a whole matrix, however few vectors are wanted. Lanczos is quicker if the matrix
 # is this large, and the vectors are no more than this share of it.
-_LANCZOS_SIZE = 1200
 _FEW = 1 / 8
+_LANCZOS = ((1200, _FEW), (600, 1 / 100))
 
 _COLUMNS_PER_PIECE = 1024
 _ENTRIES_PER_PIECE = 1 << 19
@@ -37,7 +37,7 @@ class NotFiniteError(ValueError):
 
 
 def wants_lanczos(count: int, size: int) -> bool:
-    return size > _LANCZOS_SIZE and count <= _FEW * size
+    return any(size > least and count <= share * size for least, share in _LANCZOS)
 
 
 def from_scatter(scatter: Scatter, count: int) -> Axes:

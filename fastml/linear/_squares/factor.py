@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, qr_multiply, solve_triangular
+from scipy.linalg import lapack, qr_multiply
 
 from fastml.linear._squares.summary import Summary
 
@@ -60,15 +60,20 @@ def cholesky(summary: Summary, centred: np.ndarray, alpha: float, least_pivot: f
     which says only that they are nearly dependent."""
     columns = summary.columns
     lengths = np.sqrt(centred.diagonal()[:columns].clip(0) + alpha)
+    matrix, noise = centred[:columns, :columns].copy(), summary.noise(lengths)
+    np.fill_diagonal(matrix, lengths**2)
+    upper, failed = lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)
+    if not failed and (upper.diagonal() > np.sqrt(least_pivot) * lengths).all():
+        order = np.arange(columns)
+        return Factor(upper, order, order[:0], np.empty((columns, 0)), lengths, noise)
+
+    # Pivoting takes twice as long, and needs the columns at unit length.
     inverses = 1 / np.where(lengths > 0, lengths, np.inf)
     scaled = centred[:columns, :columns] * inverses
     scaled *= inverses[:, None]
     np.fill_diagonal(scaled, lengths > 0)
-    upper, failed = lapack.dpotrf(scaled.T, clean=False)  # twice as fast as with pivoting
-    order, rank = np.arange(1, columns + 1), columns
-    if failed or upper.diagonal().min() ** 2 <= least_pivot:
-        upper, order, rank, _ = lapack.dpstrf(scaled.T, least_pivot, overwrite_a=True)
-    return _factor(upper[:rank], order - 1, lengths, lengths, summary.noise(lengths))
+    upper, order, rank, _ = lapack.dpstrf(scaled.T, least_pivot, overwrite_a=True)
+    return _factor(upper[:rank], order - 1, lengths, lengths, noise)
 
 
 def orthogonal(
@@ -85,6 +90,8 @@ def orthogonal(
         Y = np.vstack([Y, np.zeros((columns, len(targets)))])
     lengths = np.hypot.reduce(X, axis=0, initial=0)  # squares could overflow
     noise = summary.noise(lengths)
+    if (faint := (lengths > 0) & (noise == 0)).any():
+        raise FloatingPointError(f"Column {faint.argmax()} of X underflows float64. Scale it up.")
     units = np.where(noise > 0, noise, 1)
     projections, upper, order = qr_multiply(X / units, Y.T, "right", pivoting=True)
     rank = int(np.sum(np.abs(upper.diagonal()) > 1))
@@ -104,6 +111,5 @@ def _factor(
 
 
 def _solve(upper: np.ndarray, right: np.ndarray, trans: str = "N") -> np.ndarray:
-    if not right.size:
-        return right.copy()
-    return solve_triangular(upper, right, trans=trans, check_finite=False)
+    """SciPy's `solve_triangular` would spend longer on its checks than on a small system."""
+    return lapack.dtrtrs(upper, right, trans=trans == "T")[0] if right.size else right.copy()

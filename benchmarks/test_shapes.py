@@ -1,0 +1,94 @@
+"""The drop-ins beside scikit-learn on shapes and layouts around the workloads, to find cliffs."""
+
+import warnings
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import is_classifier
+from sklearn.utils import all_estimators
+
+import fastml
+from fastml.bench.race import Contender, Race
+from fastml.bench.table import duration, ratio
+
+# name: (rows, columns, layout)
+SHAPES = {
+    "100x2": (100, 2, np.float32),
+    "100x10000": (100, 10_000, np.float32),
+    "2000x1001": (2000, 1001, np.float32),
+    "200000x2": (200_000, 2, np.float32),
+    "float64": (20_000, 101, np.float64),
+    "fortran": (20_000, 101, np.asfortranarray),
+    "frame": (20_000, 101, partial(pd.DataFrame, dtype=np.float64)),
+}
+EPOCHS = {"max_iter": 3, "tol": None, "random_state": 0}
+OPTIONS = {
+    "Perceptron": EPOCHS,
+    "SGDClassifier": EPOCHS,
+    "LogisticRegression": {},
+    "LinearRegression": {},
+    "Ridge": {},
+    "MLPClassifier": {"max_iter": 2, "random_state": 0},
+    "StandardScaler": {},
+    "GaussianNB": {},
+    "KMeans": {"n_clusters": 10, "max_iter": 20, "tol": 0, "random_state": 0},
+    "PCA": {"n_components": 2},
+    "GaussianMixture": {"n_components": 3, "covariance_type": "diag", "random_state": 0},
+}
+# How much worse than scikit-learn's a score may be, as a share of its size or of 1.
+WORSE = {"Perceptron": 0.3, "SGDClassifier": 0.3, "MLPClassifier": 0.3}
+MOST_GROWTH = 12
+
+
+@cache
+def table(rows, columns):
+    """Three overlapping classes."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=rows)
+    X = rng.standard_normal((rows, columns), np.float32)
+    X += (rng.normal(size=(3, columns)) * 2 / columns**0.5).astype(np.float32)[y]
+    return X, y
+
+
+def fitting(kind, X, y):
+    def fit():
+        with warnings.catch_warnings(action="ignore"):
+            return kind(**OPTIONS[kind.__name__]).fit(X, y if is_classifier(kind()) else y * 1.0)
+
+    def score(model):
+        if hasattr(model, "explained_variance_"):
+            return float(model.explained_variance_.sum())
+        return float(model.score(X, y) if hasattr(model, "score") else model.scale_.mean())
+
+    return Contender(fit, score)
+
+
+def raced(**contenders):
+    race = Race(contenders)
+    for _ in range(2):
+        race.round()
+    return race
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", OPTIONS)
+def test_shape(name, shape, scoreboard):
+    *size, layout = SHAPES[shape]
+    X, y = table(*size)
+    kinds = {"ours": getattr(fastml, name), "theirs": dict(all_estimators())[name]}
+    race = raced(**{who: fitting(kind, layout(X), y) for who, kind in kinds.items()})
+    ours, theirs = race.scores.values()
+    assert ours >= theirs - WORSE.get(name, 0.02) * max(1, abs(theirs))
+    figure = f"{shape}: {duration(race.best['ours'])}, speed-up over scikit-learn"
+    scoreboard.at_least(name, figure, race.best["theirs"] / race.best["ours"], 1)
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_growth(name, scoreboard):
+    kind = getattr(fastml, name)
+    small, large = (fitting(kind, *table(rows, 200)) for rows in (60_000, 600_000))
+    race = raced(small=small._replace(score=bool), large=large._replace(score=bool))
+    growth = race.best["large"] / race.best["small"]
+    scoreboard.at_most(name, "time for 600,000 rows against 60,000", growth, MOST_GROWTH, ratio)
