@@ -31,5 +31,7 @@ CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
     CFLAGS="-I$root/usr/include/$version -idirafter $root/usr/include" \
     SETUPTOOLS_EXT_SUFFIX=.so FASTML_BUILD_ISAS=neon "$python" setup.py --quiet build_ext --inplace
 
-PYTHONHOME=$root/usr PYTHONPATH=$work/packages \
-    qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3" -m pytest "${@:-tests/kernels}"
+# By default only what was cross-compiled: emulated, Numba takes minutes to compile each kernel.
+[ $# -gt 0 ] || set -- -k neon tests/kernels tests/nn/test_{layers,convolution,recurrent,optimizers}.py
+PYTHONHOME=$root/usr PYTHONPATH=$work/packages OPENBLAS_NUM_THREADS=1 \
+    qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3" -m pytest "$@"
