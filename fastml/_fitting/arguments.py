@@ -4,7 +4,10 @@ import math
 import operator
 from collections.abc import Collection
 from numbers import Integral, Real
+from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 _BOUNDS: dict[str, Any] = {
     "at_least": operator.ge,
@@ -12,6 +15,10 @@ _BOUNDS: dict[str, Any] = {
     "at_most": operator.le,
     "below": operator.lt,
 }
+
+
+class Call(SimpleNamespace):
+    """Holds a function's arguments, so that they can be checked as fields."""
 
 
 def require_number(owner: object, field: str, **bounds: float) -> None:
@@ -35,16 +42,26 @@ def require_counts(owner: object, field: str, at_least: int = 1) -> tuple[int, .
 def require_choice(owner: object, field: str, choices: Collection[object]) -> None:
     value = getattr(owner, field)
     if value not in tuple(choices):
-        raise ValueError(
-            f"{type(owner).__name__} has {field}={value!r}; "
-            f"choose one of {', '.join(map(repr, choices))}."
-        )
+        raise ValueError(f"{_seen(owner, field)}; choose one of {', '.join(map(repr, choices))}.")
+
+
+def as_dtype(dtype: Any) -> np.dtype:
+    """The parameter `dtype`, which NumPy's own error would not name."""
+    try:
+        return np.dtype(dtype)
+    except TypeError as error:
+        raise TypeError(f"dtype is {dtype!r}; give a NumPy type, such as 'float32'.") from error
+
+
+def _seen(owner: object, field: str) -> str:
+    subject = "Got" if isinstance(owner, Call) else f"{type(owner).__name__} has"
+    return f"{subject} {field}={getattr(owner, field)!r}"
 
 
 def _require(owner: object, field: str, value: Any, kind: Any, bounds: dict[str, float]) -> None:
     wanted = " and ".join(f"{name.replace('_', ' ')} {bound}" for name, bound in bounds.items())
     message = (
-        f"{type(owner).__name__} has {field}={getattr(owner, field)!r}; "
+        f"{_seen(owner, field)}; "
         f"it must be {'a whole' if kind is Integral else 'a'} number {wanted}."
     )
     if isinstance(value, bool) or not isinstance(value, kind):

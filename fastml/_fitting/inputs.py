@@ -107,6 +107,9 @@ def as_matrix(
     except (TypeError, ValueError) as error:
         if hasattr(X, "columns") and (cause := _odd_cell(X)):
             raise ValueError(f"{name} must hold numbers, but {cause}") from error
+        if type(X) is np.ndarray and X.dtype.kind in "OUS" and not all(map(_is_number, X.flat)):
+            cure = "Encode text, and impute what is missing."
+            raise type(error)(f"{name} must hold numbers: {error}. {cure}") from error
         raise
     if sp.issparse(X):
         index = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64

@@ -9,11 +9,15 @@ from pathlib import Path
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
+class TooLargeError(MemoryError, ValueError):
+    """An allocation that cannot succeed, because of what was asked for."""
+
+
 def require_room(what: str, size: int, cure: str) -> None:
     """`size` is in bytes."""
     if size > memory_limit():
         gigabytes = Decimal(size) / 10**9
-        raise ValueError(
+        raise TooLargeError(
             f"The result is too large: {what} would take {gigabytes:,.1f} GB, but there is "
             f"{memory_limit() / 1e9:,.1f} GB of memory. {cure}"
         )

@@ -14,7 +14,7 @@ from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.inputs import Matrix, as_matrix, check_X, in_fitted_order
 from fastml._fitting.targets import check_sample_weight
 from fastml.kernels.jit import frozen
-from fastml.kernels.moments import Moments, column_moments
+from fastml.kernels.moments import Moments, column_moments, refuse_underflow
 from fastml.kernels.scaling import scale_dense, scale_entries
 from fastml.runtime import pieces, team
 
@@ -107,6 +107,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._refuse_to_centre_sparse(X)
         weights = check_sample_weight(sample_weight, X.shape[0])
         moments = column_moments(X, weights, n_jobs=self.n_jobs)
+        refuse_underflow(X, moments)
         return self._adopt(earlier.merge(moments) if earlier else moments, weights is not None)
 
     def _adopt(self, moments: Moments, weighted: bool) -> Self:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from fastml._fitting.arguments import as_dtype
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.inputs import in_fitted_order, refuse_dates
 from fastml._fitting.targets import is_missing
@@ -81,7 +82,7 @@ class ThermometerEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         columns, first = self._columns(X, reset=False), int(self.drop == "first")
         rows, width = len(columns[0]), sum(len(levels) - first for levels in self.categories_)
-        size = rows * width * np.dtype(self.dtype).itemsize
+        size = rows * width * as_dtype(self.dtype).itemsize
         cure = "Each distinct value is a level; pass fewer as categories."
         require_room(f"{rows:,} rows of {width:,} columns", size, cure)
         out, start = np.empty((rows, width), self.dtype), 0

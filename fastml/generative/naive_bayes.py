@@ -81,6 +81,8 @@ class GaussianNB(GaussianClassifier, NaiveBayes):
             largest = (shares * (summary.variances + gaps**2)).sum(0).max()
         if not np.isfinite(largest):
             raise ValueError("The variance of a column of X overflows; scale the data.")
+        if largest < np.finfo(np.float64).tiny and gaps[counts > 0].any():
+            raise ValueError("The variance of every column of X underflows; scale the data.")
         self.epsilon_ = float(self.var_smoothing * (largest or 1))
         self.theta_, self.var_ = summary.means.copy(), summary.variances + self.epsilon_
         self.class_count_, self.class_prior_ = counts, shares[:, 0]

@@ -6,6 +6,7 @@ whose atomic operations would make threads fight over every array that they slic
 
 import gc
 import hashlib
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -14,9 +15,17 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.core.compiler_lock import global_compiler_lock
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+
+# A fork waits for any compilation, or the child would inherit a lock that nobody releases.
+os.register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -28,6 +37,7 @@ def kernel(function: Callable[..., Any]) -> Any:
         compiled.enable_caching()
         # Numba would watch the kernel's own file only, and miss a change in what it calls.
         compiled._cache._cache_file._source_stamp = _digest_of_sources()
+        compiled._cache.save_overload = _if_the_disk_allows()(compiled._cache.save_overload)
     return compiled
 
 
@@ -61,13 +71,20 @@ def frozen(array: np.ndarray) -> np.ndarray:
 @contextmanager
 def _without_collections() -> Iterator[None]:
     """Numba's many small objects set off full garbage collections: a tenth of a compilation."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
+    with global_compiler_lock:
+        enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if enabled:
+                gc.enable()
+
+
+@contextmanager
+def _if_the_disk_allows() -> Iterator[None]:
+    with suppress(OSError):
         yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.kernels.jit import frozen, helper, kernel
-from fastml.kernels.rows import Csr, as_rows
+from fastml.kernels.rows import Csr, as_rows, dense_rows
 from fastml.runtime import pieces, team
 from fastml.runtime.memory import aligned_zeros
 
@@ -72,6 +72,20 @@ def column_moments(
     )
     total = reduce(Moments.merge, found)
     return Moments(*(field[0] for field in total)) if codes is None else total
+
+
+def refuse_underflow(X: Any, moments: Moments) -> None:
+    """A column whose squares underflow would pass for a constant one."""
+    limits = np.finfo(np.float64)
+    sizes = np.fmax(np.abs(moments.means), np.abs(dense_rows(X, slice(1))[0]))
+    faint = (sizes > 0) & (sizes < np.sqrt(limits.tiny) / limits.eps)
+    for column in np.flatnonzero(faint & (moments.variances < limits.tiny)):
+        values = dense_rows(X[:, [column]], slice(None))
+        if np.nanmin(values) < np.nanmax(values):
+            raise ValueError(
+                f"The variance of column {column} of X, whose values are about "
+                f"{sizes[column]:.0e}, is too small for float64; multiply the column by a constant."
+            )
 
 
 def _dense_moments(

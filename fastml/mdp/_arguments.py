@@ -1,18 +1,13 @@
 """Checks on what the functions of `fastml.mdp` are given."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from fastml._fitting.arguments import require_count, require_number
+from fastml._fitting.arguments import Call, require_count, require_number
 from fastml.mdp import _frames, _inputs
 from fastml.mdp._problem import Problem
 from fastml.mdp.model import MDP
-
-
-class Call(SimpleNamespace):
-    """Holds a function's arguments for the checks, which name their holder's type."""
 
 
 def check_arguments(m: MDP, n_jobs: int | None, **numbers: Any) -> Problem:

@@ -7,8 +7,7 @@ from numbers import Real
 import numpy as np
 import scipy.sparse as sp
 
-from fastml._fitting.arguments import require_number
-from fastml.mdp._arguments import Call
+from fastml._fitting.arguments import Call, require_number
 from fastml.mdp.model import MDP
 
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}  # clockwise

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._fitting.arguments import as_dtype
 from fastml._fitting.inputs import Matrix
 from fastml.kernels import compiled
 from fastml.nn._layer import STEPS, Shape
@@ -38,7 +39,7 @@ class Examples(NamedTuple):
 
 
 def network_dtype(dtype: Any) -> np.dtype:
-    if dtype is None or np.dtype(dtype) not in INPUT_DTYPES:
+    if dtype is None or as_dtype(dtype) not in INPUT_DTYPES:
         raise ValueError(f"dtype is {dtype!r}; networks compute in 'float32' or 'float64'.")
     return np.dtype(dtype)
 

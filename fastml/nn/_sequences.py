@@ -148,7 +148,7 @@ def joined_targets(y: Any, lengths: np.ndarray, name: str = "y") -> np.ndarray:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
     items: Sequence = y if is_collection(y) else np.asanyarray(y)
     if getattr(items, "ndim", 1) == 0:
-        raise ValueError(f"{name} is {str(y)[:40]}, but must be a list of each sequence's targets.")
+        raise ValueError(f"{name} is {y!r:.40}, but must be a list of each sequence's targets.")
     if len(items) != len(lengths):
         raise ValueError(f"There are {len(lengths)} sequences, but {name} has {len(items)}.")
     arrays, columns = [], None

@@ -60,6 +60,9 @@ class Sliding(Layer):
         else:
             before = after = self._pair(0 if padding == "valid" else padding, 0)
         window = Window(image, size, stride, before, after)
+        # Any stride past the edge gives one window, and this one keeps the offsets in 64 bits.
+        down, across = map(min, stride, (max(1, extent) for extent in window.padded))
+        window = window._replace(stride=(down, across))
         padded = show(window.padded[-self._axes :])
         if math.prod(window.padded) * channels > _MAX_PADDED_VALUES:
             raise ShapeError(f"pads its input to {padded}, which no memory holds; pad it less.")

@@ -4,6 +4,8 @@ Any thread can therefore make any draw. A draw also serves as the key of a furth
 is how draws are keyed by seed, step and row. `fastml.reference.streams` states the functions.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastml.runtime._native import draw, shuffle
@@ -13,9 +15,14 @@ __all__ = ["draw", "key_from", "shuffled"]
 
 def key_from(random_state: int | np.random.RandomState | np.random.Generator | None) -> int:
     """A 64-bit key. As in scikit-learn, None draws from NumPy's global generator."""
-    if isinstance(random_state, int | np.integer):
+    if isinstance(random_state, int | np.integer) and 0 <= random_state < 2**64:
         return draw(int(random_state), 0)
-    source = np.random if random_state is None else random_state
+    source: Any = np.random if random_state is None else random_state
+    if not hasattr(source, "bytes"):
+        raise ValueError(
+            f"random_state is {random_state!r}; give a whole number from 0 to 2**64 - 1, "
+            "a NumPy generator or None."
+        )
     return int.from_bytes(source.bytes(8), "little")
 
 

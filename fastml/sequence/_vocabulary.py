@@ -96,8 +96,9 @@ class Vocabulary:
 def listed(X: Any, name: str) -> list:
     """The sequences in a collection, none of them empty."""
     if not _is_sequence(X) or isinstance(X, str | bytes):
+        # Not str(X), for which SciPy would follow a sparse matrix's unchecked indices.
         raise ValueError(
-            f"{name} must be a list of texts or of token lists, but is {str(X)[:40]!r}. "
+            f"{name} must be a list of texts or of token lists, but is {X!r:.42}. "
             f"For a single sequence, pass [{name}]."
         )
     if hasattr(X, "columns"):

@@ -62,7 +62,8 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             rest = dense_rows(matrix, rows) - mean
             along = rest @ axes.T
             rest -= along @ axes
-            return along**2 @ (1 / variances) + np.einsum("ij,ij->i", rest, rest) / noise
+            with np.errstate(over="ignore"):  # a density of 0
+                return along**2 @ (1 / variances) + np.einsum("ij,ij->i", rest, rest) / noise
 
         parts = pieces.of_size(matrix.shape[0], _VALUES_PER_PIECE // columns + 1)
         threads = team.threads_for(self.n_jobs, matrix.shape[0] * columns * _SECONDS_PER_VALUE)

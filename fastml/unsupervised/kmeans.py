@@ -187,6 +187,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """Only a callable `init` reads X itself."""
         found = _lloyd.solve(data, self._starts(data, X), self.max_iter, self.tol, self.verbose)
         if (distinct := np.count_nonzero(found.masses)) < self.n_clusters:
+            if 0 < np.abs(found.centres).max() < np.finfo(data.dtype).tiny:
+                raise ValueError(f"The values of X underflow {data.dtype}; scale the data.")
             warnings.warn(
                 f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
                 f"({self.n_clusters}). X may have too few distinct rows; lower n_clusters.",

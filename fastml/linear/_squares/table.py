@@ -20,6 +20,8 @@ FLOAT64 = np.dtype(np.float64)
 _BLOCK_VALUES = 1 << 16
 _BLOCKS_PER_MERGE = 8
 _SECONDS_PER_PRODUCT = 1e-10
+# A weighted row counts if it is this many times the rounding error of the heaviest.
+_FELT_ROUNDINGS = 100
 
 
 class Passes(Protocol):
@@ -140,5 +142,19 @@ def check_table(
     if y.ndim > 2:
         raise ValueError(f"y must be (rows,) or (rows, targets), but has shape {y.shape}.")
     weights = check_sample_weight(sample_weight, len(y))
+    if weights is not None:
+        _require_enough_felt(weights, X)
     Y = y.reshape(len(y), -1)
     return Table.of(X, Y, weights, estimator.fit_intercept, estimator.n_jobs), y.ndim
+
+
+def _require_enough_felt(weights: np.ndarray, X: Matrix) -> None:
+    """Refuse a fit that depends on rows which are lost in the rounding of much heavier ones."""
+    least = weights.max() * (_FELT_ROUNDINGS * float(np.finfo(X.dtype).eps)) ** 2
+    felt = np.count_nonzero(weights > least)
+    if felt <= X.shape[1] < np.count_nonzero(weights) and weights[weights <= least].sum() <= least:
+        raise ValueError(
+            f"sample_weight is {weights.max():.3g} in row {weights.argmax()}, and in {X.dtype} all "
+            f"but {felt} of the rows are lost beside it. Raise the weights below {least:.3g}, "
+            "or set them to 0."
+        )
