@@ -24,7 +24,7 @@ def blocks(page):
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_page(page):
     Path("page.py").write_text("\n".join(blocks(page)))
-    runpy.run_path("page.py", run_name="__main__")
+    runpy.run_path(str(Path("page.py").resolve()), run_name="__main__")
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)

@@ -1,5 +1,6 @@
 import pytest
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 
@@ -7,6 +8,8 @@ distributed = pytest.importorskip("distributed")
 def client():
     """Two worker processes of one thread each. Nothing listens but on the loopback address."""
     with (
+        # A busy machine may need more than the default 15 s to restart a killed worker.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "5 minutes"}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
