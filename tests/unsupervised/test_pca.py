@@ -32,7 +32,7 @@ def route(request, monkeypatch):
         monkeypatch.setattr(pca, "_SMALL", 0)
         monkeypatch.setattr(_axes, "_COLUMNS_PER_PIECE", 32)
     if request.param == "lanczos":
-        monkeypatch.setattr(_axes, "_LANCZOS", [(0, 1)])
+        monkeypatch.setattr(_axes, "_LANCZOS", [(0, _axes._FEW)])
         monkeypatch.setattr(_axes, "_ENTRIES_PER_PIECE", 1000)
 
 
