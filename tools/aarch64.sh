@@ -32,6 +32,8 @@ CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
     SETUPTOOLS_EXT_SUFFIX=.so FASTML_BUILD_ISAS=neon "$python" setup.py --quiet build_ext --inplace
 
 # By default only what was cross-compiled: emulated, Numba takes minutes to compile each kernel.
-[ $# -gt 0 ] || set -- -k neon tests/kernels tests/nn/test_{layers,convolution,recurrent,optimizers}.py
+# So do the ridges that are 270 wide.
+[ $# -gt 0 ] || set -- -k "neon and not 270" \
+    tests/nn/test_{layers,convolution,recurrent,optimizers}.py tests/kernels
 PYTHONHOME=$root/usr PYTHONPATH=$work/packages OPENBLAS_NUM_THREADS=1 \
     qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3" -m pytest "$@"
