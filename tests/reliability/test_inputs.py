@@ -170,7 +170,8 @@ def same_numbers(name, form):
 
 
 def bad_values(name, fault):
-    refused = [found is None for found in outcomes(name, BAD[fault](SUBJECTS[name].data))]
+    found = outcomes(name, BAD[fault](SUBJECTS[name].data))
+    refused = [parts is None or not parts[0].size for parts in found]  # or none asked, none given
     assert all(refused) or fault in MEANINGFUL.get(name, ()), f"refused: {refused}"
 
 

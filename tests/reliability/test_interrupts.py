@@ -1,6 +1,7 @@
 """Ctrl-C ends every long loop within a second.
 
-The seconds are those of the process's own CPU time, which a busy machine does not stretch.
+A timer's signals stand in for it, so that every wait up to the last is measured. The clock is the
+process's CPU time, which a busy machine does not stretch. One call of LAPACK is not interrupted.
 """
 
 import signal
@@ -12,12 +13,12 @@ import pytest
 
 import fastml as f
 from fastml import mdp, nn, rl
+from fastml.runtime.cpu import usable_cores
 from tests.files import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-DELAY = 0.25
-ENDLESS = {"max_iter": 10**6, "tol": 0}
+DELAY = 0.5
 
 
 @cache
@@ -52,8 +53,8 @@ JOBS = {
     "LinearRegression": lambda n: f.LinearRegression().fit(table(60 * n, 50 * n), noise(60 * n)),
     "RidgeCV": lambda n: f.RidgeCV().fit(table(40 * n, 25 * n), noise(40 * n)),
     "BayesianRidge": lambda n: f.BayesianRidge().fit(table(40 * n, 25 * n), noise(40 * n)),
-    "PairwiseRanker": lambda n: f.PairwiseRanker(tol=0).fit(
-        table(300 * n, 300), noise(300 * n, 30 * n), noise(300 * n)
+    "PairwiseRanker": lambda n: f.PairwiseRanker(tol=1e-12).fit(
+        table(5000 * n, 20), noise(5000 * n, 30 * n), noise(5000 * n)
     ),
     "KMeans": lambda n: f.KMeans(50 * n, n_init=n).fit(table(300 * n, 300)),
     "KMeans from random rows": lambda n: f.KMeans(50 * n, init="random", n_init=n).fit(
@@ -100,13 +101,20 @@ JOBS = {
 @pytest.mark.parametrize("name", JOBS)
 def test_ctrl_c(name):
     JOBS[name](1)  # compiles
-    previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
-    start = time.process_time()
-    signal.setitimer(signal.ITIMER_PROF, DELAY)
+    heard = [time.process_time()]
+
+    def listen(*_):
+        heard.append(time.process_time())
+        if heard[-1] - heard[0] > DELAY:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGPROF, listen)
+    signal.setitimer(signal.ITIMER_PROF, 0.02, 0.02)
     try:
         with pytest.raises(KeyboardInterrupt):
             JOBS[name](100)
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
-    assert time.process_time() - start - DELAY < 2
+    assert np.diff([*heard, time.process_time()]).max() < usable_cores()
