@@ -51,8 +51,8 @@ JOBS = {
         table(300 * n, 300), noise(300 * n, 5 * n)
     ),
     "LinearRegression": lambda n: f.LinearRegression().fit(table(60 * n, 50 * n), noise(60 * n)),
-    "RidgeCV": lambda n: f.RidgeCV().fit(table(40 * n, 25 * n), noise(40 * n)),
-    "BayesianRidge": lambda n: f.BayesianRidge().fit(table(40 * n, 25 * n), noise(40 * n)),
+    "RidgeCV": lambda n: f.RidgeCV().fit(table(400 * n, 15 * n), noise(400 * n)),
+    "BayesianRidge": lambda n: f.BayesianRidge().fit(table(400 * n, 15 * n), noise(400 * n)),
     "PairwiseRanker": lambda n: f.PairwiseRanker(tol=1e-12).fit(
         table(5000 * n, 20), noise(5000 * n, 30 * n), noise(5000 * n)
     ),
@@ -60,7 +60,7 @@ JOBS = {
     "KMeans from random rows": lambda n: f.KMeans(50 * n, init="random", n_init=n).fit(
         table(300 * n, 300)
     ),
-    "PCA": lambda n: f.PCA().fit(table(40 * n, 25 * n)),
+    "PCA": lambda n: f.PCA().fit(table(400 * n, 15 * n)),
     "GaussianMixture": lambda n: f.GaussianMixture(n, init_params="random", tol=0).fit(
         table(300 * n, 300)
     ),
