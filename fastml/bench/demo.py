@@ -11,8 +11,9 @@ _TABLE = Table(
 
 
 def run() -> None:
-    print("Accuracy is on a held-out quarter of scikit-learn's digits; for the grid world, it is")
-    print("the share of values within 1e-6. Kernels compile on first use; times leave that out.\n")
+    print("Accuracy is on a held-out quarter of scikit-learn's digits. For the grid world, it is")
+    print("the share of values within 1e-6, and for generated ratings the share within one point.")
+    print("Kernels compile on first use; times leave that out.\n")
     print(_TABLE.header, flush=True)
     for demo in DEMOS:
         data = demo.load(Source())

@@ -165,6 +165,13 @@ class Listing(Workload):
         return fma_peak(2 * min(users, self.users or users) * items * self.n_factors)
 
 
+class FactoringDemo(Factoring):
+    measure: ClassVar[str] = "share within one point"
+
+    def judged(self, data: Rated, predict: Callable[[np.ndarray], Any]) -> float:
+        return float(np.mean(np.abs(predict(data.test_pairs) - data.test_ratings) < 1))
+
+
 MANY, FEW = Ratings(1_750_000, 40_000, 8000), Ratings(175_000, 4000, 801)
 THIN = Ratings(300_000, 70_001, 9001)
 _NO_LOSS: dict[str, Any] = {"targets": {"cmfrec": 1}, "spread": 0.02}
@@ -185,4 +192,4 @@ WORKLOADS = [
     ),
 ]
 
-DEMOS: list[Workload] = []
+DEMOS = [FactoringDemo("matrix factorisation", Ratings(40_000, 600, 300, 0.3), 16, 3)]

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from fastml import unsupervised
-from fastml.bench.inputs import Components, Images, Split
+from fastml.bench.inputs import Components, Digits, Images, Split
 from fastml.bench.limits import Limit, bandwidth, fma_peak
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
@@ -56,6 +56,16 @@ class Clustering(Workload):
         return 1 - float(np.mean(distances**2, dtype=float) / data.X.var(0, dtype=float).sum())
 
 
+class ClusteringDemo(Clustering):
+    measure: ClassVar[str] = "accuracy"
+
+    @staticmethod
+    def explained(data: Split, centres: np.ndarray) -> float:
+        """Each centre takes the label of its nearest row."""
+        labels = data.y[pairwise_distances_argmin_min(centres, data.X)[0]]
+        return data.accuracy(labels[pairwise_distances_argmin_min(data.X_test, centres)[0]])
+
+
 @dataclass(frozen=True)
 class Decomposition(Workload):
     """The leading principal components."""
@@ -97,4 +107,4 @@ WORKLOADS = [
     Decomposition("pca_wide", Images(300), targets={"sklearn": 1}, spread=1e-3),
 ]
 
-DEMOS: list[Workload] = []
+DEMOS = [ClusteringDemo("k-means, 64 labels", Digits())]
