@@ -14,11 +14,11 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from buffers cimport address
-from pooled cimport Pooled, multiply_pooled
+from pooled cimport Pooled, pooled_to_bank, pooled_to_image
 from simd cimport (
     LANES, add_vectors, at_least, ceil_div, copy_vectors, if_equal, if_greater, lane_max, lane_sum,
-    load, prefetch, real, round_up, splat, store, transpose4, vec, vexp, vfma, vsigmoid, vsqrt,
-    vtanh,
+    load, prefetch, quick_sqrt, real, round_up, splat, store, transpose4, vec, vexp, vfma, vsigmoid,
+    vsqrt, vtanh,
 )
 from streams cimport draw, draw32
 from team cimport Barrier, barrier_wait, flush_denormals, restore_float_mode

@@ -8,6 +8,8 @@
 
 /* Sums in registers at a time: enough to hide FMA latency, few enough for 16 registers. */
 enum { MOST_LINES = 10 };
+/* Patches listed at a time. */
+enum { MOST_TERMS = 128 };
 
 typedef struct {
     ptrdiff_t outputs, window, filters;
@@ -23,20 +25,33 @@ typedef struct {
     ptrdiff_t bank_row;
 } Pooled;
 
-INLINE void add_to_bank(const Pooled *p, ptrdiff_t first, const int count) {
-    const ptrdiff_t *lines = p->lines + first;
-    for (ptrdiff_t f = 0; f < p->filters; f++) {
-        real *filter = p->bank + f * p->bank_row + first * LANES;
-        vec sum[MOST_LINES];
-        UNROLLED for (int v = 0; v < count; v++) sum[v] = load(filter + v * LANES);
-        for (ptrdiff_t i = 0, at = f; i < p->outputs; i++, at += p->stride) {
-            const real *patch = p->image + p->origins[i * p->window + (ptrdiff_t)p->winners[at]];
-            vec g = splat(p->gradient[at]);
-            UNROLLED for (int v = 0; v < count; v++)
-                sum[v] = vfma(g, load(patch + lines[v]), sum[v]);
-        }
-        UNROLLED for (int v = 0; v < count; v++) store(filter + v * LANES, sum[v]);
+typedef struct {
+    const real *patch;
+    real gradient;
+} Term;
+
+/* Lists the patches that filter f won among outputs [i, end) with a gradient other than zero. */
+INLINE Term *list_terms(const Pooled *p, ptrdiff_t f, ptrdiff_t i, ptrdiff_t end, Term *term) {
+    const ptrdiff_t window = p->window, stride = p->stride, *origins = p->origins + i * window;
+    const real *image = p->image, *gradient = p->gradient, *winners = p->winners;
+    for (ptrdiff_t at = i * stride + f; i < end; i++, at += stride, origins += window) {
+        real g = gradient[at];
+        real_bits bits; /* which are quicker to test than a float */
+        __builtin_memcpy(&bits, &g, sizeof(g));
+        *term = (Term){image + origins[(ptrdiff_t)winners[at]], g};
+        term += (bits & BY_PRECISION(INT32_MAX, INT64_MAX)) != 0;
     }
+    return term;
+}
+
+INLINE void add_terms(real *filter, const ptrdiff_t *lines, const Term *term, const Term *end,
+                      const int count) {
+    vec sum[MOST_LINES];
+    UNROLLED for (int v = 0; v < count; v++) sum[v] = load(filter + v * LANES);
+    for (; term < end; term++)
+        UNROLLED for (int v = 0; v < count; v++)
+            sum[v] = vfma(splat(term->gradient), load(term->patch + lines[v]), sum[v]);
+    UNROLLED for (int v = 0; v < count; v++) store(filter + v * LANES, sum[v]);
 }
 
 /* A bit for each of up to 64 filters that patch `slot` won with a gradient other than zero. */
@@ -60,12 +75,14 @@ INLINE void add_to_image(const Pooled *whole, ptrdiff_t first, const int count) 
                 for (; bits; bits &= bits - 1) {
                     ptrdiff_t f = f0 + __builtin_ctzll(bits);
                     const real *filter = p.bank + f * p.bank_row + first * LANES;
+                    OPAQUE(filter);
                     vec g = splat(gradient[f]);
                     UNROLLED for (int v = 0; v < count; v++)
                         sum[v] = vfma(g, load(filter + v * LANES), sum[v]);
                 }
             }
             real *patch = p.image + p.origins[i * p.window + slot];
+            OPAQUE(patch);
             UNROLLED for (int v = 0; v < count; v++) { /* one by one, for lines may overlap */
                 real *line = patch + p.lines[first + v];
                 store(line, load(line) + sum[v]);
@@ -74,16 +91,36 @@ INLINE void add_to_image(const Pooled *whole, ptrdiff_t first, const int count) 
     }
 }
 
-/* Adds gradient * patch to the filters of the bank or, with `to_image`, gradient * filter to the
- * patches of the image. */
-static __attribute__((noinline, unused)) void multiply_pooled(const Pooled *p, int to_image) {
-    ptrdiff_t groups = (p->line_count + MOST_LINES - 1) / MOST_LINES;
-    for (ptrdiff_t group = 0; group < groups; group++) {
-        ptrdiff_t first = p->line_count * group / groups;
-        switch (p->line_count * (group + 1) / groups - first) {
-#define OF(n) case n: to_image ? add_to_image(p, first, n) : add_to_bank(p, first, n); break;
-            OF(1) OF(2) OF(3) OF(4) OF(5) OF(6) OF(7) OF(8) OF(9) OF(10)
-#undef OF
+/* Runs `call` on the lines in even groups, each of a constant `count` from `first` on. */
+#define GROUP_OF(n, call) case n: { enum { count = n }; call; break; }
+#define BY_GROUPS(lines, call)                                                                    \
+    for (ptrdiff_t first = 0, left = (lines + MOST_LINES - 1) / MOST_LINES, size; left;           \
+         left--, first += size)                                                                   \
+        switch (size = left == 1 ? lines - first : (lines - first) / left) {                      \
+            GROUP_OF(1, call) GROUP_OF(2, call) GROUP_OF(3, call) GROUP_OF(4, call)               \
+            GROUP_OF(5, call) GROUP_OF(6, call) GROUP_OF(7, call) GROUP_OF(8, call)               \
+            GROUP_OF(9, call) GROUP_OF(10, call)                                                  \
         }
+
+/* Not inlined, so that every offset of a group finds an integer register. */
+static __attribute__((noinline)) void add_to_filter(const Pooled *p, real *filter,
+                                                    const Term *terms, const Term *end) {
+    BY_GROUPS(p->line_count, add_terms(filter + first * LANES, p->lines + first, terms, end, count))
+}
+
+/* Adds gradient * patch to the filters of the bank. */
+static __attribute__((noinline, unused)) void pooled_to_bank(const Pooled *p) {
+    Term terms[MOST_TERMS];
+    for (ptrdiff_t i = 0; i < p->outputs; i += MOST_TERMS) {
+        ptrdiff_t end = i + MOST_TERMS < p->outputs ? i + MOST_TERMS : p->outputs;
+        for (ptrdiff_t f = 0; f < p->filters; f++)
+            add_to_filter(p, p->bank + f * p->bank_row, terms, list_terms(p, f, i, end, terms));
     }
 }
+
+/* Adds gradient * filter to the patches of the image. */
+static __attribute__((noinline, unused)) void pooled_to_image(const Pooled *p) {
+    BY_GROUPS(p->line_count, add_to_image(p, first, count))
+}
+#undef BY_GROUPS
+#undef GROUP_OF

@@ -16,4 +16,5 @@ cdef extern from "pooled.h" nogil:
         real* bank
         ptrdiff_t bank_row
 
-    void multiply_pooled(const Pooled* product, bint to_image)
+    void pooled_to_bank(const Pooled* product)
+    void pooled_to_image(const Pooled* product)

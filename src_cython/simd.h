@@ -22,6 +22,9 @@ typedef real loose_vec __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BY
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+/* Hides where a pointer or index came from. Otherwise GCC works out every address derived from it
+ * ahead and keeps them in vector registers, from where each takes an FMA's slot to come back. */
+#define OPAQUE(x) __asm__ volatile("" : "+r"(x))
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -95,6 +98,18 @@ INLINE vec vsqrt(vec x) {
 #else
     for (int i = 0; i < LANES; i++) x[i] = __builtin_sqrt(x[i]);
     return x;
+#endif
+}
+
+/* The square root to within a unit in the last place, leaving the divider free where an estimate
+ * and one Newton step can do it. They give NaN for 0 and infinity, which are their own roots. */
+INLINE vec quick_sqrt(vec x) {
+#if defined(__AVX512F__) && VECTOR_BYTES == 64 && REAL_BYTES == 4
+    vec inverse = _mm512_rsqrt14_ps(x), root = x * inverse;
+    root = vfma(vfma(root, inverse * splat(-0.5), splat(0.5)), root, root);
+    return _mm512_mask_mov_ps(x, _mm512_cmp_ps_mask(root, root, _CMP_ORD_Q), root);
+#else
+    return vsqrt(x);
 #endif
 }
 

@@ -18,6 +18,7 @@ cdef extern from "simd.h" nogil:
     vec at_most(vec x, vec high)
     vec vfma(vec a, vec b, vec c)
     vec vsqrt(vec x)
+    vec quick_sqrt(vec x)
     vec vexp(vec x)
     vec vsigmoid(vec x)
     vec vtanh(vec x)

@@ -37,9 +37,10 @@ typedef struct {
     /* B[k, j] is b[j / PANEL * b_panel + k * b_step + j % PANEL]: panels, or plain rows. */
     const real *b;
     ptrdiff_t b_step, b_panel;
-    /* Rows of B and C are read and written in whole vectors, so they must have the room. */
+    /* C[i, j] is c[i * c_row + j + j / PANEL * c_gap]: plain rows, or with a gap, panels.
+     * Rows of B and C are read and written in whole vectors, so they must have the room. */
     real *c;
-    ptrdiff_t c_row;
+    ptrdiff_t c_row, c_gap;
     const real *bias; /* or NULL; added to every row */
     int accumulate;   /* add to C instead, ignoring the bias */
     int relu;
@@ -48,20 +49,42 @@ typedef struct {
 /* How a tile walks A: along rows by a stride, by a table, or down a transposed matrix. */
 enum { STRIDED, TABLED, TRANSPOSED };
 
+/* Loads a tile's sums from C, or stores them there, no lower than `floor`. */
+INLINE void move_sums(const Product *p, real *c, vec sum[8][8], const int rows, const int vectors,
+                      const vec *floor) {
+    const ptrdiff_t c_row = p->c_row, c_panel = PANEL + p->c_gap;
+    UNROLLED for (int i = 0; i < rows; i++, c += c_row) {
+        OPAQUE(c);
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            real *at = c + v / 2 * c_panel + v % 2 * LANES;
+            if (floor) store(at, at_least(sum[i][v], *floor));
+            else sum[i][v] = load(at);
+        }
+    }
+}
+
 INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int rows,
                  const int vectors, const int walk) {
     const real *a[8], *b = p->b + column / PANEL * p->b_panel;
-    real *c = p->c + row * p->c_row + column;
-    const ptrdiff_t a_step = p->a_step, b_step = p->b_step, b_panel = p->b_panel, c_row = p->c_row;
+    real *c = p->c + row * p->c_row + column + column / PANEL * p->c_gap;
+    const ptrdiff_t a_step = p->a_step, b_step = p->b_step, b_panel = p->b_panel;
     const ptrdiff_t *offsets = p->step_offsets;
     vec sum[8][8];
 
-    UNROLLED for (int i = 0; i < rows; i++)
-        a[i] = walk == TRANSPOSED ? p->a + row
-               : p->a + (p->row_offsets ? p->row_offsets[row + i] : (row + i) * p->a_row);
+    const real *next = p->a + row * (walk == TRANSPOSED ? 1 : p->a_row);
+    if (walk != TRANSPOSED && p->row_offsets) {
+        UNROLLED for (int i = 0; i < rows; i++) {
+            a[i] = p->a + p->row_offsets[row + i];
+            OPAQUE(a[i]);
+        }
+    } else {
+        UNROLLED for (int i = 0; i < rows; i++, next += p->a_row) {
+            if (walk != TRANSPOSED) OPAQUE(next);
+            a[i] = next;
+        }
+    }
     if (p->accumulate) {
-        UNROLLED for (int i = 0; i < rows; i++)
-            UNROLLED for (int v = 0; v < vectors; v++) sum[i][v] = load(c + i * c_row + v * LANES);
+        move_sums(p, c, sum, rows, vectors, NULL);
     } else {
         UNROLLED for (int v = 0; v < vectors; v++) {
             vec start = p->bias ? load(p->bias + column + v * LANES) : splat(0);
@@ -71,10 +94,9 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
 
     for (ptrdiff_t k = 0, at = 0, depth = p->depth; k < depth; k++, at += a_step, b += b_step) {
         if (walk == TABLED) at = offsets[k];
-        /* Left to itself, GCC keeps an address for each row and spills them to vector registers,
-         * from where each takes an FMA unit's slot to come back. */
+        if (walk == STRIDED) OPAQUE(at);
         const real *across = a[0] + at;
-        if (walk == TRANSPOSED) __asm__("" : "+r"(across));
+        if (walk == TRANSPOSED) OPAQUE(across);
         if (walk == TRANSPOSED) prefetch(across + STEPS_AHEAD * a_step);
         UNROLLED for (int i = 0; i < rows; i++) {
             vec left = splat(walk == TRANSPOSED ? across[i] : a[i][at]);
@@ -84,9 +106,7 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
     }
 
     const vec floor = splat(p->relu ? 0 : -__builtin_inf());
-    UNROLLED for (int i = 0; i < rows; i++)
-        UNROLLED for (int v = 0; v < vectors; v++)
-            store(c + i * c_row + v * LANES, at_least(sum[i][v], floor));
+    move_sums(p, c, sum, rows, vectors, &floor);
 }
 
 /* Rows [row, end) of one panel. The last two tiles share their rows evenly, since a tile of one

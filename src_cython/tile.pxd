@@ -16,7 +16,7 @@ cdef extern from "tile.h" nogil:
         const real* b
         ptrdiff_t b_step, b_panel
         real* c
-        ptrdiff_t c_row
+        ptrdiff_t c_row, c_gap
         const real* bias
         bint accumulate, relu
 

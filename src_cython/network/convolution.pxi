@@ -163,12 +163,12 @@ cdef class Convolution(Layer):
             sum_columns(sums, p.gradient, p.outputs, p.filters, stride, True)
             if self.skips_zeros:
                 p.image, p.bank = w.images, sums + stride
-                multiply_pooled(&p, False)
+                pooled_to_bank(&p)
             else:
                 self.add_to_weights(w, &p, sums + stride)
             if self.bank and self.window > 1:
                 p.image, p.bank = w.image_gradients, self.bank
-                multiply_pooled(&p, True)
+                pooled_to_image(&p)
             elif self.bank:
                 self.add_to_images(w, &p)
         if self.bank:

@@ -1,9 +1,9 @@
 # The gradients of a weight matrix and its bias, handed to the optimiser while they are in cache.
 
 cdef enum:
-    # Rows of a panel of the weight gradient made at a time: they, the weights and two moments
-    # stay in L1 beside the panel of the output's gradient.
-    GRADIENT_ROWS = 48
+    # Rows of two panels of the weight gradient made at a time: so few that they, the weights and
+    # two moments leave room in L1 for those panels of the output's gradient.
+    GRADIENT_ROWS = 12
     # A batch of more rows than this outgrows L2, so it is read once, a slab of rows at a time, for
     # a far larger block of the gradient.
     DEEP = 512
@@ -13,8 +13,8 @@ cdef enum:
 
 cdef ptrdiff_t gradient_scratch(Parameter weight) noexcept:
     return max(
-        min(weight.rows, DEEP_BLOCK) * row_stride(min(round_up(weight.columns, PANEL), DEEP_BLOCK))
-        + DEEP_BLOCK * PANEL + SLAB_ROWS * (DEEP_BLOCK + row_stride(DEEP_BLOCK)),
+        min(weight.rows, DEEP_BLOCK) * min(round_up(weight.columns, PANEL), DEEP_BLOCK)
+        + SLAB_ROWS * (DEEP_BLOCK + row_stride(DEEP_BLOCK)),
         round_up(weight.columns, PANEL),
     )
 
@@ -41,39 +41,46 @@ cdef void absorb_product(const Step* step, Parameter weight, Product p, Block mi
     cdef const real* a = p.a
     cdef const real* g = p.b
     cdef ptrdiff_t i, j
-    p.c, p.c_row = step.scratch, PANEL
-    for i from mine.rows.start <= i < mine.rows.stop by GRADIENT_ROWS:
-        p.a, p.rows = a + i, min(GRADIENT_ROWS, mine.rows.stop - i)
-        for j from mine.columns.start <= j < mine.columns.stop by PANEL:
-            p.b, p.columns = g + j, min(PANEL, mine.columns.stop - j)
-            if p.columns <= LANES:  # the tile will not write the second half
-                memset(p.c, 0, p.rows * PANEL * sizeof(real))
+    p.c, p.c_row, p.c_gap = step.scratch, PANEL, (GRADIENT_ROWS - 1) * PANEL
+    for j from mine.columns.start <= j < mine.columns.stop by 2 * PANEL:
+        p.b, p.columns = g + j, min(2 * PANEL, mine.columns.stop - j)
+        for i from mine.rows.start <= i < mine.rows.stop by GRADIENT_ROWS:
+            p.a, p.rows = a + i, min(GRADIENT_ROWS, mine.rows.stop - i)
             multiply(&p)
-            weight.absorb(step, weight.offset(i, j), p.rows * PANEL, p.c)
+            absorb_panels(step, weight, &p, i, j)
+
+
+cdef void absorb_panels(
+    const Step* step, Parameter weight, const Product* p, ptrdiff_t i, ptrdiff_t j
+) noexcept nogil:
+    """Hand over the result of p, which is in panels, as the gradient from element (i, j) on."""
+    cdef real* panel = p.c
+    cdef ptrdiff_t k, r
+    for k from 0 <= k < p.columns by PANEL:
+        if p.columns - k <= LANES:  # the tile has not written the second half
+            for r in range(p.rows):
+                store(panel + r * PANEL + LANES, splat(0))
+        weight.absorb(step, weight.offset(i, j + k), p.rows * PANEL, panel)
+        panel += PANEL + p.c_gap
 
 
 cdef void absorb_deep_product(
     const Step* step, Parameter weight, Product p, Block mine
 ) noexcept nogil:
     cdef Product whole = p
-    cdef real* panel = step.scratch
-    cdef real* slab = panel + DEEP_BLOCK * PANEL
-    cdef ptrdiff_t i, j, k, r
-    p.c, p.accumulate = slab + SLAB_ROWS * (DEEP_BLOCK + row_stride(DEEP_BLOCK)), True
-    p.c_row = row_stride(min(round_up(weight.columns, PANEL), DEEP_BLOCK))
+    cdef real* slab = step.scratch
+    cdef ptrdiff_t i, j, k
+    p.c, p.c_row = slab + SLAB_ROWS * (DEEP_BLOCK + row_stride(DEEP_BLOCK)), PANEL
     for i from mine.rows.start <= i < mine.rows.stop by DEEP_BLOCK:
         p.rows = min(DEEP_BLOCK, mine.rows.stop - i)
+        p.c_gap = (p.rows - 1) * PANEL
         for j from mine.columns.start <= j < mine.columns.stop by DEEP_BLOCK:
             p.columns = min(DEEP_BLOCK, mine.columns.stop - j)
-            memset(p.c, 0, p.rows * p.c_row * sizeof(real))
             for k from 0 <= k < whole.depth by SLAB_ROWS:
-                p.depth = min(SLAB_ROWS, whole.depth - k)
+                p.depth, p.accumulate = min(SLAB_ROWS, whole.depth - k), k > 0
                 pack_slab(&p, &whole, i, j, k, slab)
                 multiply(&p)
-            for k from 0 <= k < p.columns by PANEL:
-                for r in range(p.rows):
-                    copy_vectors(panel + r * PANEL, p.c + r * p.c_row + k, PANEL)
-                weight.absorb(step, weight.offset(i, j + k), p.rows * PANEL, panel)
+            absorb_panels(step, weight, &p, i, j)
 
 
 cdef inline void pack_slab(

@@ -36,11 +36,11 @@ cdef void update(
             if kind == ADAM:
                 m = vfma(keep1, load(first + j), take1 * g)
                 store(first + j, m)
-                move = m / (vsqrt(v) + epsilon)
+                move = m / (quick_sqrt(v) + epsilon)
             elif kind == ADADELTA:
                 m = load(first + j)
                 move = g * vsqrt((m + epsilon) / (v + epsilon))
                 store(first + j, vfma(keep2, m, take2 * move * move))
             else:  # Adagrad, and RMSprop, which differs only in forgetting
-                move = g / (vsqrt(v) + epsilon)
+                move = g / (quick_sqrt(v) + epsilon)
         store(weights + j, vfma(-rate, move, shrink * w))

@@ -73,23 +73,30 @@ cdef class Parameter(Owner):
     cdef void transpose(self, const Step* step, real* target) noexcept nogil:
         """Write this thread's share of the transposed matrix, in panels, to `target`."""
         cdef Span mine = share(step, self.rows, PANEL)
-        cdef ptrdiff_t i, j, k, m
-        cdef real* panel
-        cdef const real* source
-        for j in range(0, self.columns, 4):
-            source = self.values + self.offset(0, j)
-            for i in range(mine.start, mine.stop, 4):
-                panel = target + (i // PANEL * self.columns + j) * PANEL + i % PANEL
-                if i + 4 <= self.rows and j + 4 <= self.columns:
-                    transpose4(panel, PANEL, source + i * PANEL, PANEL)
-                    continue
-                for k in range(min(4, self.rows - i)):
-                    for m in range(min(4, self.columns - j)):
-                        panel[m * PANEL + k] = source[(i + k) * PANEL + m]
+        cdef ptrdiff_t i, j, count
+        for i from mine.start <= i < mine.stop by PANEL:
+            count = min(PANEL, mine.stop - i)
+            for j in range(0, self.columns, 4):
+                transpose_strip(
+                    target + i * self.columns + j * PANEL, self.values + self.offset(i, j), count,
+                    min(4, self.columns - j),
+                )
 
     @cython.final
     cdef ptrdiff_t transposed_size(self) noexcept:
         return self.columns * round_up(self.rows, PANEL)
+
+
+cdef inline void transpose_strip(
+    real* target, const real* source, ptrdiff_t rows, ptrdiff_t columns
+) noexcept nogil:
+    """From at most four columns of one panel to as many rows of another."""
+    cdef ptrdiff_t i, j, whole = rows // 4 * 4 if columns == 4 else 0
+    for i in range(0, whole, 4):
+        transpose4(target + i, PANEL, source + i * PANEL, PANEL)
+    for i in range(whole, rows):
+        for j in range(columns):
+            target[j * PANEL + i] = source[i * PANEL + j]
 
 
 cdef inline void scale(real* x, ptrdiff_t count, real factor) noexcept nogil:
