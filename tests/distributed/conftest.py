@@ -4,12 +4,14 @@ dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def client():
     """Two worker processes of one thread each. Nothing listens but on the loopback address."""
     with (
         # A busy machine may need more than the default 15 s to restart a killed worker.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "5 minutes"}),
+        # Without Dask's own balancing, any row that moves was moved by fastml.
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
