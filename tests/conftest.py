@@ -76,7 +76,9 @@ def fashion():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`-m kernel` is what the sanitizers run: the tests of kernels, and those on every build."""
+    """`-m kernel` is what the sanitizers run: the tests of kernels, those on every build, and those
+    that hand kernels whatever a user assigned."""
     for item in items:
-        if item.path.parent.name in ("kernels", "runtime") or "isa" in item.fixturenames:
+        direct = item.path.parent.name in ("kernels", "runtime") or "isa" in item.fixturenames
+        if direct or "changed_attributes" in item.name:
             item.add_marker("kernel")

@@ -69,6 +69,11 @@ class Classification(ClassifierMixin, Supervised):
         return self._fit(X, y, sample_weight, incremental=True, classes=classes)
 
     def _encode(self, y: Any, samples: int, dtype: np.dtype, name: str = "y") -> np.ndarray:
+        if len(self.classes_) != max(2, self.n_outputs_):  # the kernel indexes outputs by class
+            raise ValueError(
+                f"classes_ has {len(self.classes_)} labels, but the network has "
+                f"{self.n_outputs_} outputs. Call fit with warm_start=False."
+            )
         if not self._multilabel:
             labels = targets.check_labels(y, samples, name)
             codes = targets.encode_labels(labels, self.classes_, name)

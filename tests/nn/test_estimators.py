@@ -204,3 +204,11 @@ def test_fashion_mnist_accuracy_and_memory(fashion):
         tracemalloc.stop()
     assert peak < 64e6
     assert model.score(X_test, y_test) >= 0.88
+
+
+def test_training_refuses_more_classes_than_outputs():
+    X, y = np.eye(3), np.arange(3)
+    model = NetClassifier([], epochs=1).fit(X, y)
+    model.classes_ = np.arange(-500, 3)
+    with pytest.raises(ValueError, match="503 labels, but the network has 3 outputs"):
+        model.partial_fit(X, y)
