@@ -91,7 +91,7 @@ class Trial:
             scores=self._scores(),
             limit=self._limit.name,
             unit=self._limit.unit,
-            work=self._limit.work,
+            work=float(self._limit.work),
             peak_rates=[race.scores["limit", n] / race.best["limit", n] for n in threads],
         )
 
