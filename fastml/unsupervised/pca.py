@@ -167,7 +167,7 @@ class PCA(Subspace):
 
     def _route(self, X: Matrix) -> str:
         (rows, columns), count = X.shape, self._count_to_find(*X.shape)
-        if self.svd_solver == "full" or rows * columns * max(min(rows, columns), 16) <= _SMALL:
+        if self.svd_solver == "full" or rows * columns * max(min(rows, columns), 64) <= _SMALL:
             return "svd"
         if sp.issparse(X) and _axes.wants_lanczos(count, columns) and count < rows:
             return "lanczos"
