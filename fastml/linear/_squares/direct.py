@@ -109,7 +109,7 @@ def _from_gram(
             return None
         factor.mixture[:, suspects] = basic[:, count:]
     else:
-        intercepts = _intercepts(summary, factor, basic, targets)
+        intercepts = summary.intercepts(basic, targets, factor.kept)
         squares = spreads[targets] - np.sum(basic * (moments + alpha * basic), 0)
         if (squares < spreads[targets] * EPSILON * 1e6).any():
             return None  # too few of their digits survive the subtraction
@@ -127,7 +127,7 @@ def _from_root(summary: Summary, request: _Request, n_jobs: int | None) -> Solut
         return solution
     centred = summary.centred()
     factor, basic = orthogonal(summary, centred, alpha, targets)
-    intercepts = _intercepts(summary, factor, basic, targets)
+    intercepts = summary.intercepts(basic, targets, factor.kept)
     squares = np.sum((centred[:, factor.kept] @ basic - centred[:, targets]) ** 2, 0)
     if table and _repays_refinement(len(targets), summary.columns):
         *better, converged = refine(table, summary, factor, alpha, targets, basic)
@@ -138,13 +138,6 @@ def _from_root(summary: Summary, request: _Request, n_jobs: int | None) -> Solut
 
 def _repays_refinement(targets: int, columns: int) -> bool:
     return targets <= max(_ALWAYS_REFINED, 4 * columns // _COLUMNS_PER_TARGET)
-
-
-def _intercepts(
-    summary: Summary, factor: Factor, basic: np.ndarray, targets: np.ndarray
-) -> np.ndarray:
-    means = summary.means()
-    return means[targets] - means[factor.kept] @ basic
 
 
 def _completed(summary: Summary, factor: Factor, request: _Request, basic: Solution) -> Solution:

@@ -33,7 +33,7 @@ def refine(
     """
     kept, means, shift = factor.kept, summary.means(), summary.shift()[factor.kept]
     lengths = factor.lengths[kept, None]
-    intercepts = means[targets] - means[kept] @ basic
+    intercepts = summary.intercepts(basic, targets, kept)
     models = np.zeros((len(targets), 1 + len(means)))
     models[np.arange(len(targets)), 1 + targets] = -1
     previous = 1.0

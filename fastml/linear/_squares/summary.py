@@ -39,10 +39,12 @@ class Summary(NamedTuple):
         centred = np.multiply.outer(rows[:, 0], self.shift())
         return np.subtract(rows[:, 1:], centred, out=centred)
 
-    def intercepts(self, coef: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Those that go with `coef` (columns, targets). `targets` are positions in [X, Y]."""
+    def intercepts(
+        self, coef: np.ndarray, targets: np.ndarray, kept: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Those that go with `coef`, of all columns or the `kept` ones. `targets` are in [X, Y]."""
         means = self.means()
-        return means[targets] - means[: self.columns] @ coef
+        return means[targets] - means[slice(self.columns) if kept is None else kept] @ coef
 
     def noise(self, lengths: np.ndarray) -> np.ndarray:
         """How far rounding may have moved each centred column of X, given their `lengths`.
