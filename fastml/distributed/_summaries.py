@@ -31,7 +31,7 @@ def fit_pca(pca: PCA, blocks: Blocks) -> None:
 
 
 def _moments(block: Block) -> Moments:
-    return column_moments(block.X, block.weights)
+    return column_moments(block.X, block.weights, round_up=True)
 
 
 def _tally(block: Block, model: NaiveBayes) -> Any:

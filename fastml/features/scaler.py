@@ -106,8 +106,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _measure(self, X: Matrix, sample_weight: Any, earlier: Moments | None) -> Self:
         self._refuse_to_centre_sparse(X)
         weights = check_sample_weight(sample_weight, X.shape[0])
-        moments = column_moments(X, weights, n_jobs=self.n_jobs)
-        refuse_underflow(X, moments)
+        moments = column_moments(X, weights, n_jobs=self.n_jobs, round_up=True)
         return self._adopt(earlier.merge(moments) if earlier else moments, weights is not None)
 
     def _adopt(self, moments: Moments, weighted: bool) -> Self:
@@ -117,6 +116,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"Column {finite.argmin()} of X contains infinity, or values whose variance is "
                 "too large for float64; clip or drop them."
             )
+        refuse_underflow(moments.means, moments.variances)
         means, variances = np.where(counts > 0, [moments.means, moments.variances], np.nan)
         deviations = np.sqrt(variances)
         # A column that varies only in its last bits is constant; scaling would amplify rounding.

@@ -56,7 +56,7 @@ def read_classes(model: Any, X: Any, y: Any) -> tuple[list[Group], Moments]:
     model.classes_ = find_classes(labels)
     codes = encode_labels(labels, model.classes_)
     counts = np.bincount(codes)
-    moments = column_moments(X, None, codes, len(counts), model.n_jobs)
+    moments = column_moments(X, None, codes, len(counts), model.n_jobs, round_up=True)
     if not np.isfinite(moments.variances).all():
         raise ValueError("The variance of a column of X overflows; scale the data.")
     model.means_, model.priors_ = moments.means, counts / len(X)

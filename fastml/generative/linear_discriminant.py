@@ -14,6 +14,7 @@ from fastml._fitting.arrays import checked_array
 from fastml._fitting.atomic import atomic_fit
 from fastml.generative._base import BayesClassifier, affine, log
 from fastml.generative._covariance import CONSTRAINTS, Group, estimate, read_classes, spreads
+from fastml.kernels.moments import refuse_underflow
 from fastml.runtime import team
 
 _EPS = np.finfo(np.float64).eps
@@ -98,6 +99,8 @@ class LinearDiscriminantAnalysis(
         groups, moments = read_classes(self, X, y)
         if len(groups[0].X) == len(groups):
             raise ValueError("The number of samples must be more than the number of classes.")
+        if self.shrinkage in (None, 0, "auto") and self.covariance_estimator is None:  # unit-free
+            refuse_underflow(np.abs(moments.means).max(0), moments.variances.max(0))
         if abs(self.priors_.sum() - 1) > 1e-5:
             warnings.warn("The priors do not sum to 1, and are rescaled.", stacklevel=3)
             self.priors_ /= self.priors_.sum()

@@ -66,7 +66,8 @@ class GaussianNB(GaussianClassifier, NaiveBayes):
     def _measure(
         self, X: Matrix, rows: slice, codes: np.ndarray, weights: np.ndarray | None
     ) -> Moments:
-        moments = column_moments(X[rows], weights, codes, len(self.classes_), self.n_jobs)
+        classes = len(self.classes_)
+        moments = column_moments(X[rows], weights, codes, classes, self.n_jobs, round_up=True)
         whole = weights is None and moments.counts.sum() == len(codes) * X.shape[1]
         if not (whole and np.isfinite(moments.variances).all()):
             _require_finite(X, rows, self.n_jobs)
@@ -81,7 +82,9 @@ class GaussianNB(GaussianClassifier, NaiveBayes):
             largest = (shares * (summary.variances + gaps**2)).sum(0).max()
         if not np.isfinite(largest):
             raise ValueError("The variance of a column of X overflows; scale the data.")
-        if largest < np.finfo(np.float64).tiny and gaps[counts > 0].any():
+        if largest < np.finfo(np.float64).tiny and (
+            summary.variances.any() or gaps[counts > 0].any()
+        ):
             raise ValueError("The variance of every column of X underflows; scale the data.")
         self.epsilon_ = float(self.var_smoothing * (largest or 1))
         self.theta_, self.var_ = summary.means.copy(), summary.variances + self.epsilon_

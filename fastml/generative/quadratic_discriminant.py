@@ -130,9 +130,8 @@ def _spectrum(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     variances, axes = np.linalg.eigh(covariance)
     if variances[0] > _RESOLVED * variances[-1]:
         return variances, axes
-    order = np.argsort(
-        -covariance.diagonal()
-    )  # the SVD keeps small columns' digits if they are last
+    # The SVD keeps small columns' digits if they are last.
+    order = np.argsort(-covariance.diagonal())
     scales = spreads(covariance.diagonal()[order])
     shares, turns = np.linalg.eigh(covariance[np.ix_(order, order)] / np.outer(scales, scales))
     if shares[0] <= len(shares) * np.finfo(np.float64).eps * shares[-1]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.kernels.jit import frozen, helper, kernel
-from fastml.kernels.rows import Csr, as_rows, dense_rows
+from fastml.kernels.rows import Csr, as_rows
 from fastml.runtime import pieces, team
 from fastml.runtime.memory import aligned_zeros
 
@@ -21,6 +21,11 @@ VALUES_PER_SUM = 48
 
 _SECONDS_PER_DENSE_VALUE = 5e-10
 _SECONDS_PER_SPARSE_VALUE = 4e-9
+
+_FLOAT64 = np.finfo(np.float64)
+_LEAST = float(_FLOAT64.smallest_subnormal)
+# Around a larger mean, a variance that underflows is within the rounding of a constant column.
+_FAINT_MEAN = np.sqrt(_FLOAT64.tiny) / _FLOAT64.eps
 
 # What a sparse entry touches, side by side in one cache line. `rows` counts the rows up to the
 # last one that had the column, which reveals a repeated entry.
@@ -36,13 +41,9 @@ class Moments(NamedTuple):
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together."""
-        counts = self.counts + other.counts
-        divisor = np.where(counts > 0, counts, 1)
-        mine, theirs = self.counts / divisor, other.counts / divisor
-        with np.errstate(over="ignore", invalid="ignore"):
-            gap = other.means - self.means
-            within = mine * self.variances + theirs * other.variances
-            return Moments(counts, self.means + theirs * gap, within + mine * gap * (theirs * gap))
+        both = np.array([self, other], np.float64)  # which refuses unlike shapes
+        _merge(*both.reshape(2, 3, -1))
+        return Moments(*both[0].copy())
 
 
 def column_moments(
@@ -51,11 +52,15 @@ def column_moments(
     codes: np.ndarray | None = None,
     classes: int = 1,
     n_jobs: int | None = None,
+    *,
+    round_up: bool = False,
 ) -> Moments:
     """The moments of a checked array or CSR matrix; with `codes`, those of each class's rows.
 
     `weights` (rows,) are not negative, and `codes` (rows,) lie in range(classes). NaN is left out.
     Infinity or overflow gives a variance that is not finite, which is for the caller to report.
+    With `round_up`, a variance that underflows is the least float above 0, and `merge` keeps it
+    so; then only a constant column has a variance of 0.
     """
     rows, columns = X.shape
     weights = frozen(np.ascontiguousarray(() if weights is None else weights, np.float64))
@@ -71,21 +76,19 @@ def column_moments(
         team.threads_for(n_jobs, seconds),
     )
     total = reduce(Moments.merge, found)
+    if not round_up:
+        total.variances[total.variances == _LEAST] = 0
     return Moments(*(field[0] for field in total)) if codes is None else total
 
 
-def refuse_underflow(X: Any, moments: Moments) -> None:
-    """A column whose squares underflow would pass for a constant one."""
-    limits = np.finfo(np.float64)
-    sizes = np.fmax(np.abs(moments.means), np.abs(dense_rows(X, slice(1))[0]))
-    faint = (sizes > 0) & (sizes < np.sqrt(limits.tiny) / limits.eps)
-    for column in np.flatnonzero(faint & (moments.variances < limits.tiny)):
-        values = dense_rows(X[:, [column]], slice(None))
-        if np.nanmin(values) < np.nanmax(values):
-            raise ValueError(
-                f"The variance of column {column} of X, whose values are about "
-                f"{sizes[column]:.0e}, is too small for float64; multiply the column by a constant."
-            )
+def refuse_underflow(means: np.ndarray, variances: np.ndarray) -> None:
+    """For those who divide each column by its spread. The variances must have been rounded up."""
+    faint = (variances > 0) & (variances < _FLOAT64.tiny) & (np.abs(means) < _FAINT_MEAN)
+    if faint.any():
+        raise ValueError(
+            f"The variance of column {faint.argmax()} of X is too small for float64; "
+            "multiply the column by a large constant."
+        )
 
 
 def _dense_moments(
@@ -100,8 +103,8 @@ def _dense_moments(
     else:
         sums[:] = 0
         _add_rows_with_gaps(frozen(X[part]), weights, codes, counts, centres, means, squares)
-    with np.errstate(invalid="ignore"):
-        return _from_squares(counts.copy(), centres + means, squares)
+    _finish(*sums.reshape(4, -1))
+    return Moments(counts, means, squares)
 
 
 def _sparse_moments(
@@ -116,16 +119,43 @@ def _sparse_moments(
         summed = X[part].copy()
         summed.sum_duplicates()
         return _sparse_moments(summed, slice(0, summed.shape[0]), weights, codes, classes)
-    stored = _from_squares(sums["count"], sums["mean"], sums["squares"])
+    fields = np.array([sums["count"], np.zeros(sums.shape), sums["mean"], sums["squares"]])
+    _finish(*fields.reshape(4, -1))
+    stored = Moments(fields[0], *fields[2:])
     zeros = totals[:, None] - stored.counts - missing
     # Beside NaN the three sums round differently, and a trace of zeros would spoil a constant.
-    rounding = (part.stop - part.start) * np.finfo(np.float64).eps * totals[:, None]
+    rounding = (part.stop - part.start) * _FLOAT64.eps * totals[:, None]
     zeros[(missing > 0) & (zeros <= rounding)] = 0
-    return stored.merge(Moments(zeros, np.zeros(()), np.zeros(())))
+    return stored.merge(Moments(zeros, *np.zeros((2, *zeros.shape))))
 
 
-def _from_squares(counts: np.ndarray, means: np.ndarray, squares: np.ndarray) -> Moments:
-    return Moments(counts, means, squares / np.where(counts > 0, counts, 1))
+@helper
+def _rounded_up(spread: float, varies: bool) -> float:
+    return _LEAST if varies & (spread == 0) else spread
+
+
+@kernel
+def _finish(
+    counts: np.ndarray, centres: np.ndarray, means: np.ndarray, squares: np.ndarray
+) -> None:
+    """Move `means` from their centres to zero, and turn `squares` into variances."""
+    for j in range(len(counts)):
+        means[j] += centres[j]
+        squares[j] = _rounded_up(squares[j] / (counts[j] if counts[j] else 1), squares[j] > 0)
+
+
+@kernel
+def _merge(total: np.ndarray, other: np.ndarray) -> None:
+    """Add `other` to `total`. Each is (3, columns): counts, means and variances."""
+    for j in range(total.shape[1]):
+        count = total[0, j] + other[0, j]
+        divisor = count if count else 1
+        mine, theirs = total[0, j] / divisor, other[0, j] / divisor
+        gap = other[1, j] - total[1, j]
+        variance = mine * total[2, j] + theirs * other[2, j] + mine * gap * (theirs * gap)
+        varies = (total[2, j] > 0) | (other[2, j] > 0) | ((mine > 0) & (theirs > 0) & (gap != 0))
+        total[0, j], total[2, j] = count, _rounded_up(variance, varies)
+        total[1, j] += theirs * gap
 
 
 @helper
@@ -162,7 +192,7 @@ def _add_whole_rows(
         for j in range(len(x)):
             gap = (x[j] - centre[j]) - mean[j]
             mean[j] += share * gap
-            square[j] += before * share * gap * gap
+            square[j] = _rounded_up(square[j] + before * share * gap * gap, gap != 0)
 
 
 @kernel
@@ -191,7 +221,7 @@ def _add_rows_with_gaps(
             centre[j] = origin
             count[j] = before + (weight if present else 0.0)
             mean[j] += share * gap
-            square[j] += before * share * gap * gap
+            square[j] = _rounded_up(square[j] + before * share * gap * gap, gap != 0)
 
 
 @kernel
@@ -222,7 +252,8 @@ def _add_entries(
                 missing[k, X.columns[at]] += weight
                 continue
             gap, share = value - column.mean, weight / (column.count + weight)
-            column.squares += column.count * share * gap * gap
+            squares = column.squares + column.count * share * gap * gap
+            column.squares = _rounded_up(squares, (gap != 0) & (column.count > 0))
             column.mean += share * gap
             column.count += weight
     return True

@@ -83,6 +83,16 @@ def test_constant_empty_and_distant_columns():
     assert_allclose(StandardScaler().fit_transform(X.astype(np.float32)), expected)
 
 
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_a_faint_column_is_not_taken_for_a_constant_one(layout):
+    model = StandardScaler(with_mean=False)
+    with pytest.raises(ValueError, match="variance of column 1"):
+        model.fit(layout(np.array([[1, 0], [2, 1e-170], [3, -1e-170]])))
+    assert model.fit(layout(np.array([[1, 1e-170], [2, 1e-170]]))).scale_[1] == 1
+    with pytest.raises(ValueError, match="variance of column 1"):
+        model.partial_fit(layout(np.array([[1, 2e-170]])))
+
+
 def test_only_copy_false_writes_to_the_input():
     X = table()
     scaled = StandardScaler().fit_transform(X)

@@ -100,6 +100,16 @@ def test_any_split_gives_the_batch_answer(model, cuts):
     assert_allclose(parts.predict_joint_log_proba(X), model.fit(X, y).predict_joint_log_proba(X))
 
 
+def test_variances_that_underflow_are_not_taken_for_zero():
+    X, y = table()
+    X[:, 1] *= 1e-170
+    with pytest.raises(ValueError, match="variance of column 1"):
+        LDA().fit(X, y)
+    assert_allclose(LDA("lsqr", 0.1).fit(X, y).coef_[:, 1], 0, atol=1e-12)
+    with pytest.raises(ValueError, match="underflows"):
+        GaussianNB().fit(np.array([[1], [-1], [9], [-9]]) * 1e-170, [0, 0, 1, 1])
+
+
 @pytest.mark.parametrize("model", [*MODELS, LDA("lsqr", "auto")], ids=repr)
 def test_blocks_threads_and_frames_change_nothing(model, monkeypatch, eager_threads):
     X, y = table(6000)

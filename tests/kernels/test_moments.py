@@ -56,6 +56,17 @@ def test_a_constant_with_gaps_has_no_variance(layout):
     assert not column_moments(layout(X), rng.random(900)).variances.any()
 
 
+@LAYOUTS
+@pytest.mark.parametrize("gap", [1.0, np.nan])
+@pytest.mark.parametrize("cut", [1, 2, 3])
+def test_only_a_constant_has_a_variance_of_zero(layout, gap, cut):
+    faint = np.array([[0, 0, 1, -1], [0, 1, -1, 0], [1, 1, 2, 2], [3, 3, 3, 3], [0, 0, 0, 0]]).T
+    X = np.c_[faint * 1e-200, [1, gap, 1, 1]]
+    whole, head, tail = (column_moments(layout(A), round_up=True) for A in (X, X[:cut], X[cut:]))
+    for found in (whole, head.merge(tail)):
+        assert (found.variances > 0).tolist() == [True] * 3 + [False] * 3
+
+
 def test_merge_equals_the_whole():
     X = np.random.default_rng(0).normal(5, size=(50, 3))
     merged = column_moments(X[:7]).merge(column_moments(X[7:]))
