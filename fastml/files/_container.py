@@ -1,31 +1,38 @@
 """The bytes of a model file: its version, its checks against damage, and atomic writing."""
 
 import json
+import mmap
 import os
 import secrets
 import shutil
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 import fastml
+from fastml.runtime import pieces, team
 
 FORMAT, VERSION = "fastml", 1
 MAX_DESCRIPTION_BYTES = 4 << 20
 MAX_HEADER_BYTES = 16 << 20  # the description with its escapes, and the list of tensors
 MAX_DEPTH = 40  # of values within values
 _PAGE_BYTES = 4096
+_BYTES_PER_SECOND = 5e9
+_DTYPES = {"BOOL": "?"} | {
+    f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "fiu" for size in (1, 2, 4, 8)
+}
 
 Tensors = dict[str, np.ndarray]
 
 
 def write(path: Any, model: Any, tensors: Tensors) -> None:
-    listed = {name: _entry(tensor) for name, tensor in tensors.items()}
-    text = json.dumps({"model": model, "tensors": listed}, separators=(",", ":"), allow_nan=False)
+    description = {"model": model, "tensors": _entries(tensors)}
+    text = json.dumps(description, separators=(",", ":"), allow_nan=False)
     if len(text) > MAX_DESCRIPTION_BYTES:
         raise ValueError(
             f"The model's description takes {len(text):,} bytes, over the limit of "
@@ -42,29 +49,51 @@ def write(path: Any, model: Any, tensors: Tensors) -> None:
 
 
 def read(path: Any) -> tuple[Any, Tensors]:
-    """The model's description and its tensors, which are as they were written."""
+    """The model's description and its tensors, which are as they were written.
+
+    The tensors are read-only views of the file. safetensors' own reader copies each one, which for
+    weights that must then be packed would double both the time and the memory.
+    """
     with Path(path).open("rb") as file:
         header_bytes = int.from_bytes(file.read(8), "little")
-    if header_bytes > MAX_HEADER_BYTES:
-        raise ValueError(
-            f"it is no fastml model file, or its header is over the limit of {MAX_HEADER_BYTES:,} "
-            "bytes. A pickle or an ONNX file has to be opened with its own library."
-        )
-    try:
-        with safetensors.safe_open(path, "numpy") as opened:
-            model, listed = _description(opened.metadata() or {})
-            if odd := listed.keys() ^ opened.keys():
-                raise ValueError(f"its arrays disagree with its description on {min(odd)!r:.80}.")
-            tensors = {name: opened.get_tensor(name) for name in listed}
-    except (safetensors.SafetensorError, TypeError, AttributeError) as error:
-        raise ValueError(f"it is truncated, damaged or no fastml model file ({error}).") from None
-    for name, tensor in tensors.items():
-        if (found := _entry(tensor)) != listed[name]:
+        if not 0 < header_bytes <= MAX_HEADER_BYTES:
+            raise ValueError(
+                "it is no fastml model file, or its header is over the limit of "
+                f"{MAX_HEADER_BYTES:,} bytes. A pickle or an ONNX file has to be opened with its "
+                "own library."
+            )
+        whole = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    start = 8 + header_bytes
+    with _or_damaged():
+        header = json.loads(whole[8:start].tobytes())
+        metadata = {key: str(text) for key, text in header.pop("__metadata__", {}).items()}
+    model, listed = _description(metadata)
+    if odd := listed.keys() ^ header.keys():
+        raise ValueError(f"its arrays disagree with its description on {min(odd)!r:.80}.")
+    with _or_damaged():
+        tensors = {name: _view(whole[start:], **header[name]) for name in listed}
+        if (size := start + sum(tensor.nbytes for tensor in tensors.values())) != len(whole):
+            raise ValueError(f"{len(whole):,} bytes in place of {size:,}")
+    for name, found in _entries(tensors).items():
+        if found != listed[name]:
             raise ValueError(
                 f"it is damaged: the array {name!r:.80} has the type, shape and sum {found}, "
                 f"but its description says {listed[name]!s:.80}."
             )
     return model, tensors
+
+
+@contextmanager
+def _or_damaged() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+        raise ValueError(f"it is truncated, damaged or no fastml model file ({error}).") from None
+
+
+def _view(data: np.ndarray, dtype: str, shape: list[int], data_offsets: list[int]) -> np.ndarray:
+    start, stop = data_offsets
+    return data[start:stop].view(_DTYPES[dtype]).reshape(shape)
 
 
 def _description(metadata: dict[str, str]) -> tuple[Any, dict[str, Any]]:
@@ -82,11 +111,17 @@ def _description(metadata: dict[str, str]) -> tuple[Any, dict[str, Any]]:
         raise ValueError("it is damaged: its description does not match its checksum.")
     try:
         description = json.loads(text)
-        return description["model"], description["tensors"]
+        return description["model"], dict(description["tensors"])
     except RecursionError:
         raise ValueError(f"its description is nested deeper than {MAX_DEPTH} levels.") from None
-    except (KeyError, ValueError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"its description is malformed ({error}).") from None
+
+
+def _entries(tensors: Tensors) -> dict[str, list]:
+    seconds = sum(tensor.nbytes for tensor in tensors.values()) / _BYTES_PER_SECOND
+    entries = pieces.each(_entry, list(tensors.values()), team.threads_for(None, seconds))
+    return dict(zip(tensors, entries, strict=True))
 
 
 def _entry(tensor: np.ndarray) -> list:

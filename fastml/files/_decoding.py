@@ -99,9 +99,9 @@ class _Decoder:
     def _any_array(self, node: Node) -> np.ndarray:
         match tag := node["type"]:
             case "array":
-                return self._tensors.pop(node["tensor"])
+                return self._tensors.pop(node["tensor"]).copy()
             case "transposed":
-                return self._tensors.pop(node["tensor"]).T
+                return self._tensors.pop(node["tensor"]).copy().T
             case "times":
                 return self._array(node["array"]).view(_dtype(node["dtype"], r"[mM]8(\[\w+\])?"))
             case "records":
@@ -150,10 +150,11 @@ class _Decoder:
         return getattr(pd, kind)(**{name: self._array(part) for name, part in parts.items()})
 
     def _weights(self, node: Node) -> Panels:
-        arrays = {name: self._array(part) for name, part in node["arrays"].items()}
+        """Packed straight from the file."""
+        arrays = {name: self._tensors.pop(part["tensor"]) for name, part in node["arrays"].items()}
         panels = Panels({k: v.shape for k, v in arrays.items()}, _dtype(node["dtype"], "f[48]"))
-        for name in panels.shapes:
-            panels[name] = arrays.pop(name)
+        for name, array in arrays.items():
+            panels[name] = np.require(array, requirements="A")
         return panels
 
     def _sparse(self, node: Node, kind: Callable) -> Any:

@@ -154,6 +154,22 @@ def test_a_foreign_file(path, data):
         fastml.load(path)
 
 
+def test_bytes_after_the_last_array_are_refused(path):
+    path.write_bytes(saved("Ridge", path) + b"\n")
+    with pytest.raises(ValueError, match="bytes in place of"):
+        fastml.load(path)
+
+
+@pytest.mark.parametrize("name", ["Ridge", "PCA", "NetRegressor", "MatrixFactorization"])
+def test_a_loaded_model_keeps_nothing_of_its_file(path, name):
+    size = len(saved(name, path))
+    loaded = fastml.load(path)
+    with path.open("r+b") as file:
+        file.write(bytes(size))
+    expected = zoo.answers(name, copy.deepcopy(zoo.model(name)))
+    np.testing.assert_equal(zoo.answers(name, loaded), expected)
+
+
 def test_what_could_not_be_loaded_is_not_saved(path):
     model = fastml.Ridge()
     model.notes_ = "x" * 5_000_000
