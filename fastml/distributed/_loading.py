@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from dask.task_spec import Task, TaskRef
 from distributed import Client, Future
@@ -29,6 +30,7 @@ class _Layout(NamedTuple):
     column_names: list[str] | None
     dtype: np.dtype
     target_shape: tuple[int, ...]
+    kind_of_label: str
 
 
 class _Report(NamedTuple):
@@ -38,13 +40,14 @@ class _Report(NamedTuple):
 
 
 def require_collection(X: Any) -> None:
-    if not isinstance(X, da.Array | dd.DataFrame):
+    if not isinstance(X, _COLLECTIONS):
         raise TypeError(
             f"X must be a Dask array or data frame, but is of type {type(X).__name__}. For data "
             "in memory, use the estimator's own methods, or dask.array.from_array."
         )
     if X.ndim < 2:
-        raise ValueError(f"X needs rows and columns, but has shape {X.shape}; try X[:, None].")
+        cure = "X.to_frame()" if isinstance(X, dd.Series) else "X[:, None]"
+        raise ValueError(f"X needs rows and columns, but is {X.ndim}-D; try {cure}.")
 
 
 def in_whole_rows(data: Any) -> Any:
@@ -114,11 +117,12 @@ class _Parts:
     def beside(self, data: Any, name: str) -> list:
         """For each partition, the same rows of `data`, or a task that fetches them."""
         spans = [*zip(self.starts[:-1], self.starts[1:], strict=True)]
+        if isinstance(data, str):
+            raise TypeError(f"{name} must be values, not a column's name; pass frame[{data!r}].")
         if data is None or (name == "sample_weight" and np.isscalar(data)):
             return [data] * len(spans)
         if not isinstance(data, _COLLECTIONS):
-            _refuse_sparse(data)
-            values = np.asanyarray(data)
+            values = _values(data)
             if values.dtype.kind == "U" and isinstance(data, list | tuple):
                 check_labels(data, len(data), name)  # NumPy has turned any NaN into "nan"
             self._require_rows(len(np.atleast_1d(values)), name)
@@ -161,16 +165,18 @@ def _same_index(part: Any, other: Any) -> bool:
     return part.index.equals(other.index)
 
 
-def _refuse_sparse(values: Any) -> None:
-    if sp.issparse(values):
+def _values(data: Any) -> np.ndarray:
+    """Targets or weights as an array, in which whatever is missing is NaN."""
+    if sp.issparse(data):
         raise TypeError("y and sample_weight must be dense on a cluster; use toarray().")
+    if np.ma.is_masked(data):
+        raise ValueError("y or sample_weight has masked entries; fill them in or drop their rows.")
+    values = np.asarray(data)
+    return np.where(pd.isna(values), np.nan, values) if values.dtype == object else values
 
 
 def _joined(cuts: list[slice], *parts: Any) -> np.ndarray:
-    _refuse_sparse(parts[0])
-    if any(map(np.ma.is_masked, parts)):
-        raise ValueError("y or sample_weight has masked entries; fill them in or drop their rows.")
-    return np.concatenate([np.asarray(part)[cut] for part, cut in zip(parts, cuts, strict=True)])
+    return np.concatenate([_values(part)[cut] for part, cut in zip(parts, cuts, strict=True)])
 
 
 def _block(
@@ -205,7 +211,8 @@ def _checked_X(estimator: Any, X: Any, reset: bool) -> Matrix:
 
 def _report(block: Block, labelled: bool) -> _Report:
     X, y, weights = block.X, block.y, block.weights
-    layout = _Layout(X.shape[1:], block.column_names, X.dtype, np.shape(y)[1:])
+    kind = "text" if labelled and isinstance(y[0], str) else "numbers"
+    layout = _Layout(X.shape[1:], block.column_names, X.dtype, np.shape(y)[1:], kind)
     mass = X.shape[0] if weights is None else weights.sum()
     return _Report(layout, float(mass), Census.of(y, None, weights) if labelled else None)
 

@@ -74,8 +74,9 @@ def fit(
     estimator
         The one given, fitted, with no tie to the cluster. A failed fit leaves it as it was.
     """
-    if type(estimator) not in _METHODS:
-        kind = type(estimator)
+    if isinstance(estimator, type):
+        raise TypeError(f"Pass an estimator, such as {estimator.__name__}(), and not its class.")
+    if (kind := type(estimator)) not in _METHODS:
         raise TypeError(
             f"fastml.distributed.fit does not support {kind.__module__}.{kind.__name__}. It takes "
             f"fastml's {', '.join(sorted(known.__name__ for known in _METHODS))}. Fit the steps "

@@ -34,6 +34,11 @@ def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
     """
     require_collection(X)
     check_is_fitted(estimator)
+    if method.startswith(("fit", "partial_fit")):
+        raise ValueError(
+            f"method={method!r} would fit a model to each partition. Use fastml.distributed.fit, "
+            "and then method='predict' or 'transform'."
+        )
     if not callable(getattr(estimator, method, None)):
         raise ValueError(
             f"{type(estimator).__name__} has no method {method!r}; name another, as in "

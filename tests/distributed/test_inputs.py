@@ -71,6 +71,8 @@ def test_predict_refuses_at_once(cut):
         predict(fm.Ridge(), rows)
     with pytest.raises(ValueError, match="no method 'predict'"):
         predict(fm.PCA().fit(X), rows)
+    with pytest.raises(ValueError, match="would fit a model to each partition"):
+        predict(fm.StandardScaler().fit(X), rows, method="fit_transform")
     with pytest.raises(ValueError, match="expecting 2 features"):
         predict(fm.Ridge().fit(X[:, :2], X[:, 2]), rows)
 
@@ -87,12 +89,16 @@ HOLED = np.where(np.arange(200)[:, None] == 130, [0, np.nan, 0], X)
         (fm.Ridge(), X, [da.ones(201, chunks=50)], "200 rows of X but 201 in y"),
         (fm.Ridge(), X, [X[:, 0], np.zeros(200)], "at least one non-zero"),
         (fm.Ridge(), X, [X[:, 0], -np.ones(200)], "negative"),
+        (fm.Ridge(), X, [X[:, 0], pd.Series([pd.NA] * 200)], "sample_weight contains NaN"),
+        (fm.Ridge(), X, [X[:, 0], [None] * 100 + [1] * 100], "sample_weight contains NaN"),
         (fm.Ridge(), X[:0], [[]], "no rows"),
         (fm.Ridge(), X[:, 0], [X[:, 0]], "rows and columns"),
         (fm.Ridge(alpha=-1), X, [X[:, 0]], "alpha"),
         (fm.LogisticRegression(), X, [np.ones(200)], "two classes"),
         (fm.LogisticRegression(), X, [Y, Y == "no"], "only one class has any weight"),
         (fm.LogisticRegression(), X, [[*Y[1:].tolist(), np.nan]], "no label in row 199"),
+        (fm.GaussianNB(), X, [np.array([1] * 100 + ["a"] * 100, object)], "kind of label"),
+        (fm.StandardScaler(), X * 1e-170, [], "variance of column 0"),
         (fm.MultinomialNB(), X, [Y], "Negative values"),
         (fm.PCA(), X, [None, np.ones(200)], "no sample_weight"),
         (fm.PCA(4), X, [], "n_components=4"),
@@ -131,6 +137,16 @@ def test_sparse_targets_are_refused():
     for y in (sp.csr_array(X), da.from_array(X).map_blocks(sp.csr_array)):
         with pytest.raises(TypeError, match="must be dense"):
             fit(fm.Ridge(), da.from_array(X), y)
+
+
+def test_slips_are_named():
+    frame = dd.from_pandas(FRAME, 2)
+    with pytest.raises(TypeError, match=r"pass frame\['label'\]"):
+        fit(fm.GaussianNB(), frame[COLUMNS], "label")
+    with pytest.raises(ValueError, match="to_frame"):
+        fit(fm.GaussianNB(), frame.a, frame.label)
+    with pytest.raises(TypeError, match=r"such as GaussianNB\(\)"):
+        fit(fm.GaussianNB, frame[COLUMNS], frame.label)
 
 
 def test_data_in_memory_is_refused():
