@@ -13,7 +13,7 @@ from fastml.bench.inputs import Source
 from fastml.bench.limits import Limit, fma_peak
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
-from fastml.reference import learners
+from fastml.reference import dqn, learners, policy_search
 from fastml.reference.network import Network
 from fastml.rl._environments import open_environment
 from fastml.rl._neural import WORLD_STREAM
@@ -105,10 +105,10 @@ def twin(agent: Any, env: Any, steps: int) -> learners.Learner:
 
     rest = agent._settings(environment, steps, key), not agent.spaces_.discrete, agent.available_
     if isinstance(agent, rl.DQN):
-        return learners.DeepQ(copied(agent.network_), *rest)
+        return dqn.DeepQ(copied(agent.network_), *rest)
     if agent.method == "evolution":
-        return learners.Evolution(copied(agent.network_), *rest)
-    return learners.Reinforce(copied(agent.network_), copied(agent._new_baseline(key)), *rest)
+        return policy_search.Evolution(copied(agent.network_), *rest)
+    return policy_search.Reinforce(copied(agent.network_), copied(agent._new_baseline(key)), *rest)
 
 
 def _dqn(name: str, steps: int, agent: rl.DQN, target: float = 1) -> Learning:

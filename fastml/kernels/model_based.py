@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastml.kernels.jit import kernel
-from fastml.kernels.q_learning import _choose, _scheduled
+from fastml.kernels.q_learning import choose, scheduled
 from fastml.kernels.streams import uniform
 from fastml.kernels.worlds import FAULT, TERMINATED, World, ready, step
 
@@ -28,8 +28,8 @@ def explore(
         if not ready(world):
             return
         state, t = now.state, now.steps
-        exploring = uniform(key, 2 * t) < _scheduled(epsilons, t)
-        action = _choose(q, state, exploring, uniform(key, 2 * t + 1))
+        exploring = uniform(key, 2 * t) < scheduled(epsilons, t)
+        action = choose(q, state, exploring, uniform(key, 2 * t + 1))
         status = step(world, action)
         if status == FAULT:
             return

@@ -44,12 +44,12 @@ def interact(world: World, steps: int, learner: Learner) -> bool:
         if not ready(world):
             break
         state = now.state
-        explore = uniform(learner.key, 3 * t) < _scheduled(learner.epsilons, t)
+        explore = uniform(learner.key, 3 * t) < scheduled(learner.epsilons, t)
         u = uniform(learner.key, 3 * t + 1)
         if explore and not len(world.available):
             action = int(u * world.n_actions)
         else:
-            action = _choose(learner.q, state, explore, u)
+            action = choose(learner.q, state, explore, u)
         status = step(world, action)
         if status == FAULT:
             break
@@ -79,12 +79,12 @@ def replay(log: Any, order: np.ndarray, first: int, end: int, learner: Learner) 
 
 
 @helper
-def _scheduled(table: np.ndarray, count: int) -> float:
+def scheduled(table: np.ndarray, count: int) -> float:
     return table[np.uint64((np.float64(count + 1).view(np.int64) >> _SHIFT) - _FIRST)]
 
 
 @helper
-def _choose(q: np.ndarray, state: int, explore: bool, u: float) -> int:
+def choose(q: np.ndarray, state: int, explore: bool, u: float) -> int:
     """Any available action if exploring, and otherwise any of the best, with equal chances.
 
     Each step waits for this choice, so the usual case, with no tie, takes a single pass.
@@ -122,6 +122,6 @@ def _update(
         best, value = (candidate, worth) if candidate > best else (best, value)
     target = reward + (0.0 if ended else learner.discount * value)
     entry = k, np.uint64(state), np.uint64(action)
-    q[entry] += _scheduled(learner.rates, learner.visits[entry]) * (target - q[entry])
+    q[entry] += scheduled(learner.rates, learner.visits[entry]) * (target - q[entry])
     learner.visits[entry] += 1
     return np.isfinite(q[entry])

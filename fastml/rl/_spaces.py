@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+_MAX_ENTRIES = 2**32  # of a table: 32 GB, and as much again for the visits
+
 
 @dataclass(frozen=True)
 class Spaces:
@@ -52,6 +54,14 @@ class Spaces:
         acts = f"{self.n_actions} actions" + f" from {self.first_action}" * bool(self.first_action)
         named = self.state_names is not None or self.action_names is not None
         return f"{seen} and {acts}" + ", with names" * named
+
+    def table_shape(self) -> tuple[int, int]:
+        """(S, A), unless a table of that shape would be too large."""
+        if self.n_states * self.n_actions > _MAX_ENTRIES:
+            raise ValueError(
+                f"A table for {self} is too large. Number the states that occur from 0, or use DQN."
+            )
+        return self.n_states, self.n_actions
 
     def encode(self, observations: Any) -> tuple[np.ndarray, bool]:
         """States (n,) or float64 rows (n, n_features), and whether a single one was given."""

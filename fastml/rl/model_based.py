@@ -16,11 +16,10 @@ from fastml.rl._counts import Counts
 from fastml.rl._environments import Environment
 from fastml.rl._logs import read_log
 from fastml.rl._schedules import Setting, epsilons
-from fastml.rl.q_learning import _table_shape
 from fastml.runtime.streams import draw
 
 # Adding 1 to every count outweighs the data until each action has been taken |S| times in each
-# state. Past this many states that takes too long, and the default correction fades.
+# state. Past this many states that takes too long, and the "auto" correction fades.
 LAPLACE_STATES = 32
 
 # A new plan is made whenever experience has grown by this share, so their number is logarithmic.
@@ -146,9 +145,9 @@ class ModelBased(TabularAgent):
         self._keep(counts, discount, available, instance.returns())
 
     def _started(self) -> Counts:
-        default = min(1, LAPLACE_STATES / self.spaces_.n_states) ** 2
-        self.smoothing_ = float(default if self.smoothing == "auto" else self.smoothing)
-        return Counts(*_table_shape(self.spaces_))
+        auto = min(1, LAPLACE_STATES / self.spaces_.n_states) ** 2
+        self.smoothing_ = float(auto if self.smoothing == "auto" else self.smoothing)
+        return Counts(*self.spaces_.table_shape())
 
     def _keep(
         self, counts: Counts, discount: float, available: np.ndarray, returns: np.ndarray

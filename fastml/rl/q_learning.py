@@ -30,7 +30,6 @@ DEFAULT_LEARNING_RATE = InverseScaling(power=0.7, delay=5)
 # By default a log is replayed this often, or more if that makes too few updates.
 MIN_EPOCHS, MIN_UPDATES = 10, 5_000_000
 
-MAX_ENTRIES = 2**32  # of a table: 32 GB, and as much again for the visits
 _SECONDS_PER_UPDATE = 2e-8
 
 
@@ -159,7 +158,7 @@ class QLearning(TabularAgent):
         if epochs is None:
             epochs = max(MIN_EPOCHS, -(-MIN_UPDATES // rows))
         updates = checked_count("epochs", epochs) * rows
-        tried = np.zeros(_table_shape(self.spaces_), bool)
+        tried = np.zeros(self.spaces_.table_shape(), bool)
         tried[read.states, read.actions] = True
         tried |= ~tried.any(axis=1, keepdims=True) & (available if len(available) else True)
 
@@ -211,7 +210,7 @@ class QLearning(TabularAgent):
         )
 
     def _started(self, blank: Callable, spaces: Spaces, available: np.ndarray, key: int) -> Learner:
-        shape = (1 + int(self.double), *_table_shape(spaces))
+        shape = (1 + int(self.double), *spaces.table_shape())
         q = aligned_zeros(shape, np.float64)
         q[:] = np.where(available, self.initial_q, -np.inf) if len(available) else self.initial_q
         return blank(q=q, visits=aligned_zeros(shape, np.int64), key=np.uint64(key))
@@ -225,14 +224,6 @@ class QLearning(TabularAgent):
 def _advance(runs: list[tuple[Instance, Learner]], steps: int, member: team.Member) -> None:
     instance, learner = runs[member.rank]
     _require_finite(instance.run(interact, steps, learner))
-
-
-def _table_shape(spaces: Spaces) -> tuple[int, int]:
-    if spaces.n_states * spaces.n_actions > MAX_ENTRIES:
-        raise ValueError(
-            f"A table for {spaces} is too large. Number the states that occur from 0, or use DQN."
-        )
-    return spaces.n_states, spaces.n_actions
 
 
 def _require_finite(finite: bool) -> None:

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from fastml import mdp, rl
 from fastml.bench.learners import twin
-from fastml.reference import learners
+from fastml.reference import learners, policy_search
 from fastml.rl._environments import open_environment
 from fastml.rl._neural import WORLD_STREAM
 from fastml.runtime.streams import draw, key_from
@@ -104,5 +104,5 @@ def test_policy_gradient_against_finite_differences():
 
     nudges = 1e-6 * np.eye(scores.size).reshape(-1, *scores.shape)
     slopes = [(loss(scores + nudge) - loss(scores - nudge)) / 2e-6 for nudge in nudges]
-    gradient = learners.policy_gradient(scores, actions, advantages, 0.3)
+    gradient = policy_search.policy_gradient(scores, actions, advantages, 0.3)
     assert_allclose(gradient.ravel(), slopes, atol=1e-8)
