@@ -5,17 +5,17 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 
 import fastml
+from fastml._extras import needs_extra
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = vars(_parser().parse_args(argv))
     try:
         arguments.pop("command")(**arguments)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ModuleNotFoundError) as error:
         sys.exit(f"fastml: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
@@ -70,9 +70,8 @@ def _bench(
         print(*(workload.name for workload in workloads), sep="\n")
         return
     if plot_file:
-        if not find_spec("matplotlib"):
-            raise ValueError("--plot needs matplotlib; run `pip install matplotlib`.")
-        from fastml.bench import plot
+        with needs_extra("plot"):
+            from fastml.bench import plot
 
         plot.check_format(plot_file)
 

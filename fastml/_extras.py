@@ -10,8 +10,9 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
         raise ModuleNotFoundError(
-            f"This needs {error.name}, from fastml's {extra!r} extra. In a clone of fastml, run: "
+            f"This needs {package}, from fastml's {extra!r} extra. In a clone of fastml, run: "
             f'pip install ".[{extra}]". Once fastml is installed, '
             f'pip install "fastml-engine[{extra}]" does the same anywhere.',
             name=error.name,

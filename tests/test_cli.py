@@ -56,10 +56,11 @@ def test_unknown_workload():
         main(["bench", "sgd", "mlp_wid"])
 
 
-def test_plot_without_matplotlib(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(SystemExit, match="pip install matplotlib"):
-        main(["bench", "--plot", str(tmp_path / "bench.png")])
+def test_plot_without_matplotlib(tmp_path):
+    code = "import sys; sys.modules['matplotlib'] = None; from fastml._cli import main; main()"
+    command = [sys.executable, "-c", code, "bench", "--plot", tmp_path / "bench.png"]
+    error = subprocess.run(command, capture_output=True, text=True).stderr
+    assert error.startswith("fastml: This needs matplotlib, from fastml's 'plot' extra")
 
 
 def test_plot_of_unknown_format(tmp_path):

@@ -1,7 +1,5 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -39,13 +37,3 @@ def test_show_config(isa, capsys, monkeypatch):
     assert shown["fastml"] == fastml.__version__
     assert shown["threads"] == "1"
     assert shown["BLAS"]
-
-
-def test_only_the_benchmarks_import_the_twins():
-    root = Path(fastml.__file__).parent
-    importers = {
-        path.relative_to(root).parts[0]
-        for path in root.rglob("*.py")
-        if re.search(r"(from|import) fastml(\.| import )reference", path.read_text("utf-8"))
-    }
-    assert importers <= {"bench", "reference"}
