@@ -1,6 +1,5 @@
 """Decisions of least expected loss."""
 
-from collections.abc import Iterable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -12,6 +11,7 @@ from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.labelled import class_places
 from fastml._fitting.targets import check_labels, check_sample_weight, encode_labels
 
 
@@ -84,9 +84,8 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Accuracy, with a rejected row counted as wrong. See `mean_loss` for what is minimised."""
         choices, truths, weights = self._judge(X, y, sample_weight)
-        right = (self.classes_.take(choices, mode="clip") == truths) & (
-            choices < len(self.classes_)
-        )
+        decided = choices < len(self.classes_)
+        right = decided & (self.classes_.take(choices, mode="clip") == truths)
         return float(np.average(right, weights=weights))
 
     def mean_loss(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -132,8 +131,7 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         if not np.isfinite(losses).all():
             raise ValueError("loss_matrix must be finite; forbid a mistake with a large loss.")
-        labels = (getattr(self.loss_matrix, axis, None) for axis in ("index", "columns"))
-        return losses[np.ix_(*(_places(self.classes_, names) for names in labels))]
+        return losses[np.ix_(*_in_class_order(self.loss_matrix, self.classes_))]
 
     def _outcomes(self) -> np.ndarray:
         """The classes and then any `reject_label`, in a dtype that changes none of them."""
@@ -154,9 +152,13 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
 
-def _places(classes: np.ndarray, labels: Any) -> list[int]:
-    """Where each class is on an axis: by its `labels` if those are the classes, or else in turn."""
-    names = list(labels) if isinstance(labels, Iterable) else []
-    if set(names) == set(classes.tolist()):
-        return [names.index(name) for name in classes.tolist()]
-    return list(range(len(classes)))
+def _in_class_order(losses: Any, classes: np.ndarray) -> list[list[int]]:
+    """Each class's row and column: by a frame's labels if they are the classes, or in turn."""
+    in_turn = list(range(len(classes)))
+    found = [class_places(classes, losses, axis) for axis in ("index", "columns")]
+    if None in found and any(places not in (None, in_turn) for places in found):
+        raise ValueError(
+            "loss_matrix names the classes on one axis only, so the order of the other is not "
+            f"known. Label both with the classes {classes[:20].tolist()}, or use that order."
+        )
+    return [places or in_turn for places in found]

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +94,15 @@ def test_a_labelled_loss_matrix_is_read_by_its_labels():
     prior = DummyClassifier(strategy="prior")
     model = MinimumRiskClassifier(prior, losses).fit(np.zeros((4, 1)), ["healthy"] * 3 + ["sick"])
     assert model.predict_risk([[0]]).tolist() == [[250, 0.75]]
+
+
+def test_a_loss_matrix_from_a_file_has_text_for_its_columns():
+    losses = pd.read_csv(io.StringIO("true,1,0\n1,0,1000\n0,1,0"), index_col=0)
+    model = MinimumRiskClassifier(DummyClassifier(), losses).fit(np.zeros((4, 1)), [0, 0, 0, 1])
+    assert model.predict_risk([[0]]).tolist() == [[250, 0.75]]
+
+
+def test_a_loss_matrix_with_one_axis_in_another_order_is_refused():
+    losses = pd.DataFrame({"sick": [0, 1], "healthy": [1000, 0]})
+    with pytest.raises(ValueError, match="one axis only"):
+        MinimumRiskClassifier(DummyClassifier(), losses).fit([[0], [0]], ["healthy", "sick"])

@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._fitting.arrays import checked_array
 from fastml._fitting.inputs import Matrix, check_dense_X
+from fastml._fitting.labelled import class_places
 from fastml.kernels.gaussians import Gaussians, score_rows
 from fastml.runtime import pieces, team
 
@@ -41,6 +43,13 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, ABC):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's probability, (n_samples, n_classes), in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
+
+    def _given_priors(self, name: str) -> np.ndarray:
+        """A copy of that parameter, in the order of `classes_`."""
+        priors = checked_array(self, name, self.classes_.shape, "finite and at least 0")
+        if not priors.any():
+            raise ValueError(f"{name} is all 0; give each class's probability.")
+        return priors[class_places(self.classes_, getattr(self, name)) or range(len(priors))]
 
     def _dense(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -61,9 +61,7 @@ def read_classes(model: Any, X: Any, y: Any) -> tuple[list[Group], Moments]:
         raise ValueError("The variance of a column of X overflows; scale the data.")
     model.means_, model.priors_ = moments.means, counts / len(X)
     if model.priors is not None:
-        model.priors_ = checked_array(model, "priors", counts.shape, "finite and at least 0").copy()
-        if not model.priors_.any():
-            raise ValueError("The priors are all 0; give each class's probability.")
+        model.priors_ = model._given_priors("priors")
     members = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
     return [Group(X, *pair) for pair in zip(members, moments.means, strict=True)], moments
 

@@ -90,10 +90,10 @@ class GaussianNB(GaussianClassifier, NaiveBayes):
         self.theta_, self.var_ = summary.means.copy(), summary.variances + self.epsilon_
         self.class_count_, self.class_prior_ = counts, shares[:, 0]
         if self.priors is not None:
-            priors = checked_array(self, "priors", counts.shape, "finite and at least 0")
+            priors = self._given_priors("priors")
             if not np.isclose(priors.sum(), 1):
                 raise ValueError(f"The sum of the priors should be 1, but is {priors.sum():g}.")
-            self.class_prior_ = priors.copy()
+            self.class_prior_ = priors
 
     def _gaussians(self, dtype: np.dtype) -> Gaussians:
         shape = len(self.classes_), self.n_features_in_
@@ -182,7 +182,7 @@ class MultinomialNB(NaiveBayes):
         self.feature_log_prob_ = log(smoothed)
         self.feature_log_prob_ -= np.log(np.where(totals > 0, totals, 1))
         if self.class_prior is not None:
-            priors = checked_array(self, "class_prior", summary.rows.shape, "finite and at least 0")
+            priors = self._given_priors("class_prior")
         else:
             priors = summary.rows if self.fit_prior else np.ones(len(totals))
             priors = priors / priors.sum()

@@ -228,3 +228,29 @@ def test_quadratic_model_ignores_units(largest):
     assert_allclose(found, QDA().fit(X, y).predict_proba(X), atol=1e-7)
     with pytest.raises(np.linalg.LinAlgError, match="not full rank"):
         QDA().fit(np.c_[scaled, scaled[:, 1]], y)
+
+
+@pytest.mark.parametrize("model", [GaussianNB(), MultinomialNB()], ids=repr)
+def test_rows_without_weight(model, monkeypatch):
+    """A block or a class may have none. A whole call is refused, and the stream can go on."""
+    monkeypatch.setattr("fastml.generative._tallies.ROWS_PER_BLOCK", 50)
+    (X, y), parts = table(), clone(model)
+    weights = 1.0 * ((np.arange(300) >= 200) | ((np.arange(300) >= 50) & (y > 0)))
+    parts.partial_fit(X[:200], y[:200], [0, 1, 2], weights[:200])
+    with pytest.raises(ValueError, match="at least one non-zero"):
+        parts.partial_fit(X, y, sample_weight=np.zeros(300))
+    parts.partial_fit(X[200:], y[200:])
+    expected = clone(model).fit(X[weights > 0], y[weights > 0])
+    assert_allclose(parts.predict_joint_log_proba(X), expected.predict_joint_log_proba(X))
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_priors_in_a_series_are_matched_by_name(model):
+    (X, y), name = table(), "priors" if hasattr(model, "priors") else "class_prior"
+    named, plain = (
+        clone(model).set_params(**{name: priors}).fit(X, y)
+        for priors in (pd.Series({2: 0.7, 0: 0.2, 1: 0.1}), [0.2, 0.1, 0.7])
+    )
+    assert_allclose(named.predict_proba(X), plain.predict_proba(X))
+    with pytest.raises(ValueError, match=f"{name} is all 0"):
+        clone(model).set_params(**{name: [0, 0, 0]}).fit(X, y)
