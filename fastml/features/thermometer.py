@@ -17,7 +17,7 @@ from sklearn.utils.validation import (
 
 from fastml._fitting.arguments import as_dtype
 from fastml._fitting.atomic import atomic_fit
-from fastml._fitting.inputs import in_fitted_order, refuse_dates
+from fastml._fitting.inputs import in_fitted_order, in_output_order, refuse_dates
 from fastml._fitting.targets import is_missing
 from fastml.features._room import require_room
 
@@ -97,7 +97,7 @@ class ThermometerEncoder(TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The highest level that each code has reached, or the lowest if it has reached none."""
         check_is_fitted(self)
-        codes, first = check_array(X), int(self.drop == "first")
+        codes, first = check_array(in_output_order(self, X)), int(self.drop == "first")
         ends = np.cumsum([len(levels) - first for levels in self.categories_])
         if codes.shape[1] != ends[-1]:
             raise ValueError(f"X has {codes.shape[1]} columns, but the code has {ends[-1]}.")
@@ -137,10 +137,18 @@ class ThermometerEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
+def ordered_levels(dtype: Any) -> list | None:
+    """Those of an ordered pandas categorical or a polars Enum, lowest first."""
+    ordered = getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"
+    return list(dtype.categories) if ordered else None
+
+
 def _checked(values: np.ndarray, name: str) -> np.ndarray:
-    """The values as finite numbers, or as objects that are all text."""
+    """The values as finite numbers, or as objects that are all text, such as a bin's "(0, 5]"."""
     if values.dtype.kind not in "biuf":
         values = values.astype(object)
+        if type(values[0]).__name__ == "Interval":  # from pandas.cut
+            values = np.array([v if is_missing(v) else str(v) for v in values], object)
         text = np.array([isinstance(value, str) for value in values])
         if text.all():
             return values
@@ -162,8 +170,8 @@ def _checked(values: np.ndarray, name: str) -> np.ndarray:
 def _levels(values: np.ndarray, wanted: Any, dtype: Any, name: str) -> np.ndarray:
     """`wanted` is the column's entry in `categories`, and `dtype` its type in a frame."""
     if isinstance(wanted, str) and wanted == "auto":
-        if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
-            wanted = list(dtype.categories)
+        if (own := ordered_levels(dtype)) is not None:
+            wanted = own
         elif values.dtype != object:
             return np.unique(values)
         else:

@@ -5,8 +5,8 @@ them; and `relevant`, one collection of ids a user, or one mapping from ids to g
 mean over the users to whom anything is relevant. `k` defaults to the length of the longest list.
 """
 
-from collections.abc import Iterable, Mapping
-from numbers import Integral
+from collections.abc import Iterable, Mapping, Set
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,12 @@ def _judged(recommended: Any, relevant: Any, k: int | None) -> tuple[np.ndarray,
         raise TypeError("relevant must list ids; for a sparse matrix, pass relevant.tolil().rows.")
     if isinstance(recommended, tuple) and [getattr(a, "ndim", 1) for a in recommended] == [2, 2]:
         raise TypeError("This is all that `recommend` returned; give its first item, the ids.")
-    rows = np.asarray(recommended) if hasattr(recommended, "columns") else recommended
+    rows = list(np.asarray(recommended) if hasattr(recommended, "columns") else recommended)
+    if any(isinstance(row, Set | Mapping) for row in rows):
+        raise TypeError(
+            "recommended needs lists, best first, but has a set or a dict. The lists are the first "
+            "argument, and the relevant items the second."
+        )
     lists = [_ids(row, "recommended") for row in rows]
     wanted = [_gains(items) for items in relevant]
     if len(lists) != len(wanted):
@@ -85,8 +90,11 @@ def _gains(items: Any) -> dict:
             "ids with tolist(), or gains indexed by id with to_dict()."
         )
     if not isinstance(items, Mapping):
-        return {item: 1.0 for item in _ids(items, "relevant") if item is not None}
+        ids = _ids(items, "relevant")
+        if any(isinstance(item, bool | np.bool_) for item in ids):
+            raise TypeError("relevant must list ids, but has a mask; convert it by np.flatnonzero.")
+        return {item: 1.0 for item in ids if item is not None}
     for item, gain in items.items():
-        if not 0 <= gain < np.inf:
+        if not (isinstance(gain, Real | np.bool_) and 0 <= float(gain) < np.inf):
             raise ValueError(f"The gain of {item!r} is {gain}; gains are finite and at least 0.")
     return {item: gain for item, gain in items.items() if gain}

@@ -15,6 +15,7 @@ from fastml._fitting.inputs import Matrix, check_X
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import warn_not_converged
 from fastml._fitting.targets import check_real_targets
+from fastml.features.thermometer import ordered_levels
 from fastml.kernels.moments import column_moments
 from fastml.kernels.pairs import Queries
 from fastml.kernels.rows import seconds_per_row
@@ -77,6 +78,7 @@ class PairwiseRanker(LinearModel):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`y` holds grades, of which only the order counts, and `groups` each row's query id.
 
+        Grades are numbers, an ordered pandas categorical or a polars Enum.
         A query's rows need not be adjacent. Without `groups`, all rows are one query.
         """
         X = check_X(self, X, reset=True)
@@ -114,7 +116,7 @@ class PairwiseRanker(LinearModel):
         return float(1 + (wrong[1] - wrong[0]) / queries.pairs) / 2
 
     def _queries(self, rows: int, y: Any, groups: Any) -> Queries:
-        grades = check_real_targets(y, rows, np.dtype(np.float64))
+        grades = _grades(y, rows)
         codes = np.zeros(rows, int) if groups is None else read_ids(groups, "query").places
         if len(codes) != rows:
             raise ValueError(
@@ -132,6 +134,21 @@ class PairwiseRanker(LinearModel):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _grades(y: Any, rows: int) -> np.ndarray:
+    if (levels := ordered_levels(getattr(y, "dtype", None))) is not None:
+        ranks = {level: rank for rank, level in enumerate(levels)}
+        y = [ranks.get(grade, np.nan) for grade in y]
+    try:
+        return check_real_targets(y, rows, np.dtype(np.float64))
+    except ValueError as error:
+        if text := [g for g in np.asarray(y, object).flat if isinstance(g, str)]:
+            raise ValueError(
+                f"y holds text, such as {text[0]!r}, whose order is not known. Give the grades as "
+                "numbers, or as in pandas.Categorical(y, ['bad', 'fair', 'good'], ordered=True)."
+            ) from error
+        raise
 
 
 class _Objective:

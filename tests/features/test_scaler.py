@@ -123,3 +123,11 @@ def test_infinity_is_refused(layout, method):
 def test_sparse_input_is_not_centred():
     with pytest.raises(ValueError, match="with_mean=False"):
         StandardScaler().fit(sp.csr_array(table()))
+
+
+def test_a_stream_goes_on_after_a_chunk_without_weight():
+    X = table()
+    scaler = StandardScaler().partial_fit(X[:100])
+    with pytest.raises(ValueError, match="at least one non-zero"):
+        scaler.partial_fit(X, sample_weight=np.zeros(len(X)))
+    np.testing.assert_allclose(scaler.partial_fit(X[100:]).var_, X.var(0))

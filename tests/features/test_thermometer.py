@@ -78,3 +78,17 @@ def test_frames_in_and_out():
 def test_refusals(X, categories, message):
     with pytest.raises(ValueError, match=message):
         ThermometerEncoder(categories).fit_transform(X)
+
+
+def test_the_inverse_matches_columns_by_name():
+    frame = pd.DataFrame({"floor": [1, 2, 3], "rooms": [5, 4, 4]})
+    encoder = ThermometerEncoder().set_output(transform="pandas")
+    codes = encoder.fit_transform(frame)
+    assert encoder.inverse_transform(codes.iloc[:, ::-1]).tolist() == frame.to_numpy().tolist()
+
+
+def test_the_bins_of_pandas_are_levels():
+    bins = pd.cut(pd.Series([11, 1, 7], name="age"), [0, 5, 10, 100]).to_frame()
+    encoder = ThermometerEncoder(drop="first")
+    assert encoder.fit_transform(bins).tolist() == [[1, 1], [0, 0], [1, 0]]
+    assert encoder.get_feature_names_out().tolist() == ["age>=(5, 10]", "age>=(10, 100]"]

@@ -1,4 +1,6 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse as sp
 import sklearn
@@ -98,3 +100,18 @@ def test_refusals_and_warnings():
         PairwiseRanker().fit(X, ids, groups=ids)
     with pytest.warns(ConvergenceWarning):
         PairwiseRanker(max_iter=1).fit(X, y, ids)
+
+
+def test_grades_in_words_need_an_order():
+    X, _, ids = queries()
+    levels, ranks = ["poor", "fair", "good"], np.digitize(X[:, 0], [-0.5, 0.5])
+    words, expected = [levels[rank] for rank in ranks], PairwiseRanker().fit(X, ranks, ids).coef_
+    ordered = pd.Categorical(words, levels, ordered=True)
+    for y in (ordered, pd.Series(ordered), pl.Series(words, dtype=pl.Enum(levels))):
+        assert_allclose(PairwiseRanker().fit(X, y, ids).coef_, expected)
+    for y in (words, np.array(words), pd.Series(words), pd.Categorical(words), pl.Series(words)):
+        with pytest.raises(ValueError, match="whose order is not known"):
+            PairwiseRanker().fit(X, y, ids)
+    ordered[3] = None
+    with pytest.raises(ValueError, match="NaN"):
+        PairwiseRanker().fit(X, ordered, ids)

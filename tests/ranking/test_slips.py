@@ -14,6 +14,8 @@ from fastml.ranking import ndcg_at_k, precision_at_k, recall_at_k
         ([[10, 20]], [pd.Series({20: 5, 30: 1})], "to_dict"),
         ([[1], [2]], sp.csr_array(np.eye(2, 3, 1)), "tolil"),
         ((np.ones((2, 3), int), np.ones((2, 3))), [{1}, {2}], "first item"),
+        ([{1}, {2, 3}], [[1, 2], [3, 4]], "first argument"),
+        ([[1, 2]], np.array([[False, False, True]]), "flatnonzero"),
     ],
 )
 def test_an_ambiguous_argument_is_refused(lists, relevant, cure):
