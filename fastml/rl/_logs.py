@@ -50,7 +50,7 @@ def read_log(
     for name, column in zip(COLUMNS, (states, actions, rewards), strict=False):
         _require_present(name, column)
     ends = _ends(rest[0]) if rest else np.zeros(len(states), bool)
-    if following.dtype.kind in "fO" and (absent := _missing(following) & ends).any():
+    if following.dtype.kind in "fOU" and (absent := _missing(following) & ends).any():
         choices = zip(absent, states.tolist(), following.tolist(), strict=True)
         following = _array([own if gone else other for gone, own, other in choices], "next_state")
     _require_present("next_state", following)  # but none is needed after an ending
@@ -194,13 +194,15 @@ def _require_present(name: str, column: np.ndarray) -> None:
 
 
 def _missing(column: np.ndarray) -> np.ndarray:
-    """Which rows are None or NaN, or have such a part."""
+    """Which rows are None, NaN or an empty text, or have such a part."""
     if column.dtype == object:
         missing = np.fromiter(map(_is_missing, column.flat), bool)
     else:
-        missing = column != column
+        missing = column == "" if column.dtype.kind == "U" else column != column
     return np.count_nonzero(missing.reshape(len(column), -1), axis=1) > 0
 
 
 def _is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and value != value) or str(value) == "<NA>"
+    return (
+        value is None or (isinstance(value, float) and value != value) or str(value) in ("<NA>", "")
+    )

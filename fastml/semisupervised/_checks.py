@@ -13,8 +13,8 @@ from fastml._fitting.targets import check_labels, is_missing
 def labelled_rows(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a label, and their labels.
 
-    -1 marks a row without one. So do "-1", which NumPy makes of it among text, and None or NaN
-    among objects.
+    -1 marks a row without one. So do "-1", which NumPy makes of it among text, an empty text, and
+    None or NaN among objects.
     """
     if y is not None and not sp.issparse(y) and not np.ma.is_masked(y):
         given, y = y, np.asarray(y)
@@ -22,9 +22,11 @@ def labelled_rows(y: Any, rows: int, name: str = "y") -> tuple[np.ndarray, np.nd
             y = np.array(given, dtype=object)
         y = column_or_1d(y, warn=True, input_name=name)
         if y.dtype == object:
-            known = np.array([not (is_missing(v) or v in (-1, "-1")) for v in y], dtype=bool)
+            known = np.array([not (is_missing(v) or v in (-1, "-1", "")) for v in y], dtype=bool)
+        elif y.dtype.kind in "US":
+            known = ~np.isin(y, np.array(["-1", ""], y.dtype.kind))
         else:
-            known = y != {"U": "-1", "S": b"-1"}.get(y.dtype.kind, -1)
+            known = y != -1
         if not known.any():
             raise ValueError(f"{name} marks every row as unlabelled; label some of each class.")
         if y.dtype.kind == "f" and np.isnan(y).any():

@@ -117,3 +117,11 @@ def test_states_of_several_parts():
 def test_bad_logs(log, options, message):
     with pytest.raises(ValueError, match=message):
         rl.QLearning().fit_log(log, **options)
+
+
+@pytest.mark.parametrize("container", [list, pd.Series])
+def test_an_empty_cell_is_no_state(container):
+    log = ["a", "b"], ["go", "go"], [0, 1], container(["b", ""])
+    assert read_log(*log, [False, True]).spaces.state_names == ("a", "b")
+    with pytest.raises(ValueError, match="next_state is missing in row 1"):
+        read_log(*log)

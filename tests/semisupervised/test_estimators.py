@@ -62,7 +62,7 @@ def test_memory_is_far_below_rows_squared(model):
     assert peak < len(X) ** 2
 
 
-@pytest.mark.parametrize("mark", [-1, "-1", None, np.nan])
+@pytest.mark.parametrize("mark", [-1, "-1", "", None, np.nan])
 @pytest.mark.parametrize("container", [list, np.array, pd.Series])
 def test_text_labels(mark, container):
     X, y = table()
