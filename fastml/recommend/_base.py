@@ -26,6 +26,15 @@ class _Fitted:
     def __init__(self, owner: str, field: str) -> None:
         self._owner, self._field = owner, field
 
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        raise AttributeError(
+            f"{self._name} cannot be replaced. Fit again, or change an array's values in place, "
+            "as in model.item_bias_[:] = values."
+        )
+
     def __get__(self, estimator: Any, _: type) -> Any:
         if estimator is None:
             return self

@@ -166,3 +166,12 @@ def test_the_automatic_penalty_suits_skewed_popularity():
     X, y, X_test, y_test = Ratings(175_000, 4000, 801)(Source())
     best = rmse(y_test, fit(X, y, n_factors=32, alpha=11).predict(X_test))
     assert rmse(y_test, fit(X, y, n_factors=32).predict(X_test)) < best + 0.004
+
+
+def test_fitted_arrays_change_in_place_only():
+    model = fit([(1, 1), (1, 2), (2, 1)], [1, 2, 3])
+    before = model.predict([(2, 2)])
+    with pytest.raises(AttributeError, match="item_bias_ cannot be replaced"):
+        model.item_bias_ = model.item_bias_ + 10
+    model.item_bias_[:] += 10
+    np.testing.assert_allclose(model.predict([(2, 2)]), before + 10)
