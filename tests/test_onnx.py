@@ -178,4 +178,6 @@ def test_refusals_name_the_model(export, tmp_path):
         export(make_pipeline(preprocessing.StandardScaler(), fastml.Ridge()))
     with pytest.raises(NotFittedError):
         export(fastml.Ridge())
+    with pytest.raises(TypeError, match="model comes first"):
+        fastml.to_onnx(tmp_path / "model.onnx", fastml.Ridge())
     assert not list(tmp_path.iterdir())

@@ -20,6 +20,8 @@ def to_onnx(model: Any, path: str | PathLike[str]) -> None:
     ValueError
         For any other model.
     """
+    if isinstance(model, str | PathLike):
+        raise TypeError("The model comes first, and then the path: to_onnx(model, path).")
     with needs_extra("onnx"):
         from fastml.export._models import convert
 

@@ -16,6 +16,7 @@ _PUBLIC = {
         Adadelta Adagrad Adam RMSprop SGD CosineDecay ExponentialDecay InverseScaling
     """,
     "fastml.rl": "DQN EpsilonGreedy ModelBased PolicySearch QLearning ThompsonSampling UCB",
+    "sklearn.frozen": "FrozenEstimator",
     "sklearn.pipeline": "Pipeline",
     "sklearn.model_selection": """
         GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut LeavePGroupsOut LeavePOut

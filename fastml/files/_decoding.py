@@ -79,7 +79,7 @@ class _Decoder:
             case "range":
                 return range(*node["bounds"])
             case "dtype":
-                return _dtype(node["name"], "f[248]")
+                return _dtype(node["name"], r"[fiu][248]|\|[biu]1")
             case "type":
                 return TYPES[node["name"]]
             case "RandomState" | "Generator":

@@ -19,7 +19,10 @@ from fastml.kernels.panels import Panels
 
 # A longer list of one plain type goes into a tensor, to keep the description small.
 _SHORT = 16
-TYPES: dict[str, type] = {"float": float, "float32": np.float32, "float64": np.float64}
+_SIZED = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+TYPES: dict[str, type] = {"bool": bool, "float": float, "int": int, "bool_": np.bool_}
+TYPES |= {name: getattr(np, name) for name in _SIZED.split()}
+_TYPE_NAMES = {kind: name for name, kind in TYPES.items()}
 
 
 def encode(model: Any) -> tuple[Any, Tensors]:
@@ -66,10 +69,10 @@ class _Encoder:
             return {"type": "bytes", "hex": value.hex()}
         if type(value) is range:
             return {"type": "range", "bounds": [value.start, value.stop, value.step]}
-        if isinstance(value, np.dtype) and value.kind == "f":
+        if isinstance(value, np.dtype) and value.type in _TYPE_NAMES and value.isnative:
             return {"type": "dtype", "name": value.str}
-        if isinstance(value, type) and value in TYPES.values():
-            return {"type": "type", "name": value.__name__}
+        if isinstance(value, type) and value in _TYPE_NAMES:
+            return {"type": "type", "name": _TYPE_NAMES[value]}
         if isinstance(value, np.random.RandomState):
             return {"type": "RandomState", "state": self.value(value.get_state(False), path)}
         if isinstance(value, np.random.Generator):
@@ -94,8 +97,10 @@ class _Encoder:
         if library == "pandas" and kind in ("Series", "DataFrame"):
             axes = zip(("index", "columns"), map(np.asarray, value.axes), strict=False)
             return {"type": kind, "parts": self._fields(dict(axes, data=value.to_numpy()), path)}
-        if library == "pandas" and kind in ("Index", "RangeIndex"):
-            return self._array(value.to_numpy(), path)
+        if (
+            library == "pandas" and getattr(value, "ndim", None) == 1
+        ):  # an index, or from `unique()`
+            return self._array(np.asarray(value), path)
         raise _refusal(value, _dotted(path))
 
     def _object(self, value: Any, path: tuple) -> dict[str, Any]:

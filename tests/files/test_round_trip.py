@@ -17,6 +17,7 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context, model_selection, preprocessing
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import fastml
@@ -244,3 +245,18 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
     assert type(fastml.load(path)) is fastml.PairwiseRanker
     assert list(tmp_path.iterdir()) == [path]
     assert path.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("dtype", [bool, int, np.bool_, np.int8, np.dtype("u1"), np.dtype("i4")])
+def test_a_code_keeps_its_type_and_levels(again, dtype):
+    sizes = pd.DataFrame({"size": ["S", "M", "L"]})
+    encoder = fastml.ThermometerEncoder([sizes["size"].unique()], dtype=dtype).fit(sizes)
+    loaded = again(encoder)
+    assert_array_equal(loaded.transform(sizes), encoder.transform(sizes), strict=True)
+    assert_array_equal(clone(loaded).fit_transform(sizes), encoder.transform(sizes))
+
+
+def test_a_frozen_classifier_stays_frozen(again):
+    decider = fastml.MinimumRiskClassifier(FrozenEstimator(zoo.model("GaussianNB")))
+    loaded = again(decider.fit(zoo.X, zoo.LABELS)).fit(-zoo.X, zoo.LABELS)
+    assert_array_equal(loaded.predict_proba(zoo.X), decider.predict_proba(zoo.X))
