@@ -1,6 +1,7 @@
 """Every public estimator as three things: an array, a way to fit it and a way to ask about it."""
 
 import copy
+import dis
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ TOKENS = np.arange(40.0).reshape(8, 5) ** 2 % 7 % 5
 PAIRS = np.c_[np.arange(40.0) % 19, np.arange(40.0) ** 2 % 7]
 REWARDS = TABLE[:6, :2].copy()
 MOVES = np.eye(6)[(np.arange(6)[:, None] + [1, 2]) % 6]
+CLEAR = (ValueError, TypeError, FloatingPointError, MemoryError, NotImplementedError)
 QUESTIONS = ("predict", "predict_proba", "decision_function", "transform", "score_samples")
 
 
@@ -104,3 +106,18 @@ def flat(answer):
     if isinstance(answer, list):
         return np.concatenate([[], *map(flat, answer)])
     return np.ravel(answer.toarray() if hasattr(answer, "toarray") else answer)
+
+
+def attempt(function, *arguments, **options):
+    """The result, or None after an error that fastml or scikit-learn raised on purpose."""
+    try:
+        return function(*arguments, **options)
+    except CLEAR as error:
+        last = error.__traceback__
+        while last.tb_next:
+            last = last.tb_next
+        package = last.tb_frame.f_globals["__name__"].split(".")[0]
+        operation = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
+        if package not in ("fastml", "sklearn") or operation != "RAISE_VARARGS":
+            raise
+        return None

@@ -1,23 +1,16 @@
 """Every public estimator, on bad and unusual input: the right answer or a clear error."""
 
-import copy
-import ctypes
-import dis
-import mmap
 import traceback
-import warnings
-from contextlib import suppress
 from functools import cache, partial
 
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.sparse as sp
 
 import fastml
 from fastml import mdp, nn, rl
 from tests.files import zoo
-from tests.reliability import children
+from tests.reliability.forms import BAD, FORMS, doubled_entries, frame
 from tests.reliability.subjects import (
     AGENT,
     BANDIT,
@@ -25,117 +18,24 @@ from tests.reliability.subjects import (
     SUBJECTS,
     TABLE,
     answers,
+    attempt,
     fitted,
     unfitted,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-CLEAR = (ValueError, TypeError, FloatingPointError, MemoryError, NotImplementedError)
 # Their predictions do not depend on the unit of X.
 UNIT_FREE = """
     LinearRegression StandardScaler ThermometerEncoder PCA KMeans GaussianNB
     LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis
 """
-
-
-def with_cell(value, dtype=float):
-    def change(X):
-        X = X.astype(dtype)
-        X[(3,) + (0,) * (X.ndim - 1)] = value
-        return X
-
-    return change
-
-
-def frame(X):
-    return pd.DataFrame(X).add_prefix("x") if X.ndim == 2 else X
-
-
-def nullable(X):
-    return frame(X).convert_dtypes() if X.ndim == 2 else X
-
-
-def read_only(X):
-    return np.frombuffer(X.tobytes()).reshape(X.shape)
-
-
-def malformed(part, at, value, layout=sp.csr_array):
-    def change(X):
-        X = layout(X.reshape(len(X), -1))
-        getattr(X, part)[at] = value
-        return X
-
-    return change
-
-
-def short_data(X):
-    X = sp.csr_array(X.reshape(len(X), -1))
-    X.data = X.data[:2].copy()
-    return X
-
-
-def doubled_entries(X):
-    X = sp.csr_array(X.reshape(len(X), -1))
-    return sp.csr_array((X.data.repeat(2) / 2, X.indices.repeat(2), X.indptr * 2), X.shape)
-
-
-# The same numbers in another form. A table of features must be taken in each of the first.
-FORMS = {
-    "read-only": read_only,
-    "strided": lambda X: X.repeat(2, -1)[..., ::2],
-    "backwards": lambda X: X[::-1].copy()[::-1],
-    "Fortran order": np.asfortranarray,
-    "unaligned": lambda X: np.frombuffer(b"." + X.tobytes(), offset=1).reshape(X.shape),
-    "big-endian": lambda X: X.astype(">f8"),
-    "half precision": lambda X: X.astype(np.float16),
-    "long double": lambda X: X.astype(np.longdouble),
-    "lists": np.ndarray.tolist,
-    "objects": lambda X: X.astype(object),
-    "object columns": lambda X: frame(X).astype(object),
-    "nullable columns": nullable,
-}
-BAD = {
-    "NaN": with_cell(np.nan),
-    "None": with_cell(None, object),
-    "NA": lambda X: nullable(with_cell(np.nan)(X)),
-    "masked": lambda X: np.ma.masked_invalid(with_cell(np.nan)(X)),
-    "infinity": with_cell(np.inf),
-    "minus infinity": with_cell(-np.inf),
-    "a word": with_cell("many", object),
-    "a dict": with_cell({}, object),
-    "complex": with_cell(1j, complex),
-    "no rows": lambda X: X[:0],
-    "no columns": lambda X: X[..., :0],
-    "column too high": malformed("indices", 1, 1 << 30),
-    "column negative": malformed("indices", 1, -(1 << 30)),
-    "row too high": malformed("indices", 1, 1 << 30, sp.csc_array),
-    "coordinate too high": malformed("col", 1, 1 << 30, sp.coo_array),
-    "pointer too high": malformed("indptr", 2, 1 << 30),
-    "pointer negative": malformed("indptr", 2, -(1 << 30)),
-    "too few values": short_data,
-}
 # What is bad elsewhere, but has a meaning here.
 MEANINGFUL = {
     "StandardScaler": {"NaN", "None", "NA"},
     **{name: {"minus infinity"} for name, it in SUBJECTS.items() if it is AGENT},  # no such action
 }
 SCALES = [2.0**power for power in (-1040, -560, -130, -70, 70, 130, 560, 1016)]
-
-
-def attempt(function, *arguments, **options):
-    """The result, or None after an error that fastml or scikit-learn raised on purpose."""
-    try:
-        return function(*arguments, **options)
-    except CLEAR as error:
-        last = error.__traceback__
-        while last.tb_next:
-            last = last.tb_next
-        package = last.tb_frame.f_globals["__name__"].split(".")[0]
-        operation = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
-        if package not in ("fastml", "sklearn") or operation != "RAISE_VARARGS":
-            raise
-        return None
 
 
 clean_model = cache(fitted)
@@ -224,73 +124,6 @@ def wrong_parameters(name, value):
     assert not faults, "\n".join(faults)
 
 
-def fenced(array):
-    """A copy that ends where memory does, so that reading past its end is a crash."""
-    if array.dtype.hasobject:
-        return array
-    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + (1 << 20)), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), 1 << 20, 0) == 0
-    fence = memory[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
-    fence[...] = array
-    return fence
-
-
-def replacements(value):
-    if isinstance(value, np.ndarray) and value.ndim:
-        arrays = [value[:0], value[:1], value[..., :1], value.T, value.ravel(), value[None]]
-        arrays += [value.repeat(300, 0), value.repeat(300, -1)]
-        if value.dtype.kind in "fiu":
-            arrays += [value.astype(kind) for kind in ("f4", "f8", "i1", "O")]
-            arrays += [np.full_like(value, number) for number in (-(10**9), 10**9)]
-        return [None, *map(fenced, arrays)]
-    if isinstance(value, list | tuple):
-        return [None, value[:0], value[:1], value[::-1], value * 2]
-    if isinstance(value, bool):
-        return [not value]
-    return [None, -1, 0, 1, 77, 0.5, "nonsense"]
-
-
-def changed_attributes(name, _):
-    """Any error will do, but the interpreter must live, in prediction and in further training."""
-    model, subject = fitted(name), SUBJECTS[name]
-    warm = {"warm_start": True} if hasattr(model, "warm_start") else {}
-    uses = [subject.ask]
-    if warm:
-        uses.append(subject.fit)
-    if hasattr(model, "partial_fit"):
-        uses.append(lambda model, data: subject.fit(Continuing(model), data))
-
-    def changes():
-        for attribute, value in vars(model).items():
-            if not attribute.startswith("_"):
-                for other in replacements(value):
-                    yield {attribute: other}, subject.data
-        for data in (subject.data[:, :1], subject.data.repeat(300, 1)):
-            yield {"n_features_in_": data.shape[1]}, fenced(data)
-
-    def try_all():
-        warnings.simplefilter("ignore")
-        for change, data in changes():
-            latest.value = f"{change!r:.200}".encode()
-            for use in uses:
-                changed = copy.deepcopy(model)
-                vars(changed).update(warm | change)
-                with suppress(Exception):
-                    use(changed, data)
-
-    for use in uses:  # compiled once, in the parent
-        attempt(use, copy.deepcopy(model), subject.data)
-    latest = children.FORK.RawArray("c", 1024)
-    code = children.exit_code(children.start(try_all))
-    assert code == 0, f"exit code {code} after {latest.value.decode()}"
-
-
-class Continuing:
-    def __init__(self, model):
-        self.fit = model.partial_fit
-
-
 TRIALS = {
     same_numbers: FORMS,
     bad_values: BAD,
@@ -299,7 +132,6 @@ TRIALS = {
     scaled: SCALES,
     reordered_columns: [None],
     wrong_parameters: [-1, 0, np.inf, np.nan, "nonsense"],
-    changed_attributes: [None],
 }
 
 
