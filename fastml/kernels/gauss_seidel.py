@@ -11,10 +11,10 @@ solved for, which settles an absorbing state at once.
 import numpy as np
 
 from fastml.kernels.barrier import Seat, barrier_wait
-from fastml.kernels.bellman import Greedy
+from fastml.kernels.bellman import Greedy, follow
 from fastml.kernels.jit import helper, kernel
 from fastml.kernels.simd import fma, opaque
-from fastml.kernels.transitions import Table, expectation, span
+from fastml.kernels.transitions import Table, span
 
 # Undiscounted, an action that only stays would divide by zero, or by a rounding error.
 _LEAST_LEAVING = 1e-12
@@ -55,9 +55,11 @@ def relax(
                 first, middle, end = blocks[block], blocks[block + 1], blocks[min(block + 2, last)]
                 for done in range(max(middle - first, end - middle)):
                     if done < middle - first:
-                        _follow(greedy, values, _turn(first, middle, done, down))
+                        state = _turn(first, middle, done, down)
+                        values[state] = follow(greedy, state, values)
                     if done < end - middle:
-                        _follow(greedy, values, _turn(middle, end, done, down))
+                        state = _turn(middle, end, done, down)
+                        values[state] = follow(greedy, state, values)
         barrier_wait(seat.barrier)
     return largest
 
@@ -71,13 +73,6 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 @helper
 def _turn(first: int, end: int, done: int, down: int) -> np.uint64:
     return np.uint64(end - 1 - done if down else first + done)
-
-
-@helper
-def _follow(greedy: Greedy, values: np.ndarray, state: int) -> None:
-    first, end = np.uint64(greedy.starts[state]), np.uint64(greedy.ends[state])
-    future = expectation(greedy.successors, greedy.weights, first, end, values)
-    values[state] = greedy.rewards[state] + future
 
 
 @helper

@@ -9,6 +9,9 @@ from fastml.kernels.simd import fma, opaque, prefetch
 
 # Hardware prefetch stops at every page, so each row asks for the entry this far beyond its own.
 _ENTRIES_AHEAD = 256
+# Of a run of entries that is out of sequence, so many are requested; the hardware then takes over.
+_ENTRIES_REQUESTED = 128
+_ENTRIES_PER_LINE = 8
 
 _ONE, _TWO, _THREE, _FOUR = np.arange(1, 5, dtype=np.uint64)
 
@@ -40,7 +43,6 @@ def expectation(
     """The sum over the entries first..end of a probability times its successor's value."""
     if successors is None:
         return _dot(probabilities[first:end], values)
-    fetch_ahead(successors, probabilities, first)
     # Unrolled by hand. Rows are so short that the set-up of LLVM's own loops would dominate.
     total, k = 0.0, first
     while k + _THREE < end:
@@ -67,8 +69,23 @@ def _dot(probabilities: np.ndarray, values: np.ndarray) -> float:
 
 @helper
 def fetch_ahead(successors: Any, probabilities: np.ndarray, entry: int) -> None:
-    prefetch(probabilities, np.int64(entry) + _ENTRIES_AHEAD)
-    prefetch(successors, np.int64(entry) + _ENTRIES_AHEAD)
+    """Prefetch for a reader that takes the rows in order, and has come to this entry."""
+    _fetch(successors, probabilities, np.int64(entry) + _ENTRIES_AHEAD)
+
+
+@helper
+def fetch_entries(successors: Any, probabilities: np.ndarray, first: int, end: int) -> None:
+    at, stop = np.int64(first), min(np.int64(end), np.int64(first) + _ENTRIES_REQUESTED)
+    while at < stop + _ENTRIES_PER_LINE - 1:
+        _fetch(successors, probabilities, at)
+        at = opaque(at + _ENTRIES_PER_LINE)
+
+
+@helper
+def _fetch(successors: Any, probabilities: np.ndarray, entry: int) -> None:
+    prefetch(probabilities, entry)
+    if successors is not None:
+        prefetch(successors, entry)
 
 
 @kernel
@@ -85,7 +102,7 @@ def survey(
         first_row, end_row = span(table.first_rows, state)
         for row in range(first_row, end_row):
             begin, stop = span(table.starts, row)
-            prefetch(table.probabilities, np.int64(begin) + _ENTRIES_AHEAD)
+            fetch_ahead(None, table.probabilities, begin)
             top, length = max(top, table.rewards[row]), max(length, stop - begin)
             if table.rewards[row] > -np.inf and not table.terminal[np.uint64(state)]:
                 total = _mass(table.successors, table.probabilities, begin, stop)

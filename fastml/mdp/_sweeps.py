@@ -74,11 +74,13 @@ class Sweeper:
         least, most = (0.0, problem.discount) if in_place else problem.contraction
         how = Iteration(problem.discount, least, most, float(goal), int(sweeps), in_place, caution)
         threads = team.threads_for(self._n_jobs, sweeps * problem.sweep_seconds / 2, sweeps)
-        shared = self._both, self._leads, np.empty((2, threads, 2)), problem.bounds(threads)
+        bounds = problem.bounds(threads)
+        shared = self._both, self._leads, np.empty((2, threads, 2)), bounds
 
         def sweep(member: team.Member) -> tuple[int, float, float, float]:
-            seat = Seat.of(member)
-            return bellman.iterate(self._table, self._greedy, how, *shared, seat, self._spent)
+            due = np.empty(bounds[member.rank + 1] - bounds[member.rank] + 1, np.uint64)
+            own = due, Seat.of(member), self._spent
+            return bellman.iterate(self._table, self._greedy, how, *shared, *own)
 
         made, lower, upper, self._spent = team.run(sweep, threads)[0]
         self.sweeps += made
