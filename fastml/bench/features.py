@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from fastml import features
 from fastml.bench.inputs import Digits, Images, Source, SparseRows, Split
-from fastml.bench.limits import Limit, bandwidth
+from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
 from fastml.reference import polynomial, scaling
@@ -59,9 +59,7 @@ class Scaling(Workload):
         return _transforming(scaling.standardize, data.X)
 
     def limit(self, data: Split) -> Limit:
-        X = data.X
-        size = X.data.nbytes + X.indices.nbytes if sp.issparse(X) else X.nbytes
-        return bandwidth(size, passes=3)  # two reads and a write
+        return bandwidth(stored_bytes(data.X), passes=3)  # two reads and a write
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,16 @@
 """Workloads of the generative classifiers and the density estimators."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import logsumexp
-from sklearn.exceptions import ConvergenceWarning
 
 import fastml
 from fastml.bench.inputs import Components, Digits, Images, Source, SparseRows, Split
-from fastml.bench.limits import Limit, bandwidth, fma_peak
+from fastml.bench.limits import Limit, bandwidth, fma_peak, stored_bytes
 from fastml.bench.race import Contender
-from fastml.bench.workload import Workload
+from fastml.bench.workload import Workload, fit_quietly
 from fastml.reference import counts, gaussians
 
 _RIDGE = 1e-6  # the mixtures' default
@@ -66,7 +64,7 @@ class CountingBayes(Workload):
         return Contender(fit, lambda logs: data.accuracy((data.X_test @ logs.T + priors).argmax(1)))
 
     def limit(self, data: Split) -> Limit:
-        return bandwidth(data.X.data.nbytes + data.X.indices.nbytes, passes=1)
+        return bandwidth(stored_bytes(data.X), passes=1)
 
 
 @dataclass(frozen=True)
@@ -86,12 +84,7 @@ class Mixing(Workload):
         names = "weights_init", "means_init", "precisions_init"
         options.update(zip(names, self.start(data.X), strict=True))
         model = library.GaussianMixture(self.components, max_iter=self.steps, tol=0, **options)
-
-        def fit() -> Any:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                return model.fit(data.X)
-
-        return Contender(fit, lambda fitted: fitted.score(data.X_test))
+        return Contender(lambda: fit_quietly(model, data.X), lambda fit: fit.score(data.X_test))
 
     def ours(self, data: Split, n_jobs: int | None) -> Contender:
         return self.fitting(fastml, data, n_jobs=n_jobs)

@@ -1,9 +1,10 @@
 """The two limits of a CPU, each with a probe that runs at it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastml.kernels import compiled
 from fastml.runtime import team
@@ -51,3 +52,8 @@ def bandwidth(size: int, passes: int) -> Limit:
         return repeats * share.nbytes
 
     return Limit("bandwidth", "B", size * passes, lambda n: sum(team.run(read_share, n)))
+
+
+def stored_bytes(X: Any) -> int:
+    """What a pass over a dense or CSR matrix reads."""
+    return X.data.nbytes + X.indices.nbytes if sp.issparse(X) else X.nbytes

@@ -6,11 +6,10 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 
 from fastml import linear
 from fastml.bench.inputs import Components, Digits, Images, SparseRows, Split
-from fastml.bench.limits import Limit, bandwidth
+from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, predicting
 from fastml.reference import perceptron, sgd
@@ -43,9 +42,7 @@ class Online(Workload):
         )
 
     def limit(self, data: Split) -> Limit:
-        X = data.X
-        size = X.data.nbytes + X.indices.nbytes if sp.issparse(X) else X.nbytes
-        return bandwidth(size, self.epochs)
+        return bandwidth(stored_bytes(data.X), self.epochs)
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,15 @@
 """Workloads of logistic regression."""
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
 
 from fastml.bench.inputs import Components, Digits, Images, SparseRows, Split
-from fastml.bench.limits import Limit, bandwidth
+from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
-from fastml.bench.workload import Workload
+from fastml.bench.workload import Workload, fit_quietly
 from fastml.linear import LogisticRegression
 from fastml.reference import logistic
 
@@ -55,10 +52,8 @@ class Logistic(Workload):
         return float(loss + np.sum(theta[:, :-1] ** 2, dtype=float) / 2) / len(data.y)
 
     def limit(self, data: Split) -> Limit:
-        X, model = data.X, LogisticRegression(max_iter=self.iterations)
-        _fit(model, data)
-        size = X.data.nbytes + X.indices.nbytes if sp.issparse(X) else X.nbytes
-        return bandwidth(size, passes=int(model.n_iter_[0]) + 1)
+        model = fit_quietly(LogisticRegression(max_iter=self.iterations), data.X, data.y)
+        return bandwidth(stored_bytes(data.X), passes=int(model.n_iter_[0]) + 1)
 
 
 class LogisticDemo(Logistic):
@@ -69,8 +64,7 @@ class LogisticDemo(Logistic):
 
 
 def _fit(model: Any, data: Split) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(data.X, data.y)
+    fit_quietly(model, data.X, data.y)
     return np.c_[model.coef_, model.intercept_]
 
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from fastml import mdp
 from fastml.bench.inputs import Source
-from fastml.bench.limits import Limit, bandwidth
+from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
 from fastml.reference import bellman
@@ -130,9 +130,8 @@ class Planning(Workload):
 
     def limit(self, data: Process) -> Limit:
         """Every sweep reads at least one action's row of each state; the first and last, all."""
-        P, actions = data.P, data.R.shape[1]
-        size = P.data.nbytes + P.indices.nbytes if sp.issparse(P) else P.nbytes
-        return bandwidth(size, 3 + self._solved(data, None).iterations // actions)
+        sweeps = self._solved(data, None).iterations
+        return bandwidth(stored_bytes(data.P), 3 + sweeps // data.R.shape[1])
 
 
 def _versus(ratio: float) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 
 from fastml import linear
 from fastml.bench.inputs import Components, Images, SparseRows, Split
-from fastml.bench.limits import Limit, bandwidth, fma_peak
+from fastml.bench.limits import Limit, bandwidth, fma_peak, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
 from fastml.reference import least_squares
@@ -62,7 +62,7 @@ class Squares(Workload):
         X = data.X
         if sp.issparse(X):
             steps = self.ours(data, None).run().n_iter_[0]
-            return bandwidth(X.data.nbytes + X.indices.nbytes, passes=steps + 1)
+            return bandwidth(stored_bytes(X), passes=steps + 1)
         return fma_peak(X.size * min(X.shape))
 
 

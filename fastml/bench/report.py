@@ -25,7 +25,7 @@ _LEGEND = """
 scaling     the speed-up from one thread to all, beside that of the limit
 limit       the FMA peak (FLOP/s) or read bandwidth (B/s), measured in the same rounds
 cold start  what the first call took beyond the best, such as compiling or loading kernels
-quality     test accuracy or agreement, which was checked against NumPy's before timing"""
+quality     the answer's accuracy, error or checksum, which matched NumPy's before timing"""
 
 
 def row(result: Result) -> str:

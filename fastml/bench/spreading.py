@@ -1,17 +1,15 @@
 """Workloads of label spreading. One row in `_ONE_IN` keeps its label."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from fastml import semisupervised
 from fastml.bench.inputs import Components, Split
 from fastml.bench.limits import Limit, fma_peak
 from fastml.bench.race import Contender
-from fastml.bench.workload import Workload
+from fastml.bench.workload import Workload, fit_quietly
 from fastml.reference import neighbours, propagation
 
 _ONE_IN = 20
@@ -26,12 +24,10 @@ class Spreading(Workload):
     def fitting(self, library: Any, data: Split, n_jobs: int | None) -> Contender:
         """`library` is `fastml.semisupervised`, or another module with scikit-learn's names."""
         model, y = library.LabelSpreading("knn", n_neighbors=self.k, n_jobs=n_jobs), _few(data.y)
-
-        def fit() -> np.ndarray:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                return model.fit(data.X, y).transduction_
-
-        return Contender(fit, lambda labels: float(np.mean(labels == data.y)))
+        return Contender(
+            lambda: fit_quietly(model, data.X, y).transduction_,
+            lambda labels: float(np.mean(labels == data.y)),
+        )
 
     def ours(self, data: Split, n_jobs: int | None) -> Contender:
         return self.fitting(semisupervised, data, n_jobs)

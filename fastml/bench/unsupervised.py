@@ -1,18 +1,16 @@
 """Workloads of k-means and principal components."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from fastml import unsupervised
 from fastml.bench.inputs import Components, Digits, Images, Split
 from fastml.bench.limits import Limit, bandwidth, fma_peak
 from fastml.bench.race import Contender
-from fastml.bench.workload import Workload
+from fastml.bench.workload import Workload, fit_quietly
 from fastml.reference import kmeans, pca
 
 
@@ -29,12 +27,10 @@ class Clustering(Workload):
         """`library` is any module with scikit-learn's `KMeans`."""
         k = self.clusters
         model = library.KMeans(k, init=data.X[:k], max_iter=self.iterations, tol=0, **options)
-
-        def fit() -> np.ndarray:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                return model.fit(data.X).cluster_centers_
-
-        return Contender(fit, lambda centres: self.explained(data, centres))
+        return Contender(
+            lambda: fit_quietly(model, data.X).cluster_centers_,
+            lambda centres: self.explained(data, centres),
+        )
 
     def ours(self, data: Split, n_jobs: int | None) -> Contender:
         return self.fitting(unsupervised, data, n_jobs=n_jobs)

@@ -1,11 +1,13 @@
 """What a workload must say about itself."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from fastml.bench.inputs import Source
 from fastml.bench.limits import Limit
@@ -48,6 +50,12 @@ class Workload(ABC):
     @abstractmethod
     def limit(self, data: Any) -> Limit:
         """The resource that binds the job, and how much of it the job needs."""
+
+
+def fit_quietly(model: Any, *data: Any) -> Any:
+    """`model.fit`, for a workload that stops it short of convergence on purpose."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return model.fit(*data)
 
 
 def predicting(predict: Callable, X: Any, batch_size: int, expected: np.ndarray) -> Contender:
