@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from fastml.kernels.jit import helper
 
 (
@@ -34,21 +36,31 @@ LOSSES = MARGIN_LOSSES | RESIDUAL_LOSSES
 # Their slope grows with the error, so too large a step feeds on itself.
 UNBOUNDED_SLOPE = (SQUARED_HINGE, SQUARED_ERROR, SQUARED_EPSILON_INSENSITIVE)
 
-# Past this margin 1 + exp(-margin) rounds to 1. Calling the slope 0 saves the update, and keeps
-# denormal numbers out of it.
-_SATURATED = 37.0
+# Below minus this margin the log loss is a straight line, to rounding, and exp might overflow.
+_LINEAR = 37.0
+
+
+def saturation(dtype: np.dtype, heaviest: float) -> float:
+    """The margin past which the log loss of a row with the `heaviest` weight is lost in rounding.
+
+    Calling its slope 0 there saves the update, and keeps denormal numbers out of it.
+    """
+    return math.log(max(heaviest, 1.0)) - math.log(np.finfo(dtype).epsneg)
 
 
 @helper
 def loss_and_slope(loss: int, threshold: float, score: float, target: float) -> tuple[float, float]:
-    """The loss and its derivative in the score. `threshold` is a hinge's margin, or epsilon."""
+    """The loss and its derivative in the score.
+
+    `threshold` is a hinge's margin, the log loss's `saturation`, or epsilon.
+    """
     margin = score * target
     if loss == HINGE:
         return (threshold - margin, -target) if margin <= threshold else (0.0, 0.0)
     if loss == LOG:
-        if margin > _SATURATED:
+        if margin > threshold:
             return 0.0, 0.0
-        if margin < -_SATURATED:
+        if margin < -_LINEAR:
             return -margin, -target
         odds = math.exp(-margin)
         return math.log(1 + odds), -target * odds / (1 + odds)

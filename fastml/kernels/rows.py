@@ -16,7 +16,7 @@ from fastml.runtime.memory import CACHE_LINE, aligned_zeros
 
 # A shuffled row is requested this far ahead of its use: enough to cover the latency of memory,
 # and little enough to leave the first-level cache to the weights.
-_BYTES_AHEAD = 8192
+_BYTES_AHEAD = 10_000
 _MAX_ROWS_AHEAD = 8
 
 # Rough costs, for sharing out work: a row's scalar arithmetic, and a stored value's product.
@@ -110,6 +110,11 @@ def _term(X: Any, at: int, vector: Any) -> float:
     return X.values[np.uint64(at)] * vector[X.columns[np.uint64(at)]]
 
 
+def _dense_locate(X: Any, row: int) -> None:
+    prefetch(X, row * X.shape[1])
+    prefetch(X, (row + 1) * X.shape[1] - 1)
+
+
 def _dense_add(X: Any, row: int, factor: float, vector: Any) -> None:
     axpy(factor, X[row], vector)
 
@@ -135,5 +140,5 @@ entry = _by_layout(
     lambda X, row, at: (at, X[row, at]), lambda X, row, at: (X.columns[at], X.values[at])
 )
 
-# locate(X, row): prefetch what says where the row is, some time before the row itself.
-locate = _by_layout(lambda X, row: None, lambda X, row: prefetch(X.starts, row))
+# locate(X, row): have the CPU find where the row is, some time before the row is prefetched.
+locate = _by_layout(_dense_locate, lambda X, row: prefetch(X.starts, row))

@@ -51,6 +51,10 @@ GRADIENT, PA1, PA2 = range(3)
 # scikit-learn's limit, which lets a fit recover from wild first steps.
 _MAX_SLOPE = 1e12
 
+# A shuffled row misses the TLB, and even a prefetch waits for that. So the pages of this many
+# rows are looked up at once, and their waits overlap.
+_ROWS_LOCATED = 16
+
 
 class Data(NamedTuple):
     X: Rows
@@ -148,15 +152,16 @@ def assess(
 
     Losses and mistakes are added to `tallies`, which are MODEL records too.
     """
-    last = len(order) - 1
-    row, upcoming = order[at], order[min(at + data.ahead, last)]
-    locate(data.X, order[min(at + 2 * data.ahead, last)])
-    prefetch(data.targets, upcoming)
+    row, upcoming = order[at], order[min(at + data.ahead, len(order) - 1)]
+    if at % _ROWS_LOCATED == 0:
+        for later in order[at + _ROWS_LOCATED : at + 2 * _ROWS_LOCATED]:
+            locate(data.X, later)
+            prefetch(data.targets, later)
+            prefetch(data.sample_weight if len(data.sample_weight) else data.targets, later)
     row_dots(data.X, row, upcoming, state.vectors, chosen, updates)
 
     weight = 1 / size
     if len(data.sample_weight):
-        prefetch(data.sample_weight, upcoming)
         weight *= data.sample_weight[row]
     for k in range(len(chosen)):
         model, tally, target = state.models[chosen[k]], tallies[chosen[k]], data.targets[row]

@@ -43,8 +43,7 @@ def opaque(typing: Any, counter: Any) -> Any:
     """The same integer, from a source that LLVM cannot see through to unroll a loop on it."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(args[0].type, [args[0].type])
-        return builder.asm(kind, "", "=r,0", args, side_effect=False)
+        return _opaque(builder, args[0])
 
     return counter(counter), generate
 
@@ -151,7 +150,8 @@ class _Lines:
         """Emit `body(offset, mask)` for the whole vectors, with no mask, and then for the rest."""
         builder = self.builder
         whole = builder.and_(self.length, _INT64(-self.lanes))
-        with cgutils.for_range_slice(builder, _INT64(0), whole, _INT64(self.lanes)) as (at, _):
+        step = _opaque(builder, _INT64(self.lanes))  # unrolling would only cost compile time
+        with cgutils.for_range_slice(builder, _INT64(0), whole, step) as (at, _):
             body(at, None)
         rest = builder.trunc(builder.sub(self.length, whole), _INT32)
         with builder.if_then(builder.icmp_signed(">", rest, _INT32(0))):
@@ -203,6 +203,11 @@ def _suffix(vector: Any) -> str:
 def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
     kind = ir.FunctionType(returns, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def _opaque(builder: Any, value: Any) -> Any:
+    kind = ir.FunctionType(value.type, [value.type])
+    return builder.asm(kind, "", "=r,0", [value], side_effect=False)
 
 
 def _prefetch(builder: Any, address: Any) -> None:

@@ -58,7 +58,7 @@ class OnlineClassifier(LinearClassifier, OnlineModel):
             Rows to stop early on, whatever `early_stopping` says. All of X then trains.
         """
         warm = self._starts_warm(coef_init)
-        matrix = check_X(self, X, reset=not warm)
+        matrix = check_X(self, X, reset=not warm, scan=False)
         labels = check_labels(y, matrix.shape[0])
         classes = find_classes(labels)
         if warm and hasattr(self, "classes_"):
@@ -92,7 +92,7 @@ class OnlineClassifier(LinearClassifier, OnlineModel):
                 "class_weight 'balanced' is not supported for partial_fit, which never sees all "
                 "the labels. Pass a dict, such as one made with compute_class_weight."
             )
-        matrix = check_X(self, X, reset=not hasattr(self, "classes_"))
+        matrix = check_X(self, X, reset=not hasattr(self, "classes_"), scan=False)
         labels = check_labels(y, matrix.shape[0])
         self.classes_ = classes_for_partial_fit(self, classes)
         self._learn(self._sample(matrix, labels, sample_weight), self._models(labels), partial=True)
@@ -148,7 +148,7 @@ class OnlineRegressor(LinearRegressor, OnlineModel):
         X_val, y_val : array-like, optional
             Rows to stop early on, whatever `early_stopping` says. All of X then trains.
         """
-        matrix = check_X(self, X, reset=not self._starts_warm(coef_init))
+        matrix = check_X(self, X, reset=not self._starts_warm(coef_init), scan=False)
         sample = _real_sample(matrix, y, sample_weight)
         validation = None
         if has_validation_rows(X_val, y_val):
@@ -168,8 +168,8 @@ class OnlineRegressor(LinearRegressor, OnlineModel):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Train for one more epoch, on these rows."""
-        sample = _real_sample(check_X(self, X, reset=not hasattr(self, "coef_")), y, sample_weight)
-        self._learn(sample, new_models([REGRESSION]), partial=True)
+        matrix = check_X(self, X, reset=not hasattr(self, "coef_"), scan=False)
+        self._learn(_real_sample(matrix, y, sample_weight), new_models([REGRESSION]), partial=True)
         return self
 
 

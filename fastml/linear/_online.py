@@ -9,16 +9,16 @@ import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.extmath import row_norms
 
-from fastml._fitting.inputs import Matrix
-from fastml._fitting.schedules import Schedule
+from fastml._fitting.inputs import Matrix, as_matrix
 from fastml._fitting.stopping import diverged, hold_out, warn_if_blown_up, warn_not_converged
 from fastml.kernels.jit import frozen
-from fastml.kernels.losses import UNBOUNDED_SLOPE
+from fastml.kernels.losses import LOG, UNBOUNDED_SLOPE, saturation
 from fastml.kernels.rows import as_rows, rows_ahead, zero_vectors
 from fastml.kernels.sgd import GRADIENT, REGRESSION, Data, Settings, State
 from fastml.linear._base import LinearModel, evaluate
 from fastml.linear._descent import Descent, Plan
 from fastml.linear._passes import choose_passes
+from fastml.linear._recipes import Recipe
 from fastml.runtime.streams import draw, key_from
 
 # How small the scale of the weights may get: far from overflowing the vector that it scales,
@@ -36,21 +36,8 @@ _MOSTLY_ZEROS = 0.05
 _ABSENT = np.empty(0)
 
 
-class Recipe(NamedTuple):
-    """What sets one online estimator apart from another."""
-
-    loss: int
-    threshold: float
-    rate: float
-    schedule: Schedule | None = None
-    adaptive: bool = False
-    rule: int = GRADIENT
-    batch_size: int | None = 1
-    damping: float = 1.0  # of the intercept's step, where X is mostly zeros
-
-
 class Sample(NamedTuple):
-    """Checked rows. Targets are real values or class numbers, in float64."""
+    """Checked rows, but for NaN and infinity. Targets are float64 values or class numbers."""
 
     X: Matrix
     targets: np.ndarray
@@ -113,7 +100,7 @@ class OnlineModel(LinearModel):
             rows, validation = self._split(sample, models, draw(key, _SPLIT_STREAM))
         if not resumed:
             self._damped = recipe.damping < 1 and _mostly_zeros(sample.X)
-        settings = self._settings(recipe, len(rows), sample.X.dtype)
+        settings = self._settings(recipe, sample, models, len(rows))
         state = self._start(sample.X, models, settings, coef_init, intercept_init, resumed)
         X, data = _kernel_data(sample, settings)
         plan = Plan(
@@ -130,7 +117,11 @@ class OnlineModel(LinearModel):
         passes = choose_passes(X, data, state, settings, self.n_jobs, self.asynchronous)
         validate = None if validation is None else self._validator(validation)
         descent = Descent(passes, plan, rows, validate)
-        descent.run()
+        try:
+            descent.run()
+        except FloatingPointError:  # NaN and infinity show in the first epoch, which saves a scan
+            as_matrix(sample.X, n_jobs=self.n_jobs)
+            raise
 
         coef, self.intercept_ = _estimate(state, X.shape[1])
         if not (np.isfinite(coef).all() and np.isfinite(self.intercept_).all()):
@@ -154,16 +145,21 @@ class OnlineModel(LinearModel):
     ) -> None:
         """Set the fitted attributes that are a subclass's own."""
 
-    def _settings(self, recipe: Recipe, rows: int, dtype: np.dtype) -> Settings:
+    def _settings(self, recipe: Recipe, sample: Sample, models: np.ndarray, rows: int) -> Settings:
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
         alpha = 0.0 if self.penalty is None else float(self.alpha)
         l1_ratio = float({"l1": 1, "elasticnet": self.l1_ratio}.get(self.penalty, 0))
         batch_size = min(int(recipe.batch_size or rows), rows)
         gain = min(1.0, recipe.damping * batch_size) if self._damped else 1.0
+        threshold, dtype = float(recipe.threshold), sample.X.dtype
+        if recipe.loss == LOG:
+            by_class = max(models["positive_weight"].max(), models["negative_weight"].max())
+            by_row = 1.0 if sample.weights is None else sample.weights.max()
+            threshold = saturation(dtype, float(by_class) * float(by_row))
         return Settings(
             loss=recipe.loss,
-            threshold=float(recipe.threshold),
+            threshold=threshold,
             rule=recipe.rule,
             l2=alpha * (1 - l1_ratio),
             l1=alpha * l1_ratio,
@@ -204,6 +200,7 @@ class OnlineModel(LinearModel):
         return state
 
     def _split(self, sample: Sample, models: np.ndarray, key: int) -> tuple[np.ndarray, Sample]:
+        as_matrix(sample.X, n_jobs=self.n_jobs)  # no epoch will meet a NaN in the held-out rows
         labels = None if models["label"][0] == REGRESSION else sample.targets
         rows, held = hold_out(len(sample.targets), self.validation_fraction, key, labels)
         if sample.weights is not None and not sample.weights[held].any():

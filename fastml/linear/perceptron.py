@@ -14,8 +14,9 @@ from fastml.kernels.perceptron import lower_margins
 from fastml.kernels.rows import seconds_per_row, zero_vectors
 from fastml.kernels.sgd import Data, State, new_models
 from fastml.linear._fits import OnlineClassifier
-from fastml.linear._online import Recipe
+from fastml.linear._recipes import Recipe
 from fastml.runtime import team
+from fastml.runtime.memory import aligned_copy
 
 
 class Perceptron(OnlineClassifier):
@@ -148,7 +149,7 @@ class Perceptron(OnlineClassifier):
         models["intercept"] = self.intercept_
         if len(data.sample_weight):
             rows = rows[data.sample_weight[rows] > 0]
-        separator = State(models, self.coef_, None, None)
+        separator = State(models, aligned_copy(self.coef_), None, None)
         smallest = _smallest_margins(data, separator, rows, seconds_per_row(X), self.n_jobs)
         norms = np.sqrt(np.einsum("ij,ij->i", self.coef_, self.coef_, dtype=np.float64))
         self.margin_ = np.divide(smallest, norms, out=np.zeros_like(norms), where=norms > 0)

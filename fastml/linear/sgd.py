@@ -1,28 +1,16 @@
 """Linear classifiers and regressors trained by stochastic gradient descent."""
 
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from fastml._fitting.schedules import InverseScaling
 from fastml.kernels.losses import LOSSES, RESIDUAL_LOSSES
-from fastml.kernels.sgd import PA1, PA2
 from fastml.linear._fits import OnlineClassifier, OnlineRegressor
-from fastml.linear._online import Recipe
-
-_SGD_CONSTRAINTS = {
-    "epsilon": [Interval(Real, 0, None, closed="left")],
-    "learning_rate": [
-        StrOptions({"constant", "optimal", "inverse", "invscaling", "adaptive", "pa1", "pa2"})
-    ],
-    "power_t": [Interval(Real, 0, None, closed="left")],
-    "batch_size": [Interval(Integral, 1, None, closed="left"), None],
-}
+from fastml.linear._recipes import SGD_CONSTRAINTS, Recipe, sgd_recipe
 
 
 def _has_probabilities(classifier: "SGDClassifier") -> bool:
@@ -106,7 +94,7 @@ class SGDClassifier(OnlineClassifier):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OnlineClassifier._parameter_constraints,
-        **_SGD_CONSTRAINTS,
+        **SGD_CONSTRAINTS,
         "loss": [StrOptions(set(LOSSES))],
     }
 
@@ -186,7 +174,7 @@ class SGDClassifier(OnlineClassifier):
             return np.log(self.predict_proba(X))
 
     def _recipe(self) -> Recipe:
-        return _recipe(self, passive_aggressive_loss="hinge")
+        return sgd_recipe(self, passive_aggressive_loss="hinge")
 
 
 class SGDRegressor(OnlineRegressor):
@@ -222,7 +210,7 @@ class SGDRegressor(OnlineRegressor):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OnlineRegressor._parameter_constraints,
-        **_SGD_CONSTRAINTS,
+        **SGD_CONSTRAINTS,
         "loss": [StrOptions(set(RESIDUAL_LOSSES))],
     }
 
@@ -276,32 +264,4 @@ class SGDRegressor(OnlineRegressor):
         self.n_jobs = n_jobs
 
     def _recipe(self) -> Recipe:
-        return _recipe(self, passive_aggressive_loss="epsilon_insensitive")
-
-
-def _recipe(sgd: SGDClassifier | SGDRegressor, passive_aggressive_loss: str) -> Recipe:
-    threshold = {"hinge": 1.0, "perceptron": 0.0}.get(sgd.loss, sgd.epsilon)
-    recipe = Recipe(LOSSES[sgd.loss], threshold, sgd.eta0, batch_size=sgd.batch_size)
-    match sgd.learning_rate:
-        case "optimal":
-            if sgd.alpha == 0:
-                raise ValueError(
-                    "alpha must be > 0 since learning_rate is 'optimal', whose steps are "
-                    "1 / (alpha * t). Raise alpha, or choose another learning_rate."
-                )
-            first = float(sgd.alpha) ** -0.25  # Bottou's guess at the size of a typical weight
-            schedule = InverseScaling(delay=1 / (first * float(sgd.alpha)))
-            damping = max(0.01, 100 * float(sgd.alpha))  # leaves steps of at least 100 / t
-            return recipe._replace(rate=first, schedule=schedule, damping=damping)
-        case "inverse":
-            return recipe._replace(schedule=InverseScaling())
-        case "invscaling":
-            return recipe._replace(schedule=InverseScaling(sgd.power_t))
-        case "pa1" | "pa2":
-            if sgd.loss != passive_aggressive_loss:
-                raise ValueError(
-                    f"Learning rate {sgd.learning_rate!r} only works with loss "
-                    f"{passive_aggressive_loss!r}, not {sgd.loss!r}."
-                )
-            return recipe._replace(rule=PA1 if sgd.learning_rate == "pa1" else PA2)
-    return recipe._replace(adaptive=sgd.learning_rate == "adaptive")
+        return sgd_recipe(self, passive_aggressive_loss="epsilon_insensitive")

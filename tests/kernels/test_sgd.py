@@ -35,7 +35,7 @@ def check(layout, rows, columns, classes, dtype=np.float64, loss="log_loss", **o
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_slope_is_the_derivative_of_its_loss(loss):
-    threshold = 0.0 if loss == "perceptron" else 1.0
+    threshold = {"perceptron": 0.0, "log_loss": 37.0}.get(loss, 1.0)
     for score in [*np.linspace(-3.01, 3.02, 12), -800.0, 800.0]:
         for target in (-1.0, 1.0):
             (below, _), (_, slope), (above, _) = (

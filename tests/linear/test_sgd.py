@@ -230,3 +230,23 @@ def test_rare_features_are_not_drowned_by_the_intercept():
     for coef, intercept in (theirs.coef_, theirs.intercept_), (dense.coef_, dense.intercept_), twin:
         np.testing.assert_allclose(ours.coef_, coef, atol=1e-3)
         np.testing.assert_allclose(ours.intercept_, intercept, atol=1e-4)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+@pytest.mark.parametrize("options", [{}, {"early_stopping": True}, {"batch_size": None}], ids=str)
+def test_a_value_that_is_not_finite_is_named_in_any_row(layout, value, word, options, problem):
+    """Held out or of weight zero, too: `fit` makes no scan of its own before it trains."""
+    for row in range(30):
+        X, y = problem(rows=30)
+        X[row, -1] = value
+        with pytest.raises(ValueError, match=f"{word}.* at row {row}, column 18"):
+            SGDClassifier(**options).fit(layout(X), y, sample_weight=np.arange(30) != row)
+
+
+@pytest.mark.parametrize(("weight", "moves"), [(1.0, False), (1e6, True)])
+def test_the_log_loss_skips_only_rows_that_are_lost_in_rounding(weight, moves):
+    X, start = np.float32([[1, 1], [-1, -1]]), [[20.0, 0.0]]
+    model = SGDClassifier("log_loss", penalty=None, max_iter=1, tol=None)
+    model.fit(X, [1, 0], coef_init=start, sample_weight=[weight, 1])
+    assert (model.coef_[0, 1] > 0) == moves
