@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from sklearn.utils._param_validation import validate_parameter_constraints
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -15,8 +17,8 @@ def atomic_fit(method: Method) -> Method:
 
     @wraps(method)
     def guarded(estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        estimator._validate_params()
-        before = dict(estimator.__dict__)
+        before, kind = dict(estimator.__dict__), type(estimator).__name__
+        validate_parameter_constraints(estimator._parameter_constraints, before, kind)
         try:
             return method(estimator, *args, **kwargs)
         except BaseException:

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from fastml._fitting.sparse import check_structure
+from fastml.kernels.layout import in_c_order
 from fastml.kernels.scan import all_finite
 
 # A C-contiguous array, or a CSR matrix whose structure has been checked.
@@ -42,9 +43,13 @@ def check_X(
 
     X = X if reset else in_fitted_order(estimator, X)
     matrix = as_matrix(X, dtypes, allow_nd, computed_in, estimator.n_jobs, name, scan)
-    validate_data(
-        estimator, X if hasattr(X, "columns") else matrix, reset=reset, skip_check_array=True
-    )
+    if reset and not hasattr(X, "columns"):
+        known.pop("feature_names_in_", None)
+        estimator.n_features_in_ = matrix.shape[1]
+    else:
+        validate_data(
+            estimator, X if hasattr(X, "columns") else matrix, reset=reset, skip_check_array=True
+        )
     return matrix
 
 
@@ -93,13 +98,14 @@ def as_matrix(
             "read that with its separator, as in sep=';'."
         )
     refuse_dates(X, name)
+    converted = isinstance(X, np.ndarray) and X.dtype not in dtypes
     try:
         with np.errstate(over="ignore"):
             X = check_array(
                 X,
                 accept_sparse="csr",
                 dtype=list(dtypes),
-                order="C",
+                order="C" if converted else None,  # one copy at most, and ours is quicker
                 allow_nd=allow_nd,
                 ensure_all_finite=False,
                 input_name=name,
@@ -116,14 +122,10 @@ def as_matrix(
         parts = [(X.data[: X.nnz], dtypes[0] if X.dtype not in dtypes else X.dtype)]
         parts += [(X.indices[: X.nnz], index), (X.indptr, index)]
         X = sp.csr_array(X.shape)  # filled by hand: the constructor would narrow the indices
-        X.data, X.indices, X.indptr = (_contiguous(part, dtype) for part, dtype in parts)
+        X.data, X.indices, X.indptr = (in_c_order(np.asarray(*part)) for part in parts)
     else:
-        X = _contiguous(X, X.dtype if X.dtype in dtypes else dtypes[0])
+        X = in_c_order(np.asarray(X, X.dtype if X.dtype in dtypes else dtypes[0]), n_jobs)
     return _require_finite(X, computed_in, n_jobs, name) if scan else X
-
-
-def _contiguous(array: np.ndarray, dtype: Any) -> np.ndarray:
-    return np.require(np.asarray(array, dtype), requirements=["C", "A"])
 
 
 def _is_ready(X: Any, dtypes: tuple[np.dtype, ...], allow_nd: bool) -> bool:

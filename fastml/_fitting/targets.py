@@ -10,12 +10,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from fastml._fitting.inputs import refuse_dates
+from fastml.kernels.layout import in_c_order
 
 
 def check_labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
     """One class label for each of `rows` rows, none of them missing."""
     _require_given(y, name)
-    labels = column_or_1d(y if sp.issparse(y) else np.asarray(y), warn=True, input_name=name)
+    labels = y if sp.issparse(y) else np.asarray(y)
+    if not _is_plain(labels):
+        labels = column_or_1d(labels, warn=True, input_name=name)
     _require_length(labels, rows, name)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         _checked(np.array(y, dtype=object).ravel(), name)  # NumPy turns a NaN among text into "nan"
@@ -81,6 +84,8 @@ def check_real_targets(
 ) -> np.ndarray:
     """Finite C-contiguous targets: (rows,), or with `multi_output` any shape of that length."""
     _require_given(y, name)
+    if _is_plain(y) and len(y) == rows and float(np.abs(y).max()) <= float(np.finfo(dtype).max):
+        return in_c_order(np.asarray(y, dtype))
     if multi_output and sp.issparse(y):
         y = y.toarray()
     refuse_dates(y if hasattr(y, "dtype") or hasattr(y, "dtypes") else np.asarray(y), name)
@@ -89,7 +94,7 @@ def check_real_targets(
     if not multi_output:
         y = column_or_1d(y, warn=True, input_name=name)
     _require_length(y, rows, name)
-    return np.require(np.asarray(y), requirements=["C", "A"])
+    return in_c_order(np.asarray(y))
 
 
 def check_sample_weight(sample_weight: Any, rows: int) -> np.ndarray | None:
@@ -138,6 +143,11 @@ def _checked(labels: np.ndarray, name: str) -> np.ndarray:
 def is_missing(label: Any) -> bool:
     same = label == label  # False for NaN, and not a truth value at all for pandas.NA
     return label is None or not isinstance(same, bool | np.bool_) or not same
+
+
+def _is_plain(y: Any) -> bool:
+    """Whether it is a vector of numbers, which can do without scikit-learn's slower checks."""
+    return type(y) is np.ndarray and y.ndim == 1 and y.size > 0 and y.dtype.kind in "iuf"
 
 
 def _require_given(y: Any, name: str) -> None:

@@ -1,6 +1,8 @@
 """What this process may use: cores and instruction sets."""
 
 import os
+import time
+from functools import lru_cache
 
 import joblib
 
@@ -12,9 +14,15 @@ def usable_cores() -> int:
 
     joblib sets that variable in its workers, so a parallel search does not oversubscribe.
     """
-    cores = joblib.cpu_count()
+    cores = _cores_during(int(10 * time.monotonic()))
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
+
+
+@lru_cache(maxsize=1)
+def _cores_during(tenth_of_a_second: int) -> int:
+    """The count may change, but reading the cgroup's files takes as long as a short pass."""
+    return joblib.cpu_count()
 
 
 def supported_isas() -> list[str]:

@@ -1,5 +1,6 @@
 """Arrays that start on a cache line, so that no vector load straddles two."""
 
+import ctypes
 import math
 
 import numpy as np
@@ -11,8 +12,8 @@ CACHE_LINE = 64
 def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # quicker than `raw.ctypes`
+    return np.ndarray(shape, dtype, raw, -address % CACHE_LINE)
 
 
 def aligned_copy(array: np.ndarray) -> np.ndarray:

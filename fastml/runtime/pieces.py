@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastml.runtime import team
+from fastml.runtime import sharing, team
 
 Piece = TypeVar("Piece")
 T = TypeVar("T")
@@ -37,6 +37,9 @@ def share_out(
 
 def each(function: Callable[[Piece], T], pieces: Sequence[Piece], threads: int) -> list[T]:
     """`[function(piece) for piece in pieces]` on several threads."""
+    if threads == 1 or len(pieces) == 1:
+        sharing.raise_if_cancelled()
+        return [function(piece) for piece in pieces]
     results: dict[int, T] = {}
 
     def work(numbers: Iterator[int]) -> None:

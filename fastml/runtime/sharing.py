@@ -43,6 +43,11 @@ class Crew:
 current: ContextVar[Crew | None] = ContextVar("crew", default=None)
 
 
+def raise_if_cancelled() -> None:
+    if crew := current.get():
+        crew.raise_if_cancelled()
+
+
 @contextmanager
 def one_core() -> Iterator[None]:
     """For a task of another scheduler, such as Dask's, which runs one task for each core."""

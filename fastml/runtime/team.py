@@ -60,8 +60,7 @@ def run(task: Callable[[Member], T], threads: int) -> list[T]:
     If a member raises, or the caller is interrupted, the barrier is broken so that nobody waits
     for the missing member. The error is raised once all have stopped.
     """
-    if crew := sharing.current.get():
-        crew.raise_if_cancelled()
+    sharing.raise_if_cancelled()
     barrier = Barrier(threads)
     if threads == 1:
         return [task(Member(0, 1, barrier))]
