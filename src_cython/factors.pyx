@@ -8,14 +8,12 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from buffers cimport address
-from simd cimport LANES, lane_sum, load, prefetch, real, round_up, splat, store, vec, vfma, vsqrt
+from simd cimport (
+    LANES, lane_sum, load, prefetch, real, reals, round_up, splat, store, vec, vfma, vsqrt,
+)
 from team cimport flush_denormals, restore_float_mode
 from tile cimport PANEL, TILE_ROWS, Product, multiply, product
 from transposed cimport transpose
-
-
-cdef real* reals(array, ptrdiff_t count) except? NULL:
-    return <real*>address(array, sizeof(real), count)
 
 
 cdef inline void prefetch_row(const real* row, ptrdiff_t count) noexcept nogil:

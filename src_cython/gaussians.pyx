@@ -12,8 +12,8 @@ from libc.string cimport memcpy
 
 from buffers cimport address
 from simd cimport (
-    LANES, at_least, at_most, if_greater, lane_max, lane_sum, load, real, round_up, splat, store,
-    vec, vexp, vfma,
+    LANES, at_least, at_most, if_greater, lane_max, lane_sum, load, real, reals, round_up, splat,
+    store, vec, vexp, vfma,
 )
 from tile cimport PANEL, Product, multiply, product
 from transposed cimport transpose
@@ -39,10 +39,6 @@ block = BLOCK
 band = BAND
 strip = STRIP
 vector = LANES
-
-
-cdef real* reals(array, ptrdiff_t count) except? NULL:
-    return <real*>address(array, sizeof(real), count)
 
 
 cdef inline void clear(vec* sums) noexcept nogil:

@@ -20,8 +20,8 @@ from libc.stdint cimport int32_t, uint64_t
 
 from buffers cimport address
 from simd cimport (
-    LANES, at_least, at_most, ceil_div, if_greater, lane_max, lane_sum, load, real, round_up, splat,
-    store, vec, vfma, vsqrt,
+    LANES, at_least, at_most, ceil_div, if_greater, lane_max, lane_sum, load, real, reals, round_up,
+    splat, store, vec, vfma, vsqrt,
 )
 from team cimport flush_denormals, restore_float_mode
 from tile cimport Product, multiply, product
@@ -108,15 +108,15 @@ cdef class Pass:
         self.k, self.width = len(centres.points), round_up(self.columns, LANES)
         self.padded_k = round_up(self.k, LANES)
         self.scale, self.slack, self.tiny = centres.scale, centres.slack, centres.tiny
-        self.x = <real*>address(X, sizeof(real), X.size)
-        self.origin = <real*>address(centres.origin, sizeof(real), self.columns)
-        self.centres = <real*>address(centres.points, sizeof(real), self.k * self.width)
-        self.norms = <real*>address(centres.norms, sizeof(real), self.padded_k)
+        self.x = reals(X, X.size)
+        self.origin = reals(centres.origin, self.columns)
+        self.centres = reals(centres.points, self.k * self.width)
+        self.norms = reals(centres.norms, self.padded_k)
         self.scratch = zeros(BLOCK_ROWS * (self.width + self.padded_k), X.dtype)
-        self.block = <real*>address(self.scratch, sizeof(real), 0)
+        self.block = reals(self.scratch, 0)
         self.tile = product(0, self.k, self.columns)
         self.tile.a, self.tile.a_row, self.tile.bias = self.block, self.width, self.norms
-        self.tile.b = <real*>address(centres.panels, sizeof(real), self.padded_k * self.columns)
+        self.tile.b = reals(centres.panels, self.padded_k * self.columns)
         self.tile.c, self.tile.c_row = self.block + BLOCK_ROWS * self.width, self.padded_k
 
     cdef inline void read(self, ptrdiff_t row, ptrdiff_t upcoming, real* to) noexcept nogil:
@@ -302,10 +302,10 @@ cdef class Pass:
         cdef uint64_t mode
         self.groups, self.moves = bounds.lower.shape[1], 0
         self.labels = <int32_t*>address(bounds.labels, 4, self.rows)
-        self.upper = <real*>address(bounds.upper, sizeof(real), self.rows)
-        self.lower = <real*>address(bounds.lower, sizeof(real), self.rows * self.groups)
-        self.drifts = <real*>address(drifts, sizeof(real), self.k)
-        self.group_drifts = <real*>address(group_drifts, sizeof(real), self.groups)
+        self.upper = reals(bounds.upper, self.rows)
+        self.lower = reals(bounds.lower, self.rows * self.groups)
+        self.drifts = reals(drifts, self.k)
+        self.group_drifts = reals(group_drifts, self.groups)
         self.weights = <double*>address(weights, 8, self.rows)
         self.sums = <double*>address(sums, 8, self.k * (self.columns + 1))
         with nogil:
@@ -319,7 +319,7 @@ cdef class Pass:
     def squares(self, labels, out):
         """Squared distances to each row's own centre or, without `labels`, to all: (k, rows)."""
         cdef const int32_t* own = <int32_t*>address(labels, 4, self.rows)
-        cdef real* to = <real*>address(out, sizeof(real), self.rows * (1 if own else self.k))
+        cdef real* to = reals(out, self.rows * (1 if own else self.k))
         cdef ptrdiff_t row, j
         with nogil:
             for row in range(self.rows):

@@ -11,8 +11,8 @@ from libc.string cimport memset
 
 from buffers cimport address
 from simd cimport (
-    LANES, at_least, if_greater, lane_max, lane_sum, load, real, round_up, splat, store, vec, vexp,
-    vfma,
+    LANES, at_least, if_greater, lane_max, lane_sum, load, real, reals, round_up, splat, store, vec,
+    vexp, vfma,
 )
 from tile cimport PANEL, Product, multiply, product
 
@@ -191,10 +191,6 @@ cdef void flush(const Pass* p) noexcept nogil:
         for j in range(p.columns):
             p.gradient[k * (p.columns + 1) + j] += p.partial[k * p.width + j]
     memset(p.partial, 0, p.models * p.width * sizeof(real))
-
-
-cdef real* reals(array, ptrdiff_t count) except? NULL:
-    return <real*>address(array, sizeof(real), count)
 
 
 def add_loss(X, labels, weights, model, scratch, gradient, chances):

@@ -1,5 +1,7 @@
 from libc.stddef cimport ptrdiff_t
 
+from buffers cimport address
+
 
 cdef extern from "simd.h" nogil:
     # The C compiler sees the true types. Cython only has to know that arithmetic works on them.
@@ -25,6 +27,10 @@ cdef extern from "simd.h" nogil:
     real lane_sum(vec x)
     real lane_max(vec x)
     void transpose4(real* target, ptrdiff_t target_stride, const real* source, ptrdiff_t stride)
+
+
+cdef inline real* reals(array, ptrdiff_t count) except? NULL:
+    return <real*>address(array, sizeof(real), count)
 
 
 cdef inline ptrdiff_t ceil_div(ptrdiff_t count, ptrdiff_t unit) noexcept nogil:

@@ -11,7 +11,7 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from buffers cimport address
-from simd cimport LANES, at_least, load, real, round_up, splat, vec
+from simd cimport LANES, at_least, load, real, reals, round_up, splat, vec
 from team cimport flush_denormals, restore_float_mode
 from tile cimport PANEL, Product, multiply, product
 from transposed cimport transpose
@@ -102,11 +102,11 @@ cdef class Search:
 
     def __init__(self, B, bias, excluded, zeros):
         self.depth = B.shape[1]
-        self.b = <real*>address(B, sizeof(real), B.size)
-        self.bias = <real*>address(bias, sizeof(real), len(B))
+        self.b = reals(B, B.size)
+        self.bias = reals(bias, len(B))
         self.excluded = <int32_t*>address(excluded, 4, 0)
         self.scratch = zeros((self.depth + 1 + BLOCK_ROWS) * STRIP, B.dtype)
-        self.panels = <real*>address(self.scratch, sizeof(real), 0)
+        self.panels = reals(self.scratch, 0)
         self.strip_bias = self.panels + self.depth * STRIP
         self.block = self.strip_bias + STRIP
 
@@ -140,9 +140,9 @@ cdef class Search:
         column fills gets the column -1 and the score -inf.
         """
         cdef ptrdiff_t rows = len(A), k = scores.shape[1], row, i, count
-        cdef const real* a = <real*>address(A, sizeof(real), rows * self.depth)
+        cdef const real* a = reals(A, rows * self.depth)
         cdef int64_t* span = <int64_t*>address(spans, 8, 2 * rows)
-        cdef real* best = <real*>address(scores, sizeof(real), rows * k)
+        cdef real* best = reals(scores, rows * k)
         cdef int64_t* chosen = <int64_t*>address(columns, 8, rows * k)
         cdef Product p = product(0, 0, self.depth)
         cdef bint sound = True
