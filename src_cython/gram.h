@@ -29,16 +29,22 @@ INLINE void prefetch_to_l2(const char *bytes, ptrdiff_t from, ptrdiff_t to) {
     for (; from < to; from += 64) __builtin_prefetch(bytes + from, 0, 2);
 }
 
-/* Adds the lower triangle of Z'Z to `lower`, which holds each strip from its diagonal block down.
- * A block is summed from zero: added term by term to a large sum, equal terms would all round the
- * same way. The bytes at `upcoming`, which are packed next, are fetched a few before each block. */
-static void add_products(const real *packed, ptrdiff_t depth, ptrdiff_t size, real *lower,
+/* The columns [first, stop) of the lower triangle of a square matrix; `first` starts a strip.
+ * Its items are stored strip after strip, each from its diagonal block down. */
+typedef struct {
+    ptrdiff_t size, first, stop, items;
+} Band;
+
+/* Adds a band of Z'Z to `lower`; the columns of Z before the band are not read. A block is summed
+ * from zero: added term by term to a large sum, equal terms would all round the same way. The
+ * bytes at `upcoming`, which are packed next, are fetched a few before each block. */
+static void add_products(const real *packed, ptrdiff_t depth, Band band, real *lower,
                          const char *upcoming, ptrdiff_t bytes) {
     real block[PANEL * STRIP] __attribute__((aligned(64))) = {0};
     Product p = {.depth = depth, .a_row = 1, .a_step = PANEL, .b_step = PANEL,
                  .b_panel = PANEL * PACKED_ROWS, .c = block, .c_row = STRIP};
-    const ptrdiff_t share = bytes / (size * (size + STRIP) / (2 * PANEL * STRIP) + 1);
-    for (ptrdiff_t column = 0; column < size; column += STRIP) {
+    const ptrdiff_t size = band.size, share = bytes / (band.items / (PANEL * STRIP) + 1);
+    for (ptrdiff_t column = band.first; column < band.stop; column += STRIP) {
         p.b = packed + column * PACKED_ROWS;
         for (ptrdiff_t row = column; row < size; row += PANEL, upcoming += share) {
             p.a = packed + row * PACKED_ROWS;

@@ -1,18 +1,23 @@
-"""The passes of least squares over dense rows: the Gram matrix, and the residuals' products."""
+"""The passes of least squares over dense rows: Gram matrices, and the residuals' products."""
 
 from libc.math cimport sqrt
 from libc.stddef cimport ptrdiff_t
 
 from buffers cimport address
-from simd cimport ceil_div, prefetch, real, round_up
+from simd cimport ceil_div, prefetch, real, reals, round_up
 from tile cimport PANEL
+from transposed cimport transpose
 
 
 cdef extern from "gram.h" nogil:
     const ptrdiff_t PACKED_ROWS, STRIP
     void put_floats(real*, ptrdiff_t, const float*, const real*, ptrdiff_t, real)
     void put_doubles(real*, ptrdiff_t, const double*, const real*, ptrdiff_t, real)
-    void add_products(const real*, ptrdiff_t, ptrdiff_t, real*, const char*, ptrdiff_t)
+
+    ctypedef struct Band:
+        ptrdiff_t size, first, stop, items
+
+    void add_products(const real*, ptrdiff_t, Band, real*, const char*, ptrdiff_t)
 
 cdef extern from "residuals.h" nogil:
     enum: STAGED_ROWS
@@ -45,45 +50,89 @@ cdef Table table(X, Y, weights) except *:
     return t
 
 
-def lower_size(ptrdiff_t size):
-    """The items in the strips of a lower triangle."""
-    cdef ptrdiff_t strips = ceil_div(size, STRIP)
-    return STRIP * (strips * size - STRIP * strips * (strips - 1) // 2)
+cdef Band band_of(ptrdiff_t size, columns) except *:
+    cdef ptrdiff_t first = columns.start, stop = columns.stop
+    cdef ptrdiff_t strips = ceil_div(stop - first, STRIP)
+    if first % STRIP or not 0 <= first < stop <= size:
+        raise ValueError(f"{columns} is no band of strips in {size} columns.")
+    cdef ptrdiff_t rows = strips * (size - first) - STRIP * strips * (strips - 1) // 2
+    return Band(size, first, stop, STRIP * rows)
 
 
-cdef inline void pack(const Table* t, ptrdiff_t row, const real* origin, real* to) noexcept nogil:
+def band_items(size, columns):
+    return band_of(size, columns).items
+
+
+cdef inline void pack(
+    const Table* t, ptrdiff_t row, ptrdiff_t skipped, const real* origin, real* to
+) noexcept nogil:
     cdef real gain = sqrt(t.weights[row]) if t.weights else 1
+    cdef const char* x = t.x + row * t.row_bytes
     to[0] = gain
     if t.single:
-        put_floats(to, 1, <float*>(t.x + row * t.row_bytes), origin, t.columns, gain)
+        put_floats(to, 1 + skipped, <float*>x + skipped, origin, t.columns - skipped, gain)
     else:
-        put_doubles(to, 1, <double*>(t.x + row * t.row_bytes), origin, t.columns, gain)
+        put_doubles(to, 1 + skipped, <double*>x + skipped, origin, t.columns - skipped, gain)
     put_doubles(to, 1 + t.columns, t.y + row * t.targets, origin, t.targets, gain)
 
 
-def add_gram(X, Y, weights, origin, packed, lowers):
-    """Add the Gram matrix of sqrt(weights) * ([1, X, Y] - origin) to the rows of `lowers`.
+def add_gram(X, Y, weights, origin, columns, packed, lowers):
+    """Add a band of the Gram matrix of sqrt(weights) * ([1, X, Y] - origin) to `lowers`.
 
     Each row of `lowers` takes an equal run of the rows of X. Rows of no weight cost nothing.
     `packed` is scratch space that starts as zeros.
     """
     cdef Table t = table(X, Y, weights)
-    cdef ptrdiff_t items = lower_size(t.size), runs = len(lowers), row = 0, depth
-    cdef const real* o = <real*>address(origin, sizeof(real), t.size)
-    cdef real* z = <real*>address(packed, sizeof(real), PACKED_ROWS * round_up(t.size, PANEL))
-    cdef real* lower = <real*>address(lowers, sizeof(real), runs * items)
+    cdef Band band = band_of(t.size, columns)
+    cdef ptrdiff_t runs = len(lowers), skipped = min(max(band.first - 1, 0), t.columns)
+    cdef ptrdiff_t row = 0, depth
+    cdef const real* o = reals(origin, t.size)
+    cdef real* z = reals(packed, PACKED_ROWS * round_up(t.size, PANEL))
+    cdef real* lower = reals(lowers, runs * band.items)
     with nogil:
         while row < t.rows:
             depth = 0
             while depth < PACKED_ROWS and row < t.rows:
                 if not t.weights or t.weights[row]:
-                    pack(&t, row, o, z + depth * PANEL)
+                    pack(&t, row, skipped, o, z + depth * PANEL)
                     depth += 1
                 row += 1
             add_products(
-                z, depth, t.size, lower + (row - 1) * runs // t.rows * items,
+                z, depth, band, lower + (row - 1) * runs // t.rows * band.items,
                 t.x + row * t.row_bytes, min(PACKED_ROWS, t.rows - row) * t.row_bytes,
             )
+
+
+def add_row_products(X, columns, packed, lower):
+    """Add a band of X X' to `lower`. X has the type of the products."""
+    cdef ptrdiff_t length = X.shape[1], start, row, depth
+    cdef Band band = band_of(len(X), columns)
+    cdef const real* x = reals(X, band.size * length)
+    cdef real* z = reals(packed, PACKED_ROWS * round_up(band.size, PANEL))
+    cdef real* sums = reals(lower, band.items)
+    with nogil:
+        for start from 0 <= start < length by PACKED_ROWS:
+            depth = min(PACKED_ROWS, length - start)
+            for row from band.first <= row < band.size by PANEL:
+                transpose(
+                    z + row * PACKED_ROWS, PANEL, x + row * length + start, length,
+                    min(PANEL, band.size - row), depth,
+                )
+            add_products(z, depth, band, sums, NULL, 0)
+
+
+def unpack(lower, columns, matrix):
+    """Put a float64 band in its place in a symmetric matrix, and in the mirror image."""
+    cdef Band band = band_of(len(matrix), columns)
+    cdef const double* source = <double*>address(lower, 8, band.items)
+    cdef double* full = <double*>address(matrix, 8, band.size * band.size)
+    cdef ptrdiff_t first, i, j
+    with nogil:
+        for first from band.first <= first < band.stop by STRIP:
+            for i in range(first, band.size):
+                for j in range(first, min(first + STRIP, i + 1)):
+                    full[i * band.size + j] = full[j * band.size + i] = source[j - first]
+                source += STRIP
 
 
 cdef inline void stage(const Table* t, ptrdiff_t row, real* to) noexcept nogil:
@@ -111,10 +160,10 @@ def residual_sums(X, Y, weights, origin, models, staged, sums):
     """
     cdef Table t = table(X, Y, weights)
     cdef ptrdiff_t count = len(models), width = round_up(t.size + 1, PANEL), start, i, m
-    cdef const real* o = <real*>address(origin, sizeof(real), width)
-    cdef const real* model = <real*>address(models, sizeof(real), count * width)
-    cdef real* z = <real*>address(staged, sizeof(real), STAGED_ROWS * width)
-    cdef real* high = <real*>address(sums, sizeof(real), 2 * count * width)
+    cdef const real* o = reals(origin, width)
+    cdef const real* model = reals(models, count * width)
+    cdef real* z = reals(staged, STAGED_ROWS * width)
+    cdef real* high = reals(sums, 2 * count * width)
     cdef real* low = high + count * width
     cdef real w[STAGED_ROWS]
     cdef real squares

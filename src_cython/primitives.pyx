@@ -1,20 +1,19 @@
-"""Kernels on plain arrays: the tile product, panel packing, scans and probes of the hardware."""
+"""Kernels on plain arrays: the tile product, copies between layouts, scans and hardware probes."""
 
 from libc.stddef cimport ptrdiff_t
 from libc.string cimport memcpy
 
-from buffers cimport address
-from simd cimport (
-    LANES, ceil_div, lane_sum, load, real, round_up, splat, vec, vfma,
-)
+from simd cimport LANES, ceil_div, lane_sum, load, real, reals, round_up, splat, vec, vfma
 from tile cimport PANEL, Product, multiply, product
+from transposed cimport transpose
+
+
+cdef enum:
+    BLOCK_ROWS = 256
+    BLOCK_COLUMNS = 16
 
 lanes = LANES
 panel = PANEL
-
-
-cdef real* reals(array, ptrdiff_t count) except? NULL:
-    return <real*>address(array, sizeof(real), count)
 
 
 def pack(matrix, panels, ptrdiff_t rows, ptrdiff_t columns):
@@ -28,6 +27,22 @@ def pack(matrix, panels, ptrdiff_t rows, ptrdiff_t columns):
         for j in range(whole * PANEL, columns):
             target[(whole * rows + i) * PANEL + j % PANEL] = source[j]
         source += columns
+
+
+def copy_transposed(source, target, ptrdiff_t start, ptrdiff_t stop):
+    """target[start:stop] = source.T[start:stop], by blocks that use whole cache lines of both."""
+    cdef ptrdiff_t columns = source.shape[0], rows = source.shape[1], i, j
+    if not 0 <= start <= stop <= rows:
+        raise ValueError(f"There are no rows {start} to {stop} among {rows}.")
+    cdef const real* x = reals(source, rows * columns)
+    cdef real* to = reals(target, rows * columns)
+    with nogil:
+        for i from start <= i < stop by BLOCK_ROWS:
+            for j from 0 <= j < columns by BLOCK_COLUMNS:
+                transpose(
+                    to + i * columns + j, columns, x + j * rows + i, rows,
+                    min(BLOCK_COLUMNS, columns - j), min(BLOCK_ROWS, stop - i),
+                )
 
 
 def matmul(a, panels, out, bias=None, bint relu=False):

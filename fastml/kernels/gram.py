@@ -1,5 +1,8 @@
 """Gram matrices around a centre, as block products merged in float64."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,11 @@ from fastml.runtime.memory import aligned_zeros
 
 # The rows summed before a merge. Their float32 sum keeps about six digits.
 _RUN = 2304
+# A result is made in bands of at most so many items, which bounds a piece's memory and time.
+_BAND_ITEMS = 1 << 19
+# Threads share out the runs if each gets this many, and otherwise the bands.
+_PIECES_PER_THREAD = 3
+_LEAST_BAND = 48  # columns, on average, that repay packing the rows once more
 _SAMPLE_ROWS = 256
 _SECONDS_PER_PRODUCT_BYTE = 3e-12
 _SECONDS_PER_VALUE = 1e-9
@@ -28,31 +36,71 @@ def gram(
 
     X is dense or CSR, and Y is float64 with any number of columns. `dtype` must hold `origin`.
     """
-    module = compiled.load("gram", dtype)
-    size, width = 1 + len(origin), module.strip
+    module, size = compiled.load("gram", dtype), 1 + len(origin)
     shift = np.concatenate([[0], origin]).astype(dtype)
-    per_row = size * (_SECONDS_PER_VALUE + size * dtype.itemsize * _SECONDS_PER_PRODUCT_BYTE)
-    runs = max(1, min(round(pieces.SECONDS_PER_PIECE / (_RUN * per_row)), X.shape[0] // _RUN))
+    per_run = _RUN * _seconds_per_term(size, dtype)
+    runs = max(1, min(round(pieces.SECONDS_PER_PIECE / per_run), X.shape[0] // _RUN))
 
-    def products(rows: slice) -> np.ndarray:
-        packed = aligned_zeros(module.packed_rows * (size + width), dtype)
-        lowers = aligned_zeros((runs, module.lower_size(size)), dtype)
+    def products(band: slice, rows: slice) -> np.ndarray:
+        packed = aligned_zeros(module.packed_rows * (size + module.strip), dtype)
+        lowers = aligned_zeros((runs, module.band_items(size, band)), dtype)
         share = None if weights is None else weights[rows]
-        module.add_gram(dense_rows(X, rows), Y[rows], share, shift, packed, lowers)
+        module.add_gram(dense_rows(X, rows), Y[rows], share, shift, band, packed, lowers)
         return lowers[0] if runs == 1 else lowers.sum(0, np.float64)
 
-    threads = team.threads_for(n_jobs, X.shape[0] * per_row)
-    lower = pieces.total(products, pieces.of_size(X.shape[0], runs * _RUN), threads)
+    return _symmetric_sum(products, size, pieces.of_size(X.shape[0], runs * _RUN), dtype, n_jobs)
 
-    full = np.empty((size, size))
-    for first in range(0, size, width):
-        strip, lower = np.split(lower, [(size - first) * width])
-        strip = strip.reshape(-1, width)[:, : size - first]
-        corner = np.tril(strip[:width])
-        strip[:width] = corner + np.tril(corner, -1).T
-        full[first:, first : first + width] = strip
-        full[first : first + width, first:] = strip.T
-    return full
+
+def row_products(
+    X: Any, centre: np.ndarray | None, dtype: np.dtype, n_jobs: int | None = None
+) -> np.ndarray:
+    """Z Z' in float64, where Z = X - centre, multiplied in `dtype`. X is a 2-D array or CSR."""
+    module, size = compiled.load("gram", dtype), X.shape[0]
+
+    def products(band: slice, columns: slice) -> np.ndarray:
+        packed = aligned_zeros(module.packed_rows * (size + module.strip), dtype)
+        lower = aligned_zeros(module.band_items(size, band), dtype)
+        Z = dense_rows(X[:, columns], slice(None))
+        Z = np.ascontiguousarray(Z if centre is None else Z - centre[columns], dtype)
+        module.add_row_products(Z, band, packed, lower)
+        return lower
+
+    return _symmetric_sum(products, size, pieces.of_size(X.shape[1], _RUN), dtype, n_jobs)
+
+
+def _symmetric_sum(
+    products: Callable[[slice, slice], np.ndarray],
+    size: int,
+    runs: list[slice],
+    dtype: np.dtype,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """The matrix whose lower triangle is, band by band, the sum of `products` over the runs.
+
+    An item's terms are added in one order however the bands are cut, so they may suit the threads.
+    """
+    module, matrix = compiled.load("gram", dtype), np.empty((size, size))
+    threads = team.threads_for(n_jobs, runs[-1].stop * _seconds_per_term(size, dtype))
+    enough = _PIECES_PER_THREAD * threads
+    by_runs = threads == 1 or len(runs) >= enough or size < _LEAST_BAND * enough
+    count = max(1 + size**2 // (2 * _BAND_ITEMS), 1 if by_runs else enough)
+
+    def fill(band: slice) -> None:
+        lower = pieces.total(partial(products, band), runs, threads if by_runs else 1)
+        module.unpack(lower, band, matrix)
+
+    pieces.each(fill, _bands(size, count, module.strip), 1 if by_runs else threads)
+    return matrix
+
+
+def _bands(size: int, count: int, strip: int) -> list[slice]:
+    """Up to `count` runs of whole strips, with about equal areas of the lower triangle."""
+    starts = {round(size * (1 - (1 - i / count) ** 0.5)) // strip * strip for i in range(count)}
+    return [slice(*ends) for ends in pairwise(sorted({*starts, size}))]
+
+
+def _seconds_per_term(size: int, dtype: np.dtype) -> float:
+    return size * (_SECONDS_PER_VALUE + size * dtype.itemsize * _SECONDS_PER_PRODUCT_BYTE)
 
 
 def scatter(

@@ -53,7 +53,7 @@ def residual_sums(
     per_row = count * (width + 64) * _SECONDS_PER_VALUE
     parts = pieces.of_size(X.shape[0], max(64, int(pieces.SECONDS_PER_PIECE / per_row)))
     sums = pieces.total(products, parts, team.threads_for(n_jobs, X.shape[0] * per_row))
-    return np.c_[sums[:, :size], sums[:, -1]]
+    return np.hstack([sums[:, :size], sums[:, -1:]])
 
 
 def sparse_residual_sums(

@@ -69,7 +69,7 @@ def _lbfgs(problem: Problem, point: Point, progress: Progress) -> tuple[Point, i
                 history.clear()
         assert whitening is not None
         before, white = white, whitening.whiten(point.gradient)
-        steepest = math.sqrt(np.einsum("kj,kj->j", white, white).max() / problem.yardstick(point))
+        steepest = problem.steepest(point, white, iteration)
         progress.show(objective=point.value / problem.total, gradient=steepest)
         if steepest <= tol:
             return point, iteration, True
@@ -86,6 +86,9 @@ def _lbfgs(problem: Problem, point: Point, progress: Progress) -> tuple[Point, i
         if found is None and history:
             history.clear()
             found = _search(problem, point, -whitening.colour(white))
+        if found is None and iteration < problem.trial:
+            due = problem.trial = iteration + 1
+            continue
         if found is None:  # rounding hides whatever is left to gain
             return point, iteration, steepest <= max(tol, 1e-3)
         step, change = found.theta - point.theta, found.gradient - point.gradient
@@ -158,7 +161,7 @@ def _descend(problem: Problem, point: Point, progress: Progress) -> tuple[Point,
 
 def _greatest_curvature(problem: Problem) -> float:
     """A bound on the eigenvalues of the mean objective's Hessian, anywhere."""
-    scores, mass, means, scatter = problem.curvature(np.zeros(problem.shape))
+    scores, mass, means, scatter = problem.curvature(np.zeros(problem.shape), problem.full)
     spread = np.linalg.eigvalsh(scatter)[-1] if problem.full else scatter.sum()
     rows = spread / mass + means @ means + problem.settings.intercept
     bound = rows / (4 if len(scores) == 1 else 2) + problem.settings.penalty / problem.total

@@ -12,6 +12,10 @@ from fastml.linear._whitening import ExactWhitening, Whitening, redundant_direct
 # more than so many passes over the rows. Otherwise only its diagonal is.
 NARROW, WIDE, _AFFORDABLE_PASSES = 512, 2048, 150
 
+# A covariance that costs more passes than this is wasted on columns that are hardly correlated. So
+# the diagonal has a trial first, of as many iterations.
+_PUT_OFF_PASSES, _DIAGONAL_PERIOD = 16, 10
+
 # Far from the optimum a rough covariance will do. The first few come at this interval, from a
 # sample of so many rows for each column.
 _ROUGH, ROUGH_PERIOD, _ROWS_PER_COLUMN = 3, 3, 10
@@ -53,10 +57,12 @@ class Problem:
         cost = _passes_per_covariance(summary, self.shape[0])
         self.full = columns <= NARROW or (columns <= WIDE and cost <= _AFFORDABLE_PASSES)
         # The preconditioner is renewed once as much has been spent on using it as on making it.
-        self.period = math.ceil(cost) if self.full else 10
+        self.period = math.ceil(cost) if self.full else _DIAGONAL_PERIOD
         self.sample = _ROWS_PER_COLUMN * columns
         dear = self.full and not summary.sparse and cost > 3 * ROUGH_PERIOD
         self.rough = _ROUGH if dear and summary.shape[0] > 3 * self.sample else 0
+        put_off = cost > _PUT_OFF_PASSES and settings.penalty and not self.rough
+        self.trial = min(self.period, settings.max_iter // 3) if self.full and put_off else 0
         self.exact_period = math.ceil(_passes_per_hessian(summary, classes))
         small = classes > 2 and math.prod(self.shape) <= _MAX_EXACT
         self.exact_from = max(2 * self.period, self.exact_period) if small else math.inf
@@ -83,9 +89,9 @@ class Problem:
         point = self.at(self._without_constants(theta))
         return point if point.value < zero.value else zero
 
-    def curvature(self, theta: np.ndarray, grain: float = 0) -> Curvature:
-        if self.full or theta.any():
-            curvature = self.data.curvature(theta, self.full, grain)
+    def curvature(self, theta: np.ndarray, full: bool, grain: float = 0) -> Curvature:
+        if full or theta.any():
+            curvature = self.data.curvature(theta, full, grain)
         else:  # all rows are equally uncertain, so the summary has the answer
             classes, (_, means, variances) = len(self.summary.class_weights), self.summary.moments
             scores = self.total / classes * (np.eye(len(theta)) - 1 / classes)
@@ -94,15 +100,25 @@ class Problem:
             raise ValueError("The squares of X overflow its dtype. Scale the data.")
         return curvature
 
-    def yardstick(self, point: Point) -> float:
-        """What a squared gradient is small against. A tiny objective must still get its digits,
-        unless for want of a penalty it could fall for ever."""
+    def steepest(self, point: Point, white: np.ndarray, iteration: int) -> float:
+        """The largest component of the whitened gradient, which `tol` bounds."""
+        squares = np.einsum("kj,kj->j", white, white).max()
+        if iteration < self.trial:  # no correlation can make the Hessian less than the penalty
+            plain = point.gradient[:, :-1]
+            squares = max(
+                squares, np.einsum("kj,kj->j", plain, plain).max() / self.settings.penalty
+            )
+        # A tiny objective must still get its digits, unless without a penalty it falls for ever.
         floor = self.summary.lightest * (1e-30 if self.settings.penalty else 1)
-        return min(self.total, _OBJECTIVES * max(point.value, floor))
+        return math.sqrt(squares / min(self.total, _OBJECTIVES * max(point.value, floor)))
+
+    def is_full(self, iteration: int) -> bool:
+        """Whether a preconditioner that is made now has the whole covariance."""
+        return self.full and iteration >= self.trial
 
     def is_exact(self, iteration: int) -> bool:
         """Whether a preconditioner that is made now is the Hessian itself."""
-        return (self.full and self.shape[0] == 1) or iteration >= self.exact_from
+        return (self.is_full(iteration) and self.shape[0] == 1) or iteration >= self.exact_from
 
     def whitening(
         self, point: Point, iteration: int, rough: bool
@@ -111,12 +127,13 @@ class Problem:
         if iteration >= self.exact_from:
             return self._exact_whitening(point.theta)
         grain = rough * point.value / 2 / self.sample  # the traces add up to about half the loss
-        curvature, (penalty, intercept, *_) = self.curvature(point.theta, grain), self.settings
+        curvature = self.curvature(point.theta, self.is_full(iteration), grain)
         if not curvature.mass > 0:
             return self.whitening(point, iteration, rough=False) if rough else None
         if rough:  # the sample may have missed a rare column
             floor = 0.1 * curvature.mass * self.summary.moments.variances
             np.fill_diagonal(curvature.scatter, np.maximum(curvature.scatter.diagonal(), floor))
+        penalty, intercept, *_ = self.settings
         return Whitening(curvature, penalty, intercept, self.constant, self.summary.resolution)
 
     def lifetime(self, iteration: int) -> int:
@@ -125,6 +142,8 @@ class Problem:
             return min(self.exact_period, _MAX_EXACT_LIFETIME)
         if iteration < (self.rough - 1) * ROUGH_PERIOD:
             return ROUGH_PERIOD
+        if iteration < self.trial:
+            return min(_DIAGONAL_PERIOD, self.trial - iteration)
         # With many classes it is never exact, and gains less and less by being renewed.
         return self.period if self.shape[0] == 1 else max(self.period, iteration // 2)
 
@@ -141,7 +160,7 @@ class Problem:
         """Of the weights that give these scores, those of least norm."""
         if not self.full:
             return point
-        _, mass, means, gram = self.curvature(np.zeros(self.shape))
+        _, mass, means, gram = self.curvature(np.zeros(self.shape), full=True)
         gram[self.constant] = gram[:, self.constant] = 0
         if not self.settings.intercept:
             gram += mass * np.outer(means, means)

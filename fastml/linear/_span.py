@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from fastml.kernels.gram import scatter
+from fastml.kernels.gram import row_products
 from fastml.linear._likelihood import Summary
 from fastml.linear._penalised import NARROW, WIDE, Settings
 
@@ -49,10 +49,10 @@ def span_of(
 ) -> Span:
     """By a Cholesky factor of the rows' products if that is accurate enough, or else by QR."""
     centre = summary.moments.means * settings.intercept
-    columns = np.subtract(X.T, centre[:, None], order="C")
+    Z = X - centre
     if weights is not None:
-        columns[:, weights == 0] = 0
-    products = scatter(columns, np.zeros(len(X)), None, n_jobs)[1]
+        Z[weights == 0] = 0
+    products = row_products(Z, None, Z.dtype, n_jobs)
     if not np.isfinite(trace := products.trace()):
         raise ValueError("The squares of X overflow. Scale the data.")
     upper, pivots, rank, _ = lapack.dpstrf(products)
@@ -62,12 +62,12 @@ def span_of(
     least = upper[-1, rank - 1] ** 2 if rank == most else 0
     penalty = settings.penalty / (1 if weights is None else weights.max())
     if not (rank and _EPSILON * trace <= _ERROR * max(penalty, least)):
-        return _by_reflections(columns, centre)
+        return _by_reflections(Z.T, centre)
 
     def lift(w: np.ndarray) -> np.ndarray:
         mixture = np.zeros((len(X), w.shape[1]))
         mixture[order[:rank]] = solve_triangular(upper[:, :rank], w)
-        return columns @ mixture
+        return Z.T @ mixture
 
     return Span(np.ascontiguousarray(upper.T[np.argsort(order)]), centre, lift)
 

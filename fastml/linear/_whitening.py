@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import eigh, lapack
 
 from fastml.linear._likelihood import Curvature
+from fastml.linear._triangular import solve_upper
 
 # Eigenvalues are rounded to so many powers of this ratio, and share a Cholesky factor for each.
 _RATIO, _LEVELS = 3.0, 4
@@ -71,21 +72,20 @@ class Whitening:
         """R gradient."""
         white = self._axes.T @ gradient if len(gradient) > 1 else gradient.copy()
         white[:, :-1] -= white[:, -1:] * self._centre
-        self._solve(white, transposed=False)
+        self._solve(white, transposed=True)
         white *= self._scales
         return white
 
     def colour(self, white: np.ndarray) -> np.ndarray:
         """R' white, a step in the weights."""
         step = white * self._scales
-        self._solve(step, transposed=True)
+        self._solve(step, transposed=False)
         step[:, -1] -= step[:, :-1] @ self._centre
         return self._axes @ step if len(self._axes) > 1 else step
 
     def _solve(self, rows: np.ndarray, transposed: bool) -> None:
         for chosen, factor in self._factors:
-            solved = lapack.dtrtrs(factor, rows[chosen, :-1].T, lower=True, trans=transposed)[0]
-            rows[chosen, :-1] = solved.T
+            rows[chosen, :-1] = solve_upper(factor, rows[chosen, :-1].T, transposed).T
 
 
 class ExactWhitening:
@@ -100,40 +100,43 @@ class ExactWhitening:
         frozen: np.ndarray,
     ) -> None:
         self._axes, self._centre = _contrasts(len(hessian)), centre
-        self._free = np.r_[~frozen, intercept]
-        reduced = np.einsum("ak,aibj,bl->kilj", self._axes, hessian, self._axes, optimize=True)
+        self._free = np.append(~frozen, intercept)
+        reduced = self._axes.T @ np.tensordot(self._axes, hessian, (0, 0))
         free = np.tile(self._free, len(reduced))
         matrix = reduced.reshape(len(free), -1) * free * free[:, None]
-        penalties = np.tile(np.r_[np.full(len(centre), penalty), 0], len(reduced))
+        penalties = np.tile(np.append(np.full(len(centre), penalty), 0), len(reduced))
         self._factor = _cholesky(matrix, penalties, 1e-16 * np.abs(matrix.diagonal()))
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         white = self._axes.T @ gradient
         white[:, :-1] -= white[:, -1:] * self._centre
-        return self._solve(white * self._free, transposed=False)
+        return self._solve(white * self._free, transposed=True)
 
     def colour(self, white: np.ndarray) -> np.ndarray:
-        step = self._solve(white, transposed=True) * self._free
+        step = self._solve(white, transposed=False) * self._free
         step[:, -1] -= step[:, :-1] @ self._centre
         return self._axes @ step
 
     def _solve(self, rows: np.ndarray, transposed: bool) -> np.ndarray:
-        solved = lapack.dtrtrs(self._factor, rows.ravel(), lower=True, trans=transposed)[0]
-        return solved.reshape(rows.shape)
+        return solve_upper(self._factor, rows.ravel(), transposed).reshape(rows.shape)
 
 
 def _contrasts(classes: int) -> np.ndarray:
     """Orthonormal columns that sum to 0, for adding one number to all scores changes nothing."""
-    return np.linalg.qr(np.eye(classes)[:, 1:] - 1 / classes)[0]
+    # The reflection that takes the first axis to the diagonal gives them from the other axes.
+    root, contrasts = classes**0.5, np.eye(classes, classes - 1, -1)
+    contrasts[0] = -1 / root
+    contrasts[1:] -= 1 / (classes + root)
+    return contrasts
 
 
 def _cholesky(matrix: np.ndarray, penalty: Any, doubt: np.ndarray) -> np.ndarray:
-    """The lower factor of matrix + penalty I, with as few times `doubt` added as it takes."""
+    """The upper factor of matrix + penalty I, with as few times `doubt` added as it takes."""
     diagonal = np.abs(matrix.diagonal()) + penalty
     diagonal[diagonal == 0] = 1
     for boost in 16.0 ** np.arange(1, 20):
         np.fill_diagonal(matrix, diagonal + boost * doubt)
-        factor, failed = lapack.dpotrf(matrix.T, lower=True)
+        factor, failed = lapack.dpotrf(matrix.T, clean=False)
         if not failed:
             return factor
     raise FloatingPointError("The fit diverged: the Hessian is not finite. Scale the data.")

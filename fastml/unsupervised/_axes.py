@@ -8,8 +8,11 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import gammaln
 
+from fastml.kernels.gram import row_products
 from fastml.kernels.moments import column_moments
+from fastml.kernels.residuals import residual_sums
 from fastml.kernels.rows import dense_rows
+from fastml.kernels.scan import all_finite
 from fastml.runtime import pieces, team
 from fastml.unsupervised._scatter import Scatter
 
@@ -17,6 +20,9 @@ from fastml.unsupervised._scatter import Scatter
 # is this large, and the vectors are no more than this share of it.
 _FEW = 1 / 8
 _LANCZOS = ((1200, _FEW), (600, 1 / 100))
+# A pass over the rows costs this many columns of a Gram matrix, for each byte of a value.
+_COLUMNS_PER_PASS_BYTE = 6
+_LEAST_SIDE = 1200
 
 _COLUMNS_PER_PIECE = 1024
 _ENTRIES_PER_PIECE = 1 << 19
@@ -40,6 +46,12 @@ def wants_lanczos(count: int, size: int) -> bool:
     return any(size > least and count <= share * size for least, share in _LANCZOS)
 
 
+def wants_passes(X: np.ndarray, count: int) -> bool:
+    """Whether the passes that Lanczos is likely to need cost less than a Gram matrix in float64."""
+    passes, side = 20 + 4 * count, min(X.shape)
+    return side > max(_LEAST_SIDE, passes * X.itemsize * _COLUMNS_PER_PASS_BYTE)
+
+
 def from_scatter(scatter: Scatter, count: int) -> Axes:
     """For tall tables."""
     total = finite(scatter.matrix.trace())
@@ -49,23 +61,17 @@ def from_scatter(scatter: Scatter, count: int) -> Axes:
 
 def from_row_products(X: Any, count: int, n_jobs: int | None) -> Axes:
     """For wide tables: if u is an eigenvector of Z Z', then Z' u is one of Z' Z."""
-    (rows, columns), mean = X.shape, np.empty(X.shape[1])
-    strips = pieces.of_size(columns, _COLUMNS_PER_PIECE)
-    threads = team.threads_for(n_jobs, rows * (rows + 100) * columns * _SECONDS_PER_PRODUCT)
+    (rows, columns), mean = X.shape, column_moments(X, n_jobs=n_jobs).means
+    matrix = row_products(X, mean, np.dtype(np.float64), n_jobs)
+    total = finite(matrix.trace())
+    squares, vectors = _leading(matrix, count)
 
-    def centred(strip: slice) -> np.ndarray:
-        mean[strip], Z = _centred(dense_rows(X[:, strip], slice(None)))
-        return Z
+    def span(strip: slice) -> np.ndarray:
+        return vectors.T @ (dense_rows(X[:, strip], slice(None)) - mean[strip])
 
-    def products(strip: slice) -> np.ndarray:
-        Z = centred(strip)
-        return Z @ Z.T
-
+    threads = team.threads_for(n_jobs, rows * (count + 50) * columns * _SECONDS_PER_PRODUCT)
     with team.single_threaded_blas():
-        matrix = pieces.total(products, strips, threads)
-        total = finite(matrix.trace())
-        squares, vectors = _leading(matrix, count)
-        spans = np.hstack(pieces.each(lambda strip: vectors.T @ centred(strip), strips, threads))
+        spans = np.hstack(pieces.each(span, pieces.of_size(columns, _COLUMNS_PER_PIECE), threads))
         # Unlike dividing by the norms, this also gives axes that have no variance a direction.
         directions = linalg.qr(spans.T, mode="economic", overwrite_a=True, check_finite=False)[0]
     return Axes(rows, mean, total, squares, directions.T)
@@ -82,13 +88,33 @@ def from_svd(X: Any, count: int) -> Axes:
     return Axes(X.shape[0], mean, total, singular[:count] ** 2, directions[:count])
 
 
-def from_sparse_products(X: Any, count: int, n_jobs: int | None) -> Axes:
-    """For a few axes of a large sparse table, which is centred only in the products."""
-    finite(np.abs(X.data).max(initial=0))
+def from_passes(X: Any, count: int, n_jobs: int | None) -> Axes:
+    """For a few axes of a large table: Lanczos, with a pass over the rows for each product."""
+    dense = isinstance(X, np.ndarray)
+    if not all_finite(X if dense else X.data, n_jobs=n_jobs):
+        raise NotFiniteError
     moments = column_moments(X, n_jobs=n_jobs)
     (rows, columns), mean = X.shape, moments.means
     total = finite(rows * moments.variances.sum())
-    parts = pieces.of_cost(np.diff(X.indptr), max(_ENTRIES_PER_PIECE, 4 * columns))
+    times = (_dense_covariance if dense else _sparse_covariance)(X, mean, n_jobs)
+    squares, vectors = _lanczos(times, columns, count, total, np.finfo(X.dtype).eps)
+    return Axes(rows, mean, total, squares, vectors.T)
+
+
+def _dense_covariance(X: np.ndarray, mean: np.ndarray, n_jobs: int | None) -> Callable:
+    """Z' Z v is the product of the centred columns with the residuals of the model v."""
+    nothing = np.empty((len(X), 0))
+
+    def times(vector: np.ndarray) -> np.ndarray:
+        model = np.append(-mean @ vector, vector)
+        return residual_sums(X, nothing, mean, None, model[None], n_jobs)[0, 1:-1]
+
+    return times
+
+
+def _sparse_covariance(X: Any, mean: np.ndarray, n_jobs: int | None) -> Callable:
+    """X is centred only in the products."""
+    parts = pieces.of_cost(np.diff(X.indptr), max(_ENTRIES_PER_PIECE, 4 * X.shape[1]))
     blocks = [X[part].astype(np.float64) for part in parts]
     threads = team.threads_for(n_jobs, X.nnz * _SECONDS_PER_ENTRY)
 
@@ -99,8 +125,7 @@ def from_sparse_products(X: Any, count: int, n_jobs: int | None) -> Axes:
 
         return pieces.total(share, blocks, threads)
 
-    squares, vectors = _lanczos(times, columns, count, total, np.finfo(X.dtype).eps)
-    return Axes(rows, mean, total, squares, vectors.T)
+    return times
 
 
 def likeliest_count(variances: np.ndarray, rows: int) -> int:

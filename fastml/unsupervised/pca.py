@@ -118,7 +118,7 @@ class PCA(Subspace):
         self._require_room(*matrix.shape)
         self.__dict__.pop("_request", None)
         with self._naming_the_cell(matrix):
-            return self._fit_rows(matrix)
+            return self._fit_rows(matrix, self._route(matrix, last=True))
 
     @atomic_fit
     def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
@@ -131,8 +131,9 @@ class PCA(Subspace):
         self._require_room(None, matrix.shape[1])
         if not first and self._seen is None:
             raise ValueError(
-                "fit keeps no summary of wide or large sparse data, so partial_fit cannot add to "
-                "it; give all the rows to partial_fit on a new PCA."
+                "fit keeps no summary of wide data, nor where it finds a few axes of very many "
+                "columns, so partial_fit cannot add to it; give all the rows to partial_fit on a "
+                "new PCA."
             )
         with self._naming_the_cell(matrix):
             if isinstance(seen := getattr(self, "_seen", None), Scatter):
@@ -141,7 +142,7 @@ class PCA(Subspace):
             if first and self._route(matrix) == "scatter":
                 return self._postpone(self._scatter(matrix), matrix.dtype)
             held = _stacked([matrix] if first else [seen, matrix])
-            self._fit_rows(held)
+            self._fit_rows(held, self._route(held))
         if self._seen is None:  # the rows themselves are smaller than their summary would be
             self._seen = held
         return self
@@ -165,20 +166,23 @@ class PCA(Subspace):
             as_matrix(X, n_jobs=self.n_jobs)
             raise
 
-    def _route(self, X: Matrix) -> str:
+    def _route(self, X: Matrix, last: bool = False) -> str:
+        """Unless these rows are the `last`, a dense table's summary is worth its cost."""
         (rows, columns), count = X.shape, self._count_to_find(*X.shape)
         if self.svd_solver == "full" or rows * columns * max(min(rows, columns), 64) <= _SMALL:
             return "svd"
         if sp.issparse(X) and _axes.wants_lanczos(count, columns) and count < rows:
             return "lanczos"
+        if last and not sp.issparse(X) and rows < _TALL * columns and _axes.wants_passes(X, count):
+            return "lanczos"
         return "rows" if rows < columns else "scatter"
 
-    def _fit_rows(self, X: Matrix) -> Self:
-        route, count, self._seen = self._route(X), self._count_to_find(*X.shape), None
+    def _fit_rows(self, X: Matrix, route: str) -> Self:
+        count, self._seen = self._count_to_find(*X.shape), None
         if route == "scatter":
             return self._fit_scatter(self._scatter(X), X.dtype)
         if route == "lanczos":
-            return self._keep(_axes.from_sparse_products(X, count, self.n_jobs), X.dtype)
+            return self._keep(_axes.from_passes(X, count, self.n_jobs), X.dtype)
         if route == "rows":
             return self._keep(_axes.from_row_products(X, count, self.n_jobs), X.dtype)
         self._keep(_axes.from_svd(X, count), X.dtype)

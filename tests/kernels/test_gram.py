@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from fastml.kernels.gram import gram, rough_centre
+from fastml.kernels.gram import gram, rough_centre, row_products
 from fastml.kernels.residuals import residual_sums, sparse_residual_sums
 from fastml.reference import gram as twin
 from fastml.reference import least_squares
@@ -29,6 +29,27 @@ def test_gram_agrees_with_its_twin(isa, eager_threads, shape, stored, computed):
         tolerance = {"f4": 2e-6, "f8": 1e-13}[computed] * expected.max()
         np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance)
         assert np.array_equal(found, gram(X, Y, origin, given, dtype, 3))
+
+
+@pytest.mark.parametrize("shape", [(40, 500, 2), (2400, 70, 50)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_bands_do_not_change_a_bit(isa, eager_threads, monkeypatch, shape, dtype):
+    X, Y, origin, weights = problem(*shape, dtype)
+    whole = gram(X, Y, origin, weights, X.dtype, 1)
+    assert np.array_equal(whole, gram(X, Y, origin, weights, X.dtype, 3))
+    monkeypatch.setattr("fastml.kernels.gram._BAND_ITEMS", 300)
+    assert np.array_equal(whole, gram(X, Y, origin, weights, X.dtype, 1))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 5000), (33, 301), (450, 35)])
+@pytest.mark.parametrize(("stored", "computed"), [("f4", "f8"), ("f8", "f4")])
+def test_row_products_agree_with_their_twin(isa, eager_threads, shape, stored, computed):
+    X, _, centre, _ = problem(*shape, 0, stored)
+    expected, dtype = twin.row_products(X, centre), np.dtype(computed)
+    found, tolerance = row_products(X, centre, dtype, 1), {"f4": 3e-6, "f8": 1e-13}[computed]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * expected.max())
+    for same in (np.asfortranarray(X), sp.csr_array(X)):
+        assert np.array_equal(found, row_products(same, centre, dtype, 3))
 
 
 @pytest.mark.parametrize("shape", SHAPES)

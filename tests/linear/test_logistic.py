@@ -331,3 +331,14 @@ def test_memory(fashion):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 64e6
+
+
+def test_a_trial_of_the_diagonal_does_not_hide_a_difference_of_large_columns():
+    rng = np.random.default_rng(0)
+    X, duration = rng.normal(size=(1500, 700)), rng.normal(size=1500)
+    X[:, 0] = 1e6 * rng.normal(size=1500)
+    X[:, 1] = X[:, 0] + 10 * duration
+    model = LogisticRegression(C=1e-3).fit(X, duration > 0)
+    turned = np.c_[(X[:, 1] + X[:, 0]) / 2**0.5, (X[:, 1] - X[:, 0]) / 2**0.5, X[:, 2:]]
+    plain = LogisticRegression(C=1e-3, tol=1e-8).fit(turned, duration > 0)
+    np.testing.assert_allclose(model.predict_proba(X), plain.predict_proba(turned), atol=1e-3)

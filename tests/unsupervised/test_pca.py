@@ -184,3 +184,21 @@ def test_a_stream_solves_once_and_as_it_was_asked(monkeypatch, tmp_path):
     assert_same_fit(fastml.load(tmp_path / "stream.fastml"), whole)
     stream.partial_fit(X).noise_variance_ = 7.0
     assert (len(stream.components_), stream.noise_variance_) == (1, 7.0)
+
+
+@pytest.mark.parametrize("shape", [(1300, 1250), (1250, 1400)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_few_axes_of_a_large_table_need_no_square_matrix(shape, dtype):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape) + np.outer(rng.normal(size=shape[0]), rng.normal(size=shape[1]))
+    X = (X + 1e4).astype(dtype)
+    model, direct = PCA(1).fit(X), PCA(1).partial_fit(X.astype(float))
+    tolerance = max(20 * np.finfo(dtype).eps, 1e-11)
+    np.testing.assert_allclose(model.components_, direct.components_, atol=tolerance)
+    np.testing.assert_allclose(model.explained_variance_, direct.explained_variance_, tolerance)
+    assert np.array_equal(model.components_, PCA(1, n_jobs=1).fit(X).components_)
+    with pytest.raises(ValueError, match="keeps no summary"):
+        model.partial_fit(X)
+    X[5, 7] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 5, column 7"):
+        model.fit(X)

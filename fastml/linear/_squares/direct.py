@@ -102,7 +102,7 @@ def _from_gram(
     # A suspect is fitted as one more target: it is dependent if nothing but noise is left.
     moments = centred[np.ix_(factor.kept, targets)]
     basic = np.hstack([factor.solve(moments), factor.mixture[:, suspects]])
-    fitted, count = np.r_[targets, factor.dropped[suspects]], len(targets)
+    fitted, count = np.append(targets, factor.dropped[suspects]), len(targets)
     if table:
         basic, intercepts, squares, converged = refine(table, summary, factor, alpha, fitted, basic)
         if not converged or (np.sqrt(squares[count:]) > factor.noise[fitted[count:]]).any():

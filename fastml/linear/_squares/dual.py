@@ -3,13 +3,12 @@
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from fastml.kernels.gram import gram
+from fastml.kernels.gram import row_products
+from fastml.linear._squares.refinement import converges, relative_size
 from fastml.linear._squares.solution import Solution
 from fastml.linear._squares.spectrum import from_root
 from fastml.linear._squares.summary import EPSILON, Summary
 from fastml.linear._squares.table import FLOAT64
-
-_MAX_PASSES = 6
 
 
 def solve(
@@ -27,49 +26,42 @@ def solve(
     return Solution(coef, summary.intercepts(coef, targets), spectrum.squares(alpha)[chosen])
 
 
-def row_products(columns: np.ndarray, dtype: np.dtype, n_jobs: int | None) -> np.ndarray:
-    """X X', from the C-contiguous X'."""
-    nothing, origin = np.empty((len(columns), 0)), np.zeros(columns.shape[1])
-    return gram(columns, nothing, origin, None, dtype, n_jobs)[1:, 1:]
-
-
 def _by_cholesky(
     summary: Summary, alpha: float, targets: np.ndarray, dtype: np.dtype, n_jobs: int | None
 ) -> Solution | None:
     root, info = summary.matrix, np.finfo(dtype)
-    columns = np.ascontiguousarray(root.T[1 : 1 + summary.columns])
+    X = root[:, 1 : 1 + summary.columns]
     ones = root[:, :1] / np.linalg.norm(root[:, 0]) * summary.intercept
 
     def centred(vectors: np.ndarray) -> np.ndarray:
         return vectors - ones @ (ones.T @ vectors)
 
     # Centring makes `ones` a null vector. Any eigenvalue would do for it, since y has none of it.
-    products = row_products(columns, dtype, n_jobs)
+    products = row_products(X, None, dtype, n_jobs)
     typical = products.diagonal().mean()
     if not info.tiny / info.eps**2 < typical < np.inf:
         return None
     cross = products @ ones
     cross -= ones * ((ones.T @ cross + typical) / 2)
-    products = blas.dsyr2(-1, ones[:, 0], cross[:, 0], a=products.T)
+    products = blas.dsyr2(-1, ones[:, 0], cross[:, 0], a=products.T, overwrite_a=True)
     np.fill_diagonal(products, products.diagonal() + alpha)
     upper, failed = lapack.dpotrf(products, clean=False, overwrite_a=True)
     if failed or upper.diagonal().min() ** 2 < np.sqrt(info.eps) * typical:
         return None
 
     y = centred(root[:, 1 + targets])
-    duals, residuals, previous = np.zeros_like(y), y, 1.0
-    coef = np.zeros((summary.columns, len(targets)))
-    for passes in range(_MAX_PASSES):
+    duals, residuals, coef = np.zeros_like(y), y, np.zeros((summary.columns, len(targets)))
+
+    def improve() -> float:
+        nonlocal duals, residuals, coef
         step = centred(lapack.dpotrs(upper, residuals - alpha * duals)[0])
-        change = columns @ step
+        change = X.T @ step
         duals, coef = duals + step, coef + change
-        residuals = y - centred(columns.T @ coef)
-        scale = np.linalg.norm(coef, axis=0)
-        size = np.max(np.linalg.norm(change, axis=0) / np.where(scale > 0, scale, 1))
-        if size * size / previous <= summary.rounding:
-            rank = None if alpha else np.full(len(targets), len(root) - summary.intercept)
-            return Solution(coef, summary.intercepts(coef, targets), np.sum(residuals**2, 0), rank)
-        if passes and not size < previous / 2:
-            break
-        previous = size
-    return None
+        residuals = y - centred(X @ coef)
+        return relative_size(change, np.linalg.norm(coef, axis=0))
+
+    improve()  # from zero to the plain solution
+    if not converges(improve, summary.rounding):
+        return None
+    rank = None if alpha else np.full(len(targets), len(root) - summary.intercept)
+    return Solution(coef, summary.intercepts(coef, targets), np.sum(residuals**2, 0), rank)

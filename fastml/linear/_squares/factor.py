@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack, qr_multiply
 
 from fastml.linear._squares.summary import Summary
+from fastml.linear._triangular import solve_upper
 
 
 class Factor(NamedTuple):
@@ -21,7 +22,7 @@ class Factor(NamedTuple):
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         """The inverse of the kept columns' matrix, times `right`."""
-        return _solve(self.upper, _solve(self.upper, right, "T"))
+        return solve_upper(self.upper, solve_upper(self.upper, right, transposed=True))
 
     def least_eigenvalue(self) -> float:
         """That of the kept columns at unit length, estimated by inverse iteration."""
@@ -46,10 +47,10 @@ class Factor(NamedTuple):
         # Minimise |basic - mixture moved|^2 + |moved|^2, by QR on the smaller side.
         if width <= height:
             q, r = np.linalg.qr(np.vstack([mixture, np.eye(width)]))
-            moved = _solve(r, q[:height].T @ basic)
+            moved = solve_upper(r, q[:height].T @ basic)
         else:
             q, r = np.linalg.qr(np.vstack([mixture.T, np.eye(height)]))
-            moved = q[:width] @ _solve(r, basic, "T")
+            moved = q[:width] @ solve_upper(r, basic, transposed=True)
         coef[self.dropped[columns]] = moved
         coef[self.kept[rows]] -= mixture @ moved
         return coef
@@ -96,7 +97,7 @@ def orthogonal(
     projections, upper, order = qr_multiply(X / units, Y.T, "right", pivoting=True)
     rank = int(np.sum(np.abs(upper.diagonal()) > 1))
     factor = _factor(upper[:rank], order, units, lengths, noise)
-    return factor, _solve(factor.upper, projections.T[:rank])
+    return factor, solve_upper(factor.upper, projections.T[:rank])
 
 
 def _factor(
@@ -106,10 +107,5 @@ def _factor(
     rank = len(rows)
     rows *= units[order]
     upper = np.asfortranarray(rows[:, :rank])
-    mixture = _solve(upper, rows[:, rank:])
+    mixture = solve_upper(upper, rows[:, rank:])
     return Factor(upper, order[:rank], order[rank:], mixture, lengths, noise)
-
-
-def _solve(upper: np.ndarray, right: np.ndarray, trans: str = "N") -> np.ndarray:
-    """SciPy's `solve_triangular` would spend longer on its checks than on a small system."""
-    return lapack.dtrtrs(upper, right, trans=trans == "T")[0] if right.size else right.copy()

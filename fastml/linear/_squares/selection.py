@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import scipy.sparse as sp
 
+from fastml.kernels.gram import row_products
 from fastml.kernels.rows import dense_rows
-from fastml.linear._squares.dual import row_products
 from fastml.linear._squares.spectrum import Spectrum, from_gram, from_root
 from fastml.linear._squares.summary import EPSILON, Summary, root_of, triangle
 from fastml.linear._squares.table import FLOAT64, Table
@@ -104,7 +104,7 @@ def _narrowed(table: Table, alpha: float) -> Table:
     if sp.issparse(X):
         products = (X.astype(FLOAT64) @ X.astype(FLOAT64).T).toarray()
     else:
-        products = row_products(np.ascontiguousarray((X - centre).T), FLOAT64, table.n_jobs)
+        products = row_products(X, centre, FLOAT64, table.n_jobs)
     if 0 < EPSILON * products.trace() <= _ERROR * alpha:
         root = root_of(products)
     else:

@@ -10,6 +10,7 @@ from fastml._fitting.targets import check_real_targets, check_sample_weight
 from fastml.kernels.gram import gram, rough_centre
 from fastml.kernels.residuals import residual_sums
 from fastml.kernels.rows import dense_rows
+from fastml.kernels.scan import all_finite
 from fastml.linear._rounding import rough_spread
 from fastml.linear._squares.summary import Summary, stacked
 from fastml.runtime import pieces, team
@@ -65,7 +66,7 @@ class Table(NamedTuple):
     ) -> "Table":
         origin = np.zeros(X.shape[1] + Y.shape[1])
         if intercept:
-            origin[:] = np.r_[rough_centre(X, weights), rough_centre(Y, weights)]
+            origin[:] = np.concatenate([rough_centre(X, weights), rough_centre(Y, weights)])
         return cls(X, Y, weights, intercept, origin, n_jobs)
 
     @property
@@ -112,7 +113,7 @@ class Table(NamedTuple):
 
     def _rows(self, rows: slice) -> np.ndarray:
         X, columns = dense_rows(self.X, rows), self.X.shape[1]
-        Z = np.empty((len(X), 1 + len(self.origin)), order="F")
+        Z = np.empty((len(X), 1 + len(self.origin)))
         Z[:, 0] = 1
         with np.errstate(over="ignore", invalid="ignore"):
             np.subtract(X, self.origin[:columns], out=Z[:, 1 : 1 + columns])
@@ -122,7 +123,7 @@ class Table(NamedTuple):
         return Z
 
     def _summary(self, matrix: np.ndarray, is_root: bool) -> Summary:
-        if is_root and not np.isfinite(matrix).all():
+        if is_root and not all_finite(np.ascontiguousarray(matrix)):
             raise FloatingPointError("The columns' lengths overflow float64. Scale X and y down.")
         rounding, columns = float(np.finfo(self.X.dtype).eps), self.X.shape[1]
         return Summary(matrix, is_root, self.origin, columns, self.intercept, self.total, rounding)
