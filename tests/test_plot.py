@@ -111,9 +111,10 @@ def test_a_band_against_a_named_column():
 
 
 def test_a_finite_horizon_shows_its_first_step():
-    world = mdp.grid_world(["S..+"])
-    plan = mdp.finite_horizon(world, 5)
-    assert_array_equal(plot.grid_world(world, plan).images[0].get_array()[0], plan.values[0])
+    world = mdp.grid_world(["S..+"], slip=0)
+    ax = plot.grid_world(world, mdp.finite_horizon(world, 3))
+    assert_allclose(ax.images[0].get_array()[0], [-0.12, 0.92, 0.96, 1])
+    assert (ax.collections[0].U[1:] > 0).all()
 
 
 def test_the_wrong_object_is_named():

@@ -38,7 +38,7 @@ def grid_world(
     values = np.asarray(fitted(result, "q_").max(1) if tabular else result.values)
     policy = np.asarray(result.policy_ if tabular else result.policy)
     if values.ndim == 2:  # a finite horizon, with all its steps still to go
-        values, policy = values[0], policy[0]
+        values, policy = values[-1], policy[-1]
     if values.shape != (m.n_states,):
         raise ValueError(f"The MDP has {m.n_states} states, but the values are {values.shape}.")
     names = m.actions if moves is None else moves
@@ -52,10 +52,8 @@ def grid_world(
     image = ax.imshow(picture, interpolation="nearest")
     ax.set(facecolor="0.6", xticks=[], yticks=[])
     ax.figure.colorbar(image, ax=ax, label="value")
-    ink, numbered = (
-        np.where(np.asarray(image.norm(values)) < 0.5, "white", "black"),
-        side <= _MOST_NUMBERS,
-    )
+    ink = np.where(np.asarray(image.norm(values)) < 0.5, "white", "black")
+    numbered = side <= _MOST_NUMBERS
     for state in range(m.n_states if numbered else 0):
         below = 0 if m.terminal[state] else 0.28
         style: Any = {
