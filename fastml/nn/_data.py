@@ -1,5 +1,6 @@
 """Hands checked arrays to the engine."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -57,6 +58,9 @@ def engine_inputs(X: Matrix, dtype: np.dtype) -> Any:
     if type(X) is Sequences:
         prompts = X.prompts and engine_inputs(X.prompts, dtype)
         return engine.SequenceInputs(X.values, X.firsts, X.lengths, X.restarts, prompts)
+    if X.dtype.kind != "f":  # the engine reads bytes from dense arrays only
+        X = copy.copy(X)  # `astype` would reorder the caller's entries
+        X.data = X.data.astype(dtype)
     return engine.SparseInputs(X)
 
 

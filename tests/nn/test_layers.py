@@ -105,9 +105,10 @@ def test_initial_variance(init, variance):
 
 
 @pytest.mark.parametrize("form", [sp.csr_array, sp.csc_matrix, np.asfortranarray, np.uint8, list])
-def test_any_form_of_input_gives_the_same_bits(form):
+@pytest.mark.parametrize("dtype", [np.int64, np.uint8, np.float32])
+def test_any_form_of_input_gives_the_same_bits(form, dtype):
     net = nn.Network([nn.Dense(5, "tanh")], (2, 9), random_state=0)
-    X = np.random.default_rng(0).integers(3, size=(30, 18))
+    X = np.random.default_rng(0).integers(3, size=(30, 18)).astype(dtype)
     np.testing.assert_array_equal(net.forward(form(X)), net.forward(X.reshape(30, 2, 9) * 1.0))
 
 
