@@ -11,7 +11,8 @@ from sklearn.utils._param_validation import Interval, Options
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import stopping
-from fastml.nn._data import Examples
+from fastml._fitting.inputs import Matrix, as_matrix, check_X
+from fastml.nn._data import INPUT_DTYPES, Examples
 from fastml.nn._layer import Layer, Shape
 from fastml.nn._session import SPLIT_STREAM
 from fastml.nn._solver import History, Settings, Solver, Validation
@@ -33,6 +34,7 @@ class NetworkEstimator(BaseEstimator, ABC):
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
+    _allow_nd = True
 
     @abstractmethod
     def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
@@ -63,6 +65,21 @@ class NetworkEstimator(BaseEstimator, ABC):
         if "network_" not in self.__dict__:
             check_is_fitted(self, "network_")
         return self.network_
+
+    def _check_array(self, X: Any, dtype: np.dtype, reset: bool, folded: bool, name: str) -> Matrix:
+        """Tables are matched by their columns. A network of `folded` samples checks its own."""
+        dtypes = INPUT_DTYPES[dtype]
+        if folded and not (hasattr(X, "columns") and "feature_names_in_" in self.__dict__):
+            return as_matrix(X, dtypes, True, dtype, self.n_jobs, name)
+        return check_X(
+            self,
+            X,
+            reset=reset,
+            dtypes=dtypes,
+            allow_nd=self._allow_nd,
+            computed_in=dtype,
+            name=name,
+        )
 
     def _starts_afresh(self, incremental: bool) -> bool:
         if incremental and self.early_stopping:

@@ -7,17 +7,15 @@ import numpy as np
 from sklearn.utils import Tags
 
 from fastml._fitting import stopping
-from fastml._fitting.inputs import Matrix, as_matrix, check_X
+from fastml._fitting.inputs import Matrix
 from fastml._fitting.targets import check_sample_weight
-from fastml.nn._data import INPUT_DTYPES, Examples, network_dtype
+from fastml.nn._data import Examples, network_dtype
 from fastml.nn._estimator import NetworkEstimator
 from fastml.nn._sequences import as_sequences, is_collection
 
 
 class Supervised(NetworkEstimator):
     """A task mixin says what the targets are."""
-
-    _allow_nd = True
 
     @abstractmethod
     def _learn_targets(self, y: Any, samples: int, classes: Any) -> None:
@@ -41,21 +39,9 @@ class Supervised(NetworkEstimator):
         return sample_weight
 
     def _check_X(self, X: Any, dtype: np.dtype, reset: bool, name: str = "X") -> Matrix:
-        """Tables are matched by their columns. Images and the like are left to the network."""
         if is_collection(X) and (self._reads_sequences() if reset else self._sequential):
             return self._check_sequences(X, dtype, reset, name)
-        named = hasattr(X, "columns") and "feature_names_in_" in self.__dict__
-        if not reset and self._folded and not named:
-            return as_matrix(X, INPUT_DTYPES[dtype], True, dtype, self.n_jobs, name)
-        return check_X(
-            self,
-            X,
-            reset=reset,
-            dtypes=INPUT_DTYPES[dtype],
-            allow_nd=self._allow_nd,
-            computed_in=dtype,
-            name=name,
-        )
+        return self._check_array(X, dtype, reset, not reset and self._folded, name)
 
     def _check_sequences(self, X: Any, dtype: np.dtype, reset: bool, name: str) -> Matrix:
         columns = None if reset else self.__dict__.get("feature_names_in_")

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
-from sklearn.utils.class_weight import compute_class_weight
 
 from fastml._fitting import targets
 from fastml.nn._data import Examples
@@ -97,10 +96,8 @@ class Classification(ClassifierMixin, Supervised):
             raise ValueError("class_weight does not apply to multi-label targets.")
         codes = y.astype(np.int64)
         if self.class_weight == "balanced":
-            present, codes = np.unique(codes, return_inverse=True)
-            by_class = compute_class_weight(
-                "balanced", classes=np.arange(len(present)), y=codes, sample_weight=sample_weight
-            )
+            totals = np.bincount(codes, sample_weight)  # a class of no weight is not there at all
+            by_class = totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
         else:
             by_class = targets.weights_by_class(self.class_weight, self.classes_)
         weights = by_class[codes] * (1 if sample_weight is None else sample_weight)

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastml._fitting.atomic import atomic_fit
-from fastml._fitting.inputs import Matrix, as_matrix, check_X, in_output_order
+from fastml._fitting.inputs import Matrix, as_matrix, in_output_order
 from fastml._fitting.targets import check_sample_weight
 from fastml.nn._admission import check_input_shape
 from fastml.nn._data import INPUT_DTYPES, Examples, dense_samples, network_dtype
@@ -144,7 +144,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
     def _fit(self, X: Any, sample_weight: Any, X_val: Any, incremental: bool) -> Self:
         dtype = network_dtype(self.dtype)
         if self._starts_afresh(incremental):
-            X = self._check_X(X, dtype, reset=True)
+            X = self._check_array(X, dtype, reset=True, folded=False, name="X")
             self._sample_shape = shape = X.shape[1:]
             shape = shape if self.input_shape is None else check_input_shape(self.input_shape)
             network = self._new_network(shape, dtype)
@@ -169,19 +169,9 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
                 )
         return Examples.of(X, None, check_sample_weight(sample_weight, X.shape[0]))
 
-    def _check_X(self, X: Any, dtype: np.dtype, reset: bool, name: str = "X") -> Matrix:
-        dtypes = INPUT_DTYPES[dtype]
-        return check_X(
-            self, X, reset=reset, dtypes=dtypes, allow_nd=True, computed_in=dtype, name=name
-        )
-
     def _checked_for(self, network: Network, X: Any, name: str = "X") -> Matrix:
-        """Tables are matched by their columns. Images and the like are left to the network."""
-        dtype = network.dtype
-        if len(network.input_shape) == 1 or hasattr(X, "columns"):
-            return network._admit(self._check_X(X, dtype, False, name), name)
-        X = as_matrix(X, INPUT_DTYPES[dtype], True, dtype, self.n_jobs, name)
-        return network._admit(X, name)
+        folded = len(network.input_shape) > 1
+        return network._admit(self._check_array(X, network.dtype, False, folded, name), name)
 
     def _admitted(self, X: Any) -> Matrix:
         return self._checked_for(self._network(), X)

@@ -77,7 +77,9 @@ def test_denoises(digits, corruption):
     assert errors[1] < 0.7 * errors[0]
 
 
-@pytest.mark.parametrize("form", [np.uint8, np.float64, sp.csr_array, np.float32])
+@pytest.mark.parametrize(
+    "form", [np.uint8, np.float64, np.float32, sp.csr_array, lambda X: sp.csr_array(np.uint8(X))]
+)
 def test_form_and_threads_change_no_bit(form, digits, monkeypatch, eager_threads):
     monkeypatch.setattr(_session, "_CONVERTED_VALUES", 5000)
     X, weights = np.float32(digits[0][:300] * 16), np.arange(300) % 4 + 1
@@ -113,6 +115,13 @@ def test_reordered_columns(digits):
     frame = pd.DataFrame(digits[1]).add_prefix("pixel")
     model = Autoencoder(epochs=1).fit(frame)
     np.testing.assert_array_equal(model.transform(frame.iloc[:, ::-1]), model.transform(frame))
+
+
+def test_a_model_of_images_takes_flat_rows(digits):
+    X = digits[1]
+    model = Autoencoder(epochs=1).fit(X.reshape(-1, 8, 8))
+    for rows in X, pd.DataFrame(X):
+        np.testing.assert_array_equal(model.transform(rows), model.transform(X.reshape(-1, 8, 8)))
 
 
 def test_refusals(digits):

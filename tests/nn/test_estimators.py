@@ -71,6 +71,13 @@ def test_training_goes_on_bit_for_bit(digits):
     assert whole.loss_curve_ == parts.loss_curve_
 
 
+def test_sparse_bytes_train_as_their_floats_do(digits):
+    X, y = np.uint8(16 * digits[0]), digits[2]
+    model, sparse = NetClassifier(epochs=1, random_state=0), sp.csr_array(X)
+    assert_same_weights(clone(model).fit(X / 1, y), model.fit(sparse, y))
+    assert sparse.dtype == np.uint8
+
+
 def test_sparse_frames_and_text_labels_give_the_same_model(digits):
     X, _, y, _ = digits
     model = NetClassifier(epochs=1, random_state=0)
@@ -124,6 +131,15 @@ def test_class_weight_sets_the_optimum():
     model = NetClassifier([], optimizer=nn.SGD(1), epochs=200, class_weight={"a": 3, "b": 1})
     model.fit(np.zeros((4, 1)), ["a", "a", "b", "b"])
     np.testing.assert_allclose(model.predict_proba([[0]]), [[0.75, 0.25]], atol=1e-5)
+
+
+def test_balancing_passes_over_a_class_of_no_weight():
+    X, y, weights = np.eye(6), [0, 0, 1, 1, 1, 2], [0, 0, 1, 1, 4, 2]
+    balanced, explicit = (
+        NetClassifier(epochs=2, class_weight=how, random_state=0).fit(X, y, weights)
+        for how in ("balanced", {1: 4 / 6, 2: 4 / 2})
+    )
+    assert_same_weights(balanced, explicit)
 
 
 def with_value(X, value):
