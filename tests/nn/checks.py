@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from fastml import nn
 from fastml.reference.network import Network as Twin
@@ -47,6 +48,10 @@ def problem(layers, shape, samples=9, loss="squared_error", dtype="float64", see
         return draw((samples if np.isscalar(samples) else len(samples), *shape))
 
     return net, drawn(inputs, net.input_shape), drawn(targets, net.output_shape)
+
+
+def untrained(model, X, y):
+    return clone(model).set_params(optimizer=nn.SGD(0), epochs=1).fit(X, y).network_
 
 
 def twin_of(net):

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,18 +9,15 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml import Autoencoder, nn
 from fastml.nn import _session
+from tests.checks import peak_bytes, stochastic
 
-STOCHASTIC = {
-    f"check_sample_weight_equivalence_on_{kind}_data": "the fit is stochastic"
-    for kind in ("dense", "sparse")
-}
 MAPS = {
     "encoder": [nn.Conv2D(8, 3, padding="same", activation="relu"), nn.MaxPool2D(2)],
     "decoder": [nn.Dense(256, "relu"), nn.Reshape((8, 8, 4)), nn.Conv2D(8, 3, 1, "same", "relu")],
 }
 
 
-@parametrize_with_checks([Autoencoder(epochs=3)], expected_failed_checks=lambda _: STOCHASTIC)
+@parametrize_with_checks([Autoencoder(epochs=3)], expected_failed_checks=stochastic)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -104,11 +99,8 @@ def test_validation_loss_is_the_clean_error(digits):
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_the_data_is_not_copied(dtype):
     X = np.ones((40_000, 784), dtype)
-    tracemalloc.start()
-    Autoencoder(encoder=[], epochs=1).fit(X).reconstruction_error(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 24e6
+    model = Autoencoder(encoder=[], epochs=1)
+    assert peak_bytes(lambda: model.fit(X).reconstruction_error(X)) < 24e6
 
 
 def test_reordered_columns(digits):

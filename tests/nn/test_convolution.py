@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -7,6 +5,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 from fastml import NetClassifier, nn
+from tests.checks import peak_bytes
 from tests.nn.checks import (
     assert_close,
     assert_same_weights,
@@ -181,11 +180,6 @@ def test_fashion_mnist_accuracy_and_memory(fashion):
     layers += [nn.Flatten(), nn.Dropout(0.25), nn.Dense(128, "relu"), nn.Dropout(0.25)]
     optimizer = nn.Adam(2e-3, schedule=nn.CosineDecay(5 * 938))
     model = NetClassifier(layers, optimizer=optimizer, epochs=5, batch_size=64, random_state=0)
-    tracemalloc.start()  # every buffer of the engine is a NumPy array
-    try:
-        accuracy = model.set_params(input_shape=(28, 28)).fit(X, y).score(X_test, y_test)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 64e6
-    assert accuracy >= 0.91
+    model.set_params(input_shape=(28, 28))
+    assert peak_bytes(lambda: model.fit(X, y).predict(X_test)) < 64e6
+    assert model.score(X_test, y_test) >= 0.91

@@ -1,7 +1,6 @@
 """What holds for all four network estimators."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -17,18 +16,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml import MLPClassifier, MLPRegressor, NetClassifier, NetRegressor, nn
+from tests.checks import peak_bytes, stochastic
 from tests.nn.checks import assert_same_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 NOISY = [nn.GaussianNoise(0.1), nn.Dense(70), nn.BatchNorm(), nn.Dropout(0.2), nn.Dense(9, "relu")]
-
-
-def stochastic(estimator):
-    reason = "a weight of 2 is not two rows in different minibatches"
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
 
 
 @parametrize_with_checks(
@@ -212,13 +205,7 @@ def test_fashion_mnist_accuracy_and_memory(fashion):
         batch_size=128,
         random_state=0,
     )
-    tracemalloc.start()  # every buffer of the engine is a NumPy array
-    try:
-        model.fit(X, y)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 64e6
+    assert peak_bytes(lambda: model.fit(X, y)) < 64e6
     assert model.score(X_test, y_test) >= 0.88
 
 

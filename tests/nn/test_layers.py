@@ -74,13 +74,13 @@ def test_log_loss_stays_exact_where_softmax_saturates():
     assert net.loss_and_gradients([[1]], [2])[0] == pytest.approx(2000)
 
 
-@pytest.mark.parametrize(("dtype", "ulps"), [("float32", 4), ("float64", 4)])
-def test_vector_tanh_and_sigmoid_are_accurate(dtype, ulps, isa):
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_vector_tanh_and_sigmoid_are_accurate(dtype, isa):
     x = np.concatenate([np.linspace(-30, 30, 4001), np.logspace(-20, 30, 200)]).astype(dtype)
     exact = x.astype(np.longdouble)
     for name, expected in ("tanh", np.tanh(exact)), ("sigmoid", 1 / (1 + np.exp(-exact))):
         actual = nn.Network([nn.Activation(name)], len(x), dtype=dtype).forward(x[None])[0]
-        assert (np.abs(actual - expected) <= ulps * np.finfo(dtype).eps * np.abs(expected)).all()
+        assert (np.abs(actual - expected) <= 4 * np.finfo(dtype).eps * np.abs(expected)).all()
 
 
 def test_dropout_and_noise_have_the_stated_distributions():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastml import NetClassifier, NetRegressor, nn
-from tests.nn.checks import assert_close, twin_of
+from tests.nn.checks import assert_close, twin_of, untrained
 
 torch = pytest.importorskip("torch")
 
@@ -20,11 +20,6 @@ PAIRS = {
     "clipped": (nn.SGD(0.1, clip_norm=0.5), "SGD", {}),
     "scheduled": (nn.Adam(0.05, schedule=nn.ExponentialDecay(0.8)), "Adam", {}),
 }
-
-
-def untrained(model, X, y):
-    resting = type(model)(**{**model.get_params(), "optimizer": nn.SGD(0), "epochs": 1})
-    return resting.fit(X, y).network_
 
 
 @pytest.mark.parametrize("case", PAIRS)

@@ -18,6 +18,7 @@ from tests.nn.checks import (
     joined,
     problem,
     twin_of,
+    untrained,
 )
 
 CELLS = [nn.RNN, nn.GatedRNN, nn.GRU, nn.LSTM]
@@ -148,10 +149,6 @@ def test_decoder_agrees_with_twin(attends, lengths, n_jobs, dtype, isa, eager_th
     check_gradients(net, net.loss_and_gradients(X, y), expected)
     if dtype == "float64" and lengths is FEW:
         check_finite_differences(net, X, y)
-
-
-def untrained(model, X, y):
-    return clone(model).set_params(optimizer=nn.SGD(0), epochs=1).fit(X, y).network_
 
 
 OPTIMIZERS = [

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from fastml import mdp, rl
+from tests.rl.environments import Still
 
 AGENTS = {
     "dqn": rl.DQN(random_state=0),
@@ -23,28 +24,13 @@ def agent(request):
     return clone(AGENTS[request.param])
 
 
-class Still(gym.Env):
-    """One state, in which action a pays rewards[a]."""
-
-    def __init__(self, space, rewards=(1.0, 1.0), terminates=False):
-        self.observation_space, self.action_space = space, gym.spaces.Discrete(len(rewards))
-        self.rewards, self.terminates = rewards, terminates
-        self.observation = np.zeros(space.shape, space.dtype)[()]
-
-    def reset(self, *, seed=None, options=None):
-        return self.observation, {}
-
-    def step(self, action):
-        return self.observation, self.rewards[action], self.terminates, False, {}
-
-
 SPACES = [gym.spaces.Discrete(1), gym.spaces.Box(-1, 1, (2, 3)), gym.spaces.MultiDiscrete([2, 2])]
 
 
 @pytest.mark.parametrize("space", SPACES, ids=lambda space: type(space).__name__)
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10), (True, 1)])
 def test_a_time_limit_is_not_an_ending(space, terminates, value):
-    env = gym.wrappers.TimeLimit(Still(space, terminates=terminates), 5)
+    env = gym.wrappers.TimeLimit(Still(space, (1.0, 1.0), terminates), 5)
     agent = rl.DQN(discount=0.9, random_state=0).fit(env, 10_000)
     assert_allclose(agent.q_values(env.reset()[0]), [value, value], rtol=0.005)
 

@@ -1,5 +1,4 @@
 import pickle
-import tracemalloc
 
 import gymnasium as gym
 import numpy as np
@@ -17,14 +16,8 @@ from fastml.reference import model_based as twin
 from fastml.rl import ModelBased, model_based
 from fastml.rl._environments import open_environment
 from fastml.runtime.streams import draw, key_from
-
-
-def random_mdp(seed, states=7, actions=3):
-    rng = np.random.default_rng(seed)
-    available = rng.random((states, actions)) < 0.7
-    available[np.arange(states), rng.integers(actions, size=states)] = True
-    transitions = rng.dirichlet(np.full(states, 0.3), (states, actions))
-    return mdp.MDP(transitions, rng.normal(size=(states, actions)), 0.9, available, terminal=[0])
+from tests.checks import peak_bytes
+from tests.rl.environments import Still, random_mdp
 
 
 @given(
@@ -68,23 +61,13 @@ def test_interaction_matches_its_twin(monkeypatch):
     logged = clone(agent).fit_log(log, env=m)
     assert (agent.transition_counts_ != logged.transition_counts_).nnz == 0
     T, R = twin.estimate(log, q.shape, 1)
-    np.testing.assert_allclose(agent.q_, twin.plan(T, R + q, 0.9), atol=1e-5)
+    np.testing.assert_allclose(agent.q_, twin.plan(T, R + q, m.discount), atol=1e-5)
 
 
 def test_it_approaches_the_true_values():
     m = random_mdp(1)
     agent = ModelBased(random_state=0).fit(m, 500_000)
     np.testing.assert_allclose(agent.q_, mdp.solve(m).q, atol=0.1)
-
-
-class Still(gym.Env):
-    observation_space = action_space = gym.spaces.Discrete(1)
-
-    def reset(self, *, seed=None, options=None):
-        return 0, {}
-
-    def step(self, action):
-        return 0, 1.0, False, False, {}
 
 
 @pytest.mark.parametrize(
@@ -120,11 +103,7 @@ def test_memory_follows_the_transitions_seen():
     log = rng.integers(states, size=500), rng.integers(2, size=500), rng.random(500)
     log += (rng.integers(states, size=500),)
     agent = ModelBased(0.9, smoothing=1).fit_log(*log, n_states=states)  # compiles
-    tracemalloc.start()
-    agent.fit_log(*log, n_states=states)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 10 * agent.q_.nbytes
+    assert peak_bytes(lambda: agent.fit_log(*log, n_states=states)) < 10 * agent.q_.nbytes
     state, action, reward, _ = (column[0] for column in log)
     future = agent.transition_probabilities(state, action) @ agent.q_.max(axis=1)
     assert agent.q_[state, action] == pytest.approx(reward + 0.9 * future, abs=1e-5)

@@ -17,29 +17,11 @@ from fastml.kernels.q_learning import grid
 from fastml.reference import q_learning as reference
 from fastml.reference.worlds import World
 from fastml.runtime.streams import draw, key_from
-
-
-def random_mdp(seed, states=6, actions=3):
-    rng = np.random.default_rng(seed)
-    available = rng.random((states, actions)) < 0.7
-    available[np.arange(states), rng.integers(actions, size=states)] = True
-    transitions = rng.dirichlet(np.ones(states), (states, actions))
-    rewards = rng.integers(-1, 2, (states, actions))  # with many ties
-    return mdp.MDP(transitions, rewards, 0.8, available, terminal=[0])
+from tests.rl.environments import Still, random_mdp
 
 
 def bandit(rewards, discount=0.0):
     return mdp.MDP(np.ones((1, len(rewards), 1)), [rewards], discount)
-
-
-class Constant(gym.Env):
-    observation_space = action_space = gym.spaces.Discrete(1)
-
-    def reset(self, *, seed=None, options=None):
-        return 0, {}
-
-    def step(self, action):
-        return 0, 1, False, False, {}
 
 
 @given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 9), st.booleans())
@@ -79,7 +61,7 @@ def test_a_time_limit_is_not_an_ending(double):
     agent = rl.QLearning(0.9, double=double, random_state=0)
     compiled = rl.CompiledEnv(lambda rng: 0, lambda s, a, rng: (0, 1, False), 1, 1, max_steps=5)
     for env, limit in (
-        (gym.wrappers.TimeLimit(Constant(), 5), None),
+        (gym.wrappers.TimeLimit(Still(), 5), None),
         (bandit([1]), 5),
         (compiled, None),
     ):

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml import GraphConvClassifier, LabelSpreading
+from tests.checks import peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -55,11 +54,7 @@ def test_threads_change_no_bit(model, eager_threads):
 def test_memory_is_far_below_rows_squared(model):
     X, y = table(5000)
     model.set_params(tol=1e3, n_jobs=1).fit(X[:99], y[:99]).predict(X[:9])
-    tracemalloc.start()
-    model.fit(X, y).predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < len(X) ** 2
+    assert peak_bytes(lambda: model.fit(X, y).predict(X)) < len(X) ** 2
 
 
 @pytest.mark.parametrize("mark", [-1, "-1", "", None, np.nan])

@@ -1,7 +1,6 @@
 import copy
 import pickle
 import runpy
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from fastml import NetClassifier, NetRegressor, SequenceRegressor, SequenceTagger, nn
+from tests.checks import peak_bytes
 from tests.nn.checks import assert_same_weights
 
 RNG = np.random.default_rng(0)
@@ -64,11 +64,8 @@ def test_windows_carry_the_state_and_cover_each_step_once():
 
 def test_truncated_memory_follows_the_window():
     series = [np.sin(np.arange(100_000, dtype=np.float32))]
-    tracemalloc.start()
-    SequenceRegressor([nn.LSTM(32)], epochs=1, truncate=50).fit(series, series)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8e6  # the tape of all steps would take 90 MB
+    model = SequenceRegressor([nn.LSTM(32)], epochs=1, truncate=50)
+    assert peak_bytes(lambda: model.fit(series, series)) < 8e6  # the whole tape would take 90 MB
 
 
 @pytest.mark.parametrize("truncate", [None, 8])
