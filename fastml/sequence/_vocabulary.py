@@ -1,6 +1,6 @@
 """Between the user's texts or tokens and the numbers that an `Embedding` reads."""
 
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fastml.nn import Embedding, Layer
 from fastml.nn._sequences import Sequences
 
 
@@ -112,20 +111,6 @@ def listed(X: Any, name: str) -> list:
         if not len(sequence):
             raise ValueError(f"Sequence {i} of {name} is empty; drop it.")
     return sequences
-
-
-def embedded(layers: Sequence[Layer], tokens: int, units: int) -> tuple[Layer, ...]:
-    """The layers after an embedding of so many tokens. Their own, if any, gives its width."""
-    if layers and isinstance(layers[0], Embedding):
-        units, layers = layers[0].units, layers[1:]
-    return (Embedding(tokens, units), *layers)
-
-
-def declared_by(layers: Sequence[Layer] | None, sequences: list) -> range | None:
-    """Numbers before the user's own `Embedding` are its tokens, whether they occur or not."""
-    numeric = not isinstance(next(iter(sequences[0])), str)
-    own = layers[0] if layers else None
-    return range(own.vocabulary) if numeric and isinstance(own, Embedding) else None
 
 
 def _is_sequence(X: Any) -> bool:

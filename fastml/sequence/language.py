@@ -20,8 +20,8 @@ from fastml.nn._optimized import Optimized
 from fastml.nn._prediction import Predictor
 from fastml.nn._sequences import Sequences
 from fastml.runtime import streams
-from fastml.sequence._vocabulary import Vocabulary, declared_by, embedded, listed
-from fastml.sequence.stepwise import at_every_step
+from fastml.sequence._layers import at_every_step, declared_by, embedded
+from fastml.sequence._vocabulary import Vocabulary, listed
 
 _SCORING_WINDOW = 64  # bounds the memory of `perplexity`, and does not change its value
 

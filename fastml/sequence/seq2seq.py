@@ -20,8 +20,8 @@ from fastml.nn._optimized import Optimized
 from fastml.nn._plan import Plan
 from fastml.nn._sequences import Sequences
 from fastml.sequence._decoding import Decoder
-from fastml.sequence._vocabulary import Vocabulary, declared_by, embedded, listed
-from fastml.sequence.stepwise import at_every_step
+from fastml.sequence._layers import at_every_step, declared_by, embedded
+from fastml.sequence._vocabulary import Vocabulary, listed
 
 
 class Seq2Seq(Optimized):

@@ -15,6 +15,7 @@ from fastml.nn._data import Examples
 from fastml.nn._layer import Shape
 from fastml.nn._sequences import Sequences, joined_targets
 from fastml.nn.net import Net
+from fastml.sequence._layers import at_every_step
 
 
 class _Stepwise(Net):
@@ -190,8 +191,3 @@ class SequenceRegressor(_Stepwise, NetRegressor):
 
     def _check_steps(self, y: np.ndarray, name: str) -> object:
         return targets.check_real_targets(y, len(y), np.dtype(float), multi_output=True, name=name)
-
-
-def at_every_step(layers: Sequence[Any]) -> tuple[Layer, ...]:
-    """What is no layer stays, for the network to refuse."""
-    return tuple(layer._at_every_step() if isinstance(layer, Layer) else layer for layer in layers)
