@@ -97,9 +97,7 @@ class _Encoder:
         if library == "pandas" and kind in ("Series", "DataFrame"):
             axes = zip(("index", "columns"), map(np.asarray, value.axes), strict=False)
             return {"type": kind, "parts": self._fields(dict(axes, data=value.to_numpy()), path)}
-        if (
-            library == "pandas" and getattr(value, "ndim", None) == 1
-        ):  # an index, or from `unique()`
+        if library == "pandas" and getattr(value, "ndim", None) == 1:  # an Index, or an array
             return self._array(np.asarray(value), path)
         raise _refusal(value, _dotted(path))
 

@@ -117,10 +117,8 @@ def _room_for_best_rows(problem: Problem) -> Greedy:
     starts = np.zeros(states + 1, table.starts.dtype)
     np.cumsum(problem.survey.longest_rows, dtype=starts.dtype, out=starts[1:])
     index_bytes = 0 if table.successors is None else table.successors.itemsize
-    entries, given = (
-        int(starts[-1]),
-        problem.rows.size * (table.probabilities.itemsize + index_bytes),
-    )
+    entries = int(starts[-1])
+    given = problem.rows.size * (table.probabilities.itemsize + index_bytes)
     if entries * (8 + index_bytes) > max(_MAX_COPIED_SHARE * given, _SMALL_BYTES):
         states = entries = 0
     successors = None if table.successors is None else np.empty(entries, table.successors.dtype)

@@ -197,9 +197,8 @@ class ContentRecommender(Recommender):
     def _describe(self, features: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
         centred = features - self.centre_
         with np.errstate(over="ignore"):  # `_adopt` reports it
-            return centred.astype(dtype), np.einsum("ij,j", centred, self.shared_coef_).astype(
-                dtype
-            )
+            biases = np.einsum("ij,j", centred, self.shared_coef_)
+            return centred.astype(dtype), biases.astype(dtype)
 
 
 def _names(table: Any) -> list[str]:

@@ -62,9 +62,9 @@ class Environment:
     driver: Callable[[Any, np.ndarray], Any] | None = None
     hidden_size: int = 0
 
-    def instance(self, key: int = 0, first_episode: int = 0) -> "Instance":
-        """A copy in which `ready` starts the episodes `first_episode`, ... of the stream `key`."""
-        return Instance(self, key, first_episode)
+    def instance(self, key: int = 0) -> "Instance":
+        """A copy in which `ready` starts the episodes of the stream `key`."""
+        return Instance(self, key)
 
     def require_discrete(self, agent: object) -> None:
         if not self.spaces.discrete:
@@ -78,14 +78,14 @@ class Environment:
 class Instance:
     """Owns a `world` and all that it points to: keep the instance while a kernel has the world."""
 
-    def __init__(self, environment: Environment, key: int, first_episode: int) -> None:
+    def __init__(self, environment: Environment, key: int) -> None:
         self._spaces = spaces = environment.spaces
         width = 0 if spaces.discrete else spaces.n_features
         # One padded block, so that no two threads write to the same cache line.
         self._memory = aligned_zeros(2 * _CACHE_LINE + width + environment.hidden_size, np.float64)
         now = self._memory.view(np.uint8)[: worlds.NOW.itemsize].view(worlds.NOW)[0]
         observation = self._memory[_CACHE_LINE : _CACHE_LINE + width]
-        now["episode"], now["memory"] = first_episode, self._memory[_CACHE_LINE:].ctypes.data
+        now["memory"] = self._memory[_CACHE_LINE:].ctypes.data
         self._driver = environment.driver(now, observation) if environment.driver else None
         self._returns = [np.empty(0)]
         self.world = worlds.World(
