@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import gammaln
 
 from fastml.kernels.gram import row_products
@@ -14,6 +13,7 @@ from fastml.kernels.residuals import residual_sums
 from fastml.kernels.rows import dense_rows
 from fastml.kernels.scan import all_finite
 from fastml.runtime import pieces, team
+from fastml.unsupervised._lanczos import lanczos
 from fastml.unsupervised._scatter import Scatter
 
 # LAPACK reduces a whole matrix, however few vectors are wanted. Lanczos is quicker if the matrix
@@ -97,7 +97,10 @@ def from_passes(X: Any, count: int, n_jobs: int | None) -> Axes:
     (rows, columns), mean = X.shape, moments.means
     total = finite(rows * moments.variances.sum())
     times = (_dense_covariance if dense else _sparse_covariance)(X, mean, n_jobs)
-    squares, vectors = _lanczos(times, columns, count, total, np.finfo(X.dtype).eps)
+    varies = moments.variances > 0  # a large constant would drown the other columns' scores
+    squares, vectors = lanczos(
+        lambda v: varies * times(varies * v), columns, count, total, np.finfo(X.dtype).eps
+    )
     return Axes(rows, mean, total, squares, vectors.T)
 
 
@@ -152,7 +155,7 @@ def _leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalues of a Gram matrix, in falling order, and their vectors as columns."""
     size = len(matrix)
     if wants_lanczos(count, size):
-        return _lanczos(lambda v: linalg.blas.dsymv(1, matrix.T, v), size, count, matrix.trace())
+        return lanczos(lambda v: linalg.blas.dsymv(1, matrix.T, v), size, count, matrix.trace())
     with team.single_threaded_blas():
         values: Any = ()
         if count <= _FEW * size:
@@ -161,20 +164,6 @@ def _leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         if len(values) < count:  # bisection may also come back short from equal eigenvalues
             values, vectors = linalg.eigh(matrix.T, driver="evd", check_finite=False)
     return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count].copy()
-
-
-def _lanczos(
-    times: Callable, size: int, count: int, trace: float, resolution: float = 0
-) -> tuple[np.ndarray, np.ndarray]:
-    """ARPACK's tolerance is relative to each eigenvalue, so a shift keeps them away from zero."""
-    if not trace:
-        return np.zeros(count), np.eye(size, count)
-    shifted = LinearOperator((size, size), lambda v: times(v) / trace + v / size, dtype=float)
-    start = np.random.default_rng(0).normal(size=size)
-    tol = max(resolution, 1e-12)
-    with team.single_threaded_blas():
-        values, vectors = eigsh(shifted, count, which="LA", tol=tol, v0=start)
-    return (trace * (values[::-1] - 1 / size)).clip(0), vectors[:, ::-1].copy()
 
 
 def _centred(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
