@@ -92,6 +92,8 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
         }
     }
 
+    /* Two steps a turn leave more of the front end to another hardware thread of the core. */
+    _Pragma("GCC unroll 2")
     for (ptrdiff_t k = 0, at = 0, depth = p->depth; k < depth; k++, at += a_step, b += b_step) {
         if (walk == TABLED) at = offsets[k];
         if (walk == STRIDED) OPAQUE(at);
