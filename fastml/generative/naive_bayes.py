@@ -207,7 +207,9 @@ class MultinomialNB(NaiveBayes):
         priors = checked_array(self, "class_log_prior_", shape[:1], "finite or -inf")
         if (unseen := np.isinf(logs)).any():  # a word that a row lacks counts 0, not 0 * -inf
             scores = affine(X, np.where(unseen, 0, logs), priors, self.n_jobs)
-            scores[affine(abs(X), unseen * 1.0, 0, self.n_jobs) > 0] = -np.inf
+            # A copy, since SciPy's `abs` would sort the caller's entries in place.
+            counts = abs(X.copy() if sp.issparse(X) else X)
+            scores[affine(counts, unseen * 1.0, 0, self.n_jobs) > 0] = -np.inf
         else:
             scores = affine(X, logs, priors, self.n_jobs)
         if np.isinf(scores).any() and (impossible := np.isinf(scores).all(1)).any():

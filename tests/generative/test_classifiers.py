@@ -171,6 +171,13 @@ def test_unsmoothed_counts(layout):
         model.predict([[1, 0, 1]])
 
 
+def test_unsmoothed_prediction_leaves_unsorted_entries_alone():
+    model = MultinomialNB(alpha=0).fit([[3, 1, 0], [0, 1, 1]], ["a", "b"])
+    rows = sp.csr_array(([1.0, 2.0, 0.5, 0.5], [1, 0, 1, 1], [0, 2, 4]), (2, 3))
+    assert_allclose(model.predict_proba(rows), [[1, 0], [1 / 3, 2 / 3]])
+    assert (rows.indices.tolist(), rows.data.tolist()) == ([1, 0, 1, 1], [1, 2, 0.5, 0.5])
+
+
 @pytest.mark.parametrize(
     ("model", "name"),
     [
