@@ -26,6 +26,14 @@ _FRACTION = Interval(Real, 0, 1, closed="left")
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 _COUNT = Interval(Integral, 1, None, closed="left")
+# The attributes that only a stochastic solver sets.
+_EPOCH_RECORDS = (
+    "loss_curve_",
+    "best_loss_",
+    "validation_loss_curve_",
+    "validation_scores_",
+    "best_validation_score_",
+)
 
 
 @dataclass(frozen=True)
@@ -191,6 +199,8 @@ class BaseMLP(Supervised):
                     "solver='lbfgs' needs one fixed objective, so it takes no dropout, batch_norm, "
                     "input_noise or X_val; use solver='adam'."
                 )
+            for stale in _EPOCH_RECORDS:
+                self.__dict__.pop(stale, None)
             self._history, self.t_ = history, history.samples_seen
             self.n_iter_, self.loss_ = fit_lbfgs(network, examples, settings, self.max_fun)
             return True

@@ -123,3 +123,10 @@ def test_class_weights_name_text_digits():
 
 def test_the_classifier_names_scikit_learns_loss():
     assert fastml.MLPClassifier().loss == neural_network.MLPClassifier().loss
+
+
+def test_a_refit_by_lbfgs_keeps_no_curve_of_the_fit_before():
+    y = X[:, 0] > 0
+    refitted = fastml.MLPClassifier(max_iter=3, early_stopping=True).fit(X, y)
+    fresh = fastml.MLPClassifier(max_iter=3, solver="lbfgs").fit(X, y)
+    assert vars(refitted.set_params(solver="lbfgs").fit(X, y)).keys() == vars(fresh).keys()
