@@ -1,6 +1,6 @@
 """The parameters of estimators that train with an optimiser for a number of epochs."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -27,11 +27,17 @@ class Optimized(NetworkEstimator):
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. A name like `optimizer__learning_rate` swaps in a changed copy."""
         prefix = "optimizer__"
-        nested = {key.removeprefix(prefix): params.pop(key) for key in [*params] if prefix in key}
-        super().set_params(**params)
-        if nested:
-            self.optimizer = replace(self.optimizer or self._default_optimizer, **nested)
-        return self
+        keys = [key for key in params if key.startswith(prefix)]
+        if nested := {key.removeprefix(prefix): params.pop(key) for key in keys}:
+            optimizer = params.get("optimizer", self.optimizer) or self._default_optimizer
+            known = sorted(field.name for field in fields(optimizer))
+            if unknown := nested.keys() - known:
+                raise ValueError(
+                    f"Invalid parameter {min(unknown)!r} for {type(optimizer).__name__}. "
+                    f"Valid parameters are: {known}."
+                )
+            params["optimizer"] = replace(optimizer, **nested)
+        return super().set_params(**params)
 
     def _settings(self, samples: int, validated: bool) -> Settings:
         return Settings(

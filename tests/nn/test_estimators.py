@@ -215,3 +215,12 @@ def test_training_refuses_more_classes_than_outputs():
     model.classes_ = np.arange(-500, 3)
     with pytest.raises(ValueError, match="503 labels, but the network has 3 outputs"):
         model.partial_fit(X, y)
+
+
+def test_an_unknown_field_of_the_optimizer_changes_nothing():
+    model = NetClassifier(epochs=3)
+    with pytest.raises(ValueError, match="Invalid parameter 'momentum' for Adam"):
+        model.set_params(epochs=4, optimizer__momentum=0.5)
+    assert (model.epochs, model.optimizer) == (3, None)
+    model.set_params(optimizer=nn.SGD(0.1), optimizer__momentum=0.5)
+    assert model.optimizer == nn.SGD(0.1, 0.5)
