@@ -152,9 +152,26 @@ class NeuralAgent(Agent):
             "Lower learning_rate, or bring rewards and observations to a moderate size."
         )
 
+    def _checked_network(self) -> nn.Network:
+        """`network_`, once it and `available_` suit the spaces, by which kernels index them."""
+        network, spaces, available = self.network_, self.spaces_, self.available_
+        plan, states = network._plan, spaces.n_states if self._numbered else 0
+        found = plan.input_shape, plan.output_shape, plan.vocabulary
+        if plan.ragged or found != ((self._width,), (spaces.n_actions,), states):
+            raise ValueError(f"network_ was not made for {spaces}; fit again.")
+        if available is not None and not (
+            isinstance(available, np.ndarray)
+            and (available.dtype, available.shape) == (bool, (states, spaces.n_actions))
+        ):
+            raise ValueError(
+                "available_ must be None, or an array of booleans with a row for each numbered "
+                f"state and a column for each action; there are {spaces}."
+            )
+        return network
+
     def _scores(self, encoded: np.ndarray) -> np.ndarray:
         """The network's outputs, with -inf for the actions that are unavailable."""
-        network = self.network_
+        network = self._checked_network()
         if not len(encoded):
             return np.empty((0, self.spaces_.n_actions), network.dtype)
         if self._numbered:
@@ -174,11 +191,10 @@ class NeuralAgent(Agent):
         return self._scores(encoded).argmax(axis=1)
 
     def _play(self, world: worlds.World, steps: int) -> None:
-        moments = np.zeros((3, self._width))
+        actor, moments = program(self._checked_network(), 1), np.zeros((3, self._width))
         if not self.spaces_.discrete:
             moments[:2] = self.observation_mean_, self.observation_gain_
-        greedy = self._engine.Greedy(self._observer(moments), program(self.network_, 1))
-        self._converse(world, steps, greedy)
+        self._converse(world, steps, self._engine.Greedy(self._observer(moments), actor))
 
 
 def program(network: nn.Network, capacity: int, weights: Panels | None = None) -> Any:

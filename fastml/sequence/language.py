@@ -171,6 +171,15 @@ class LanguageModel(Optimized):
         held_out = None if X_val is None else self._in_pieces(_texts(X_val, "X_val"), "X_val")
         return self._learn(network, self._in_pieces(texts, "X"), held_out, incremental)
 
+    def _network(self) -> Network:
+        """The kernels index its table and its outputs by the vocabulary's codes."""
+        network = super()._network()
+        plan, tokens = network._plan, self._tokens.marker
+        found = plan.vocabulary, network.output_shape, network._fused_loss
+        if plan.prompted or found != (tokens + 1, (None, tokens), "log_loss"):
+            raise ValueError(f"network_ is not a language model of {tokens} tokens; fit again.")
+        return network
+
     def _in_pieces(self, texts: list, name: str) -> Examples:
         """Examples in which long sequences are cut, so that they fill a batch."""
         codes = self._tokens.encode(texts, name)

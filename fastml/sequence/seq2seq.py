@@ -12,7 +12,17 @@ from sklearn.utils._param_validation import Interval
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.stopping import has_validation_rows
 from fastml._fitting.targets import check_sample_weight
-from fastml.nn import LSTM, Adam, Bidirectional, Dense, Embedding, InverseScaling, Layer, Optimizer
+from fastml.nn import (
+    LSTM,
+    Adam,
+    Bidirectional,
+    Dense,
+    Embedding,
+    InverseScaling,
+    Layer,
+    Network,
+    Optimizer,
+)
 from fastml.nn._data import Examples, network_dtype
 from fastml.nn._decoder import Attention, Prompt
 from fastml.nn._layer import STEPS, Shape
@@ -146,6 +156,16 @@ class Seq2Seq(Optimized):
         if has_validation_rows(X_val, y_val):
             held_out = self._examples(*_pairs(X_val, y_val, "_val"), "_val")
         return self._learn(network, examples, held_out, incremental)
+
+    def _network(self) -> Network:
+        """The kernels index its tables and its outputs by the vocabularies' codes."""
+        network = super()._network()
+        plan, sources, targets = network._plan, self._source.marker, self._target.marker
+        if not plan.prompted or (plan.vocabulary, plan.output_shape[-1]) != (sources, targets + 1):
+            raise ValueError(
+                f"network_ does not translate {sources} tokens into {targets}; fit again."
+            )
+        return network
 
     def _examples(self, X: list, y: list, suffix: str = "") -> Examples:
         """The decoder reads the marker and the target, and must write the target and the marker."""

@@ -197,3 +197,18 @@ def test_bad_environments_and_observations(agent):
     for observation, message in (([0, 0, 0], "shape"), ([0, 0, 0, np.nan], "finite")):
         with pytest.raises(ValueError, match=message):
             agent.predict(observation)
+
+
+@pytest.mark.parametrize("name", ["network_", "available_"])
+def test_refuses_the_parts_of_an_agent_with_fewer_states(name):
+    def fitted(states):
+        available = np.arange(2 * states).reshape(states, 2) > 0
+        env = mdp.MDP(np.full((states, 2, states), 1 / states), np.ones(states), 0.9, available)
+        return rl.DQN(4, warmup_steps=5, random_state=0).fit(env, 20), env
+
+    agent, env = fitted(9)
+    setattr(agent, name, getattr(fitted(2)[0], name))
+    with pytest.raises(ValueError, match=f"{name} .* 9 states and 2 actions"):
+        agent.predict(8)
+    with pytest.raises(ValueError, match=f"{name} .* 9 states and 2 actions"):
+        rl.evaluate(agent, env, 1, max_steps=5)

@@ -137,3 +137,11 @@ def test_a_copied_stream_goes_its_own_way(model, fork):
     stream = model.stream("a")
     fork(stream).step("é")
     assert (stream.step("a") == model.stream("aa").probabilities).all()
+
+
+def test_refuses_the_network_of_another_vocabulary():
+    model, other = (LanguageModel([nn.GRU(3)], epochs=1).fit(text) for text in ("abcde", "abc"))
+    model.network_ = other.network_
+    for use, argument in ((model.score, "ede"), (model.sample, 3), (model.partial_fit, "ede")):
+        with pytest.raises(ValueError, match="not a language model of 5 tokens"):
+            use(argument)

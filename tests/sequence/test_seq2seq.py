@@ -76,3 +76,11 @@ def test_errors():
         with pytest.raises(ValueError, match=message):
             call()
     assert model.target_vocabulary_ == ["c"]
+
+
+@pytest.mark.parametrize(("source", "target"), [("ab", "xyz"), ("abcd", "xy")])
+def test_refuses_the_network_of_other_vocabularies(source, target):
+    model = Seq2Seq(epochs=1, **SMALL).fit(["abcd"], ["xyz"])
+    model.network_ = clone(model).fit([source], [target]).network_
+    with pytest.raises(ValueError, match="does not translate 4 tokens into 3"):
+        model.predict(["dd"])
