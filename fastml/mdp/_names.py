@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
+
+_SHOWN = 5  # names in an error message
 
 
 def listed(names: Any, kind: str) -> tuple | None:
@@ -53,12 +55,13 @@ class Names:
     def number(self, item: Any, holder: str) -> int:
         if self.has(item):
             return self._numbers[item]
-        whole = isinstance(item, Integral) or (isinstance(item, float) and item.is_integer())
-        if whole and self.takes_numbers and 0 <= item < self.count:
+        numeric = isinstance(item, Real) and self.takes_numbers
+        if numeric and 0 <= item < self.count and item % 1 == 0:
             return int(item)
         known = f"are numbered 0 to {self.count - 1}"
         if self.given:
-            known = f"have names such as {self.items[0]!r}"
+            known = "are named " + ", ".join(map(repr, self.items[:_SHOWN]))
+            known += " and so on" * (self.count > _SHOWN)
         raise ValueError(f"{holder} has {item!r}, which is no {self.kind}; they {known}.")
 
     def describe(self, number: Any) -> str:

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.progress import Pacer
 from fastml.kernels import worlds
-from fastml.rl._environments import Environment, checked_count, open_environment
+from fastml.rl._environments import Environment, open_environment
+from fastml.rl._numbers import checked_count
 from fastml.rl._spaces import Spaces
 from fastml.runtime.streams import key_from
 

@@ -10,7 +10,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from fastml.kernels import worlds
 from fastml.kernels.jit import frozen
 from fastml.mdp import MDP
 from fastml.rl import _gymnasium
+from fastml.rl._numbers import checked_count
 from fastml.rl._spaces import Spaces
 from fastml.rl.compiled import CompiledEnv
 from fastml.runtime.memory import aligned_zeros
@@ -192,18 +192,6 @@ def open_environment(env: Any, max_steps: int | None = None) -> Environment:
     limit = max_steps or own
     available = frozen(np.ones((0, spaces.n_actions), bool) if available is None else available)
     return Environment(spaces, int(limit or fallback), limit is not None, available, **known)
-
-
-def checked_count(name: str, value: Any) -> int:
-    """A positive whole number, which may be written as 1e6."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    message = f"{name}={value!r}; it must be a whole number of at least 1."
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(message)
-    if not 1 <= int(value) < 2**63:
-        raise ValueError(message)
-    return int(value)
 
 
 def _names(names: Any) -> tuple | None:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._fitting.values import faithful_array
-from fastml.rl._environments import checked_count, open_environment
-from fastml.rl._spaces import Spaces, finite_numbers, whole_numbers
+from fastml.rl._environments import open_environment
+from fastml.rl._numbers import checked_count, finite_numbers, whole_numbers
+from fastml.rl._spaces import Spaces
 
 COLUMNS = ("state", "action", "reward", "next_state", "terminated")
 # Passing over a column with such a name would let values run on past every ending.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fastml._fitting.progress import Pacer, Progress
 from fastml.kernels import bandits as kernels
 from fastml.kernels.bandits import Policy, Runs
-from fastml.rl._environments import checked_count
+from fastml.rl._numbers import checked_count
 from fastml.runtime import team
 from fastml.runtime.streams import draw
 

@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
+from fastml.mdp._names import Names
+from fastml.rl._numbers import finite_numbers, whole_numbers
+
 _MAX_ENTRIES = 2**32  # of a table: 32 GB, and as much again for the visits
+_HOLDER = "The input"  # of an unknown name, in the error message
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,13 @@ class Spaces:
         if isinstance(observations, tuple) and observations and isinstance(observations[-1], dict):
             raise TypeError("This is all that `reset` or `step` returned; give its first item.")
         if self.state_names is not None:
-            if _is_among(observations, self._states_by_name):
-                return np.array([self._states_by_name[observations]]), True
+            if self._states.has(observations):
+                return np.array([self._states.number(observations, _HOLDER)]), True
             if isinstance(observations, np.ndarray) and not observations.ndim:
                 observations = observations.item()
             if isinstance(observations, str | tuple) or not np.iterable(observations):
-                return _look_up([observations], self._states_by_name, "state"), True
-            return _look_up(observations, self._states_by_name, "state"), False
+                return _look_up([observations], self._states), True
+            return _look_up(observations, self._states), False
         if np.ma.is_masked(observations):
             raise ValueError("The observations have masked entries; fill them in or drop them.")
         values = np.asarray(observations)
@@ -108,7 +111,7 @@ class Spaces:
 
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
         if self.action_names is not None:
-            return _look_up(actions, _positions(self.action_names), "action")
+            return _look_up(actions, Names("action", self.n_actions, self.action_names))
         numbers = whole_numbers(actions, "An action") - self.first_action
         outside = (numbers < 0) | (numbers >= self.n_actions)
         if outside.any():
@@ -126,55 +129,12 @@ class Spaces:
         return plain and 0 <= number < self.sizes[0]
 
     @cached_property
-    def _states_by_name(self) -> dict[Any, int]:
-        return _positions(self.state_names or ())
+    def _states(self) -> Names:
+        return Names("state", self.n_states, self.state_names)
 
 
-def finite_numbers(values: np.ndarray, what: str) -> np.ndarray:
-    """As C-contiguous float64. `what` is the subject of the error message."""
-    if values.dtype.kind not in "biufO":
-        raise ValueError(f"{what} must be a real number, but the values have type {values.dtype}.")
-    try:
-        numbers = np.ascontiguousarray(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{what} must be a real number: {error}.") from error
-    _require(np.isfinite(numbers), values, f"{what} must be finite")
-    return numbers
-
-
-def whole_numbers(values: np.ndarray, what: str) -> np.ndarray:
-    if values.dtype.kind in "bi":
-        return values.astype(np.int64)
-    numbers = finite_numbers(values, what)
-    _require((numbers % 1 == 0) & (abs(numbers) <= 2**53), values, f"{what} must be a whole number")
-    return numbers.astype(np.int64)
-
-
-def _require(sound: np.ndarray, values: np.ndarray, rule: str) -> None:
-    if not sound.all():
-        place = np.unravel_index(sound.argmin(), sound.shape)
-        raise ValueError(f"{rule}, but row {place[0]} has {values[place]}.")
-
-
-def _positions(names: tuple) -> dict[Any, int]:
-    return {name: position for position, name in enumerate(names)}
-
-
-def _is_among(name: Any, positions: dict[Any, int]) -> bool:
-    try:
-        return name in positions
-    except TypeError:  # not hashable
-        return False
-
-
-def _look_up(items: Any, positions: dict[Any, int], kind: str) -> np.ndarray:
-    """As in an MDP, items go by name, or by number unless some name is a number itself."""
+def _look_up(items: Any, names: Names) -> np.ndarray:
+    """The items' numbers. A name that is a tuple may come as a list or as a row of an array."""
     items = items.tolist() if isinstance(items, np.ndarray) else items
-    items = [tuple(item) if isinstance(item, list | np.ndarray) else item for item in items]
-    if strangers := [item for item in items if not _is_among(item, positions)]:
-        count = 0 if any(isinstance(name, Real) for name in positions) else len(positions)
-        for item in strangers:
-            if not (isinstance(item, Real) and 0 <= float(item) < count and item % 1 == 0):
-                known = ", ".join(map(repr, list(positions)[:5])) + ", ..." * (len(positions) > 5)
-                raise ValueError(f"There is no {kind} {item!r}; the {kind}s are {known}.")
-    return np.array([positions.get(item, item) for item in items], np.int64)
+    items = (tuple(item) if isinstance(item, list | np.ndarray) else item for item in items)
+    return np.array([names.number(item, _HOLDER) for item in items], np.int64)

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.progress import Pacer, Progress
+from fastml._fitting.values import faithful_array
 from fastml.kernels.model_based import explore
 from fastml.rl._agent import TabularAgent
 from fastml.rl._counts import Counts
@@ -114,7 +115,7 @@ class ModelBased(TabularAgent):
         """T(state, action, s') for every s', of shape (S,)."""
         check_is_fitted(self)
         states, single = self.spaces_.encode(state)
-        actions = self.spaces_.encode_actions(np.array([action]))
+        actions = self.spaces_.encode_actions(faithful_array([action]))
         if not single or actions.shape != (1,):
             raise ValueError(f"Give one state and one action, not {state!r} and {action!r}.")
         row = self.transition_counts_[states * self.spaces_.n_actions + actions].toarray()[0]

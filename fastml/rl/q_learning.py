@@ -15,8 +15,9 @@ from fastml._fitting.progress import Pacer, Progress
 from fastml._fitting.schedules import InverseScaling
 from fastml.kernels.q_learning import Learner, interact, replay
 from fastml.rl._agent import TabularAgent
-from fastml.rl._environments import Environment, Instance, checked_count, open_environment
+from fastml.rl._environments import Environment, Instance, open_environment
 from fastml.rl._logs import read_log
+from fastml.rl._numbers import checked_count
 from fastml.rl._schedules import Setting, epsilons, tabulated
 from fastml.rl._spaces import Spaces
 from fastml.runtime import team

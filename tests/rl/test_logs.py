@@ -42,7 +42,7 @@ def test_labels():
     agent = rl.QLearning(0.9).fit_log(pd.DataFrame(log, columns=COLUMNS[:4]), epochs=1000)
     assert agent.predict("worn") == "mend"
     assert_array_equal(agent.predict(pd.Series(["new", "worn"])), ["use", "mend"])
-    with pytest.raises(ValueError, match="no state 'old'; the states are 'new', 'worn'"):
+    with pytest.raises(ValueError, match="'old', which is no state; they are named 'new', 'worn'"):
         agent.predict("old")
 
     names = {"states": ["worn", "new"], "actions": ["use", "mend"]}

@@ -150,3 +150,10 @@ def test_bad_input():
         ModelBased().transition_probabilities(0, 0)
     with pytest.raises(ValueError, match="one state and one action"):
         ModelBased().fit_log([(0, 0, 1.0, 1)]).transition_probabilities([0, 1], 0)
+
+
+def test_an_action_named_by_text_and_a_number():
+    actions = [("go", 1), ("go", 2)]
+    m = mdp.MDP([np.eye(2)] * 2, np.eye(2), 0.9, states="ab", actions=actions)
+    agent = ModelBased(smoothing=0, random_state=0).fit(m, 500)
+    assert [agent.transition_probabilities("a", a).tolist() for a in actions] == [[1, 0], [0, 1]]

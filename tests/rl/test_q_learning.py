@@ -163,7 +163,7 @@ def test_names_of_an_mdp():
     agent = rl.QLearning().fit(mdp.MDP(moves, rewards, 0, states=[-1, 0, 1], actions="ab"), 500)
     assert agent.predict(0) == "b"
     assert_array_equal(agent.predict(np.array([-1, 0, 1])), list("aba"))
-    with pytest.raises(ValueError, match="no state 2"):
+    with pytest.raises(ValueError, match="2, which is no state"):
         agent.predict(2)
     agent.fit(mdp.MDP(moves, rewards, 0, states=[(0, 0), (0, 1), (1, 0)]), 500)
     assert agent.predict((0, 1)) == agent.predict(1) == 1
