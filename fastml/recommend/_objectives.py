@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from fastml.kernels.factors import Factors, predict, squared_error
-from fastml.kernels.gram import gram
+from fastml.kernels.gram import scatter
 from fastml.kernels.grouping import Entries, starts_of
 from fastml.kernels.ridges import solve_ridges
 from fastml.runtime import pieces, team
@@ -103,8 +103,7 @@ def _squares(*arrays: np.ndarray) -> float:
 
 
 def _gram(factors: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    nothing, origin = np.empty((len(factors), 0)), np.zeros(factors.shape[1])
-    return gram(factors, nothing, origin, None, factors.dtype, n_jobs)[1:, 1:]
+    return scatter(factors, np.zeros(factors.shape[1]), None, n_jobs)[1]
 
 
 def _product(tall: np.ndarray, square: np.ndarray, n_jobs: int | None) -> np.ndarray:
