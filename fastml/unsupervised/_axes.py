@@ -24,6 +24,8 @@ _LANCZOS = ((1200, _FEW), (600, 1 / 100))
 _COLUMNS_PER_PASS_BYTE = 6
 _LEAST_SIDE = 1200
 
+_GLANCE, _FAINT = 1024, 1e-138
+
 _COLUMNS_PER_PIECE = 1024
 _ENTRIES_PER_PIECE = 1 << 19
 _SECONDS_PER_PRODUCT = 3e-11
@@ -173,6 +175,17 @@ def _centred(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         offset = Z.mean(0)
         Z -= offset
         return X[0] + offset, Z
+
+
+def require_visible(X: Any, n_jobs: int | None) -> None:
+    """Refuse a table that would pass for a constant one, since all its squares underflow."""
+    values = X.reshape(-1) if isinstance(X, np.ndarray) else X.data
+    # Only tiny values can differ by so little, and a glance at both ends spares others the pass.
+    ends = np.abs(np.append(values[:_GLANCE], values[-_GLANCE:]), dtype=np.float64)
+    if ((ends > 0) & (ends < _FAINT)).any():
+        variances = column_moments(X, n_jobs=n_jobs, round_up=True).variances
+        if 0 < variances.max() < np.finfo(np.float64).tiny:
+            raise ValueError("The variance of X is too small for float64; scale the data.")
 
 
 def finite(total: float) -> float:

@@ -15,7 +15,7 @@ from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.inputs import as_matrix, check_dense_X
 from fastml._fitting.targets import check_sample_weight
 from fastml.kernels.gaussians import log_kernel_density
-from fastml.kernels.moments import column_moments
+from fastml.kernels.moments import column_moments, refuse_underflow
 
 # Beyond this, or its inverse, a bandwidth leaves float32 no room for squared distances.
 _FLOAT32_BANDWIDTH = 1e30
@@ -125,7 +125,10 @@ class KernelDensity(BaseEstimator):
         weights = None if self.weights_ is None else self.weights_ / self.weights_.max()
         rows, columns = self.points_.shape
         count = rows if weights is None else weights.sum() ** 2 / (weights**2).sum()
-        variances = column_moments(self.points_, weights, n_jobs=self.n_jobs).variances
+        _, means, variances = column_moments(
+            self.points_, weights, n_jobs=self.n_jobs, round_up=True
+        )
+        refuse_underflow(means, variances)
         if not np.isfinite(variances).all():
             raise ValueError("The variance of a column of X overflows; scale the data.")
         unbiased = variances * (count / (count - 1) if count > 1 else 1)

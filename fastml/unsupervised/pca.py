@@ -116,6 +116,7 @@ class PCA(Subspace):
         """Find the axes of X. `y` is ignored."""
         matrix = check_X(self, X, reset=True, scan=False)
         self._require_room(*matrix.shape)
+        _axes.require_visible(matrix, self.n_jobs)
         self.__dict__.pop("_request", None)
         with self._naming_the_cell(matrix):
             return self._fit_rows(matrix, self._route(matrix, last=True))
@@ -129,7 +130,9 @@ class PCA(Subspace):
         first = not hasattr(self, "_seen")
         matrix = check_X(self, X, reset=first, scan=False)
         self._require_room(None, matrix.shape[1])
-        if not first and self._seen is None:
+        if first:
+            _axes.require_visible(matrix, self.n_jobs)
+        elif self._seen is None:
             raise ValueError(
                 "fit keeps no summary of wide data, nor where it finds a few axes of very many "
                 "columns, so partial_fit cannot add to it; give all the rows to partial_fit on a "

@@ -203,6 +203,8 @@ def test_rules_follow_each_columns_spread():
         model.fit(points * [1, 100, 0]).bandwidth_, 5 ** (-1 / 7) * np.sqrt([10, 1e5, 1])
     )
     assert np.isfinite(model.fit(points[:1]).score(points))
+    with pytest.raises(ValueError, match="column 1 of X is too small"):
+        model.fit(points * [1, 1e-170])
 
 
 @pytest.mark.parametrize("rule", ["scott", "silverman"])

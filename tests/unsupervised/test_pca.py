@@ -150,6 +150,16 @@ def test_bad_values_are_named(route, shape, form, value, cause):
         PCA(2).fit(form(X))
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_squares_that_underflow_do_not_pass_for_constant_data(route, form, method):
+    X = table(500, 40)
+    with pytest.raises(ValueError, match="too small for float64"):
+        getattr(PCA(2), method)(form(X * 1e-170))
+    small = getattr(PCA(2), method)(form(X * 1e-145))
+    assert_allclose(small.components_, PCA(2).fit(X).components_, atol=1e-8)
+
+
 @pytest.mark.parametrize("name", ["components_", "mean_", "explained_variance_"])
 def test_assigned_attributes_are_checked(name):
     X = table(50, 6)
