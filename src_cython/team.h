@@ -45,6 +45,11 @@ static inline void barrier_wait(Barrier *barrier) {
 
 static inline void barrier_break(Barrier *barrier) { atomic_store(&barrier->broken, 1); }
 
+/* Of the threads that count on one counter, each gets another number. */
+static inline int count_off(atomic_int *counter) {
+    return atomic_fetch_add_explicit(counter, 1, memory_order_relaxed);
+}
+
 /* Linux may wake a worker on its waker's CPU, and leave the two there for a whole fit while
  * another CPU idles. `leave_cpu` moves this thread off `cpu` without pinning it. */
 #if defined(__linux__)

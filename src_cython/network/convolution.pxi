@@ -84,11 +84,13 @@ cdef class Convolution(Layer):
         return w
 
     cdef void forward(self, const Step* step) noexcept nogil:
-        cdef Span mine = share(step, step.samples), group
+        cdef Span group
         cdef Workspace w = self.workspace(step)
-        cdef ptrdiff_t g, groups = ceil_div(length(mine), self.patches.group), k, pieces, rows
-        for g in range(groups):
-            group = part_of(mine, g, groups)
+        cdef ptrdiff_t g = -1, k, pieces, rows
+        cdef ptrdiff_t each = ceil_div(step.samples, step.threads * self.patches.group)
+        cdef ptrdiff_t groups = min(step.threads * each, step.samples)
+        while (g := claim(step, groups, g)) < groups:
+            group = part(step.samples, g, groups)
             self.patches.fill(w.images, self.source, group)
             rows = length(group) * self.output.positions
             pieces = ceil_div(rows, self.piece)
@@ -128,10 +130,10 @@ cdef class Convolution(Layer):
                 self.bank[f * self.bank_row + self.patches.places[k]] = column[k * PANEL]
 
     cdef void backward(self, const Step* step) noexcept nogil:
-        cdef ptrdiff_t k, g, groups, parts = min(self.most_parts, step.samples)
-        cdef Span mine = share(step, parts), samples
+        cdef ptrdiff_t k = -1, g, groups, parts = min(self.most_parts, step.samples)
+        cdef Span samples
         cdef Workspace w = self.workspace(step)
-        for k in range(mine.start, mine.stop):
+        while (k := claim(step, parts, k)) < parts:
             memset(self.sums + k * self.part_size, 0, self.part_size * sizeof(real))
             samples = part(step.samples, k, parts)
             groups = ceil_div(length(samples), self.patches.group)

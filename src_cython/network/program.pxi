@@ -58,6 +58,8 @@ cdef class Program(Owner):
     cdef real* scratch
     cdef double* losses
     cdef int64_t* ids
+    cdef atomic_int* claims  # a row for each thread, with two for each layer
+    cdef ptrdiff_t claims_stride
     cdef readonly int threads
 
     def __init__(self, Tensor batch, list layers, list parameters, int threads):
@@ -74,6 +76,8 @@ cdef class Program(Owner):
         self.scratch = self.reals(threads * self.scratch_size)
         self.losses = <double*>self.allocate(batch.capacity, sizeof(double))
         self.ids = <int64_t*>self.allocate(batch.capacity, sizeof(int64_t))
+        self.claims_stride = round_up(2 * self.depth, CACHE_LINE)
+        self.claims = <atomic_int*>self.allocate(threads * self.claims_stride, sizeof(atomic_int))
 
     @property
     def capacity(self):
@@ -83,19 +87,24 @@ cdef class Program(Owner):
     def most_rows(self):
         return self.batch.most_rows
 
-    cdef void forward(self, const Step* step, Inputs inputs) noexcept nogil:
+    cdef void forward(self, Step* step, Inputs inputs) noexcept nogil:
         cdef ptrdiff_t i
+        step.claims_stride = self.claims_stride
+        for i in range(2 * self.depth if step.threads > 1 else 0):
+            self.claims[step.rank * self.claims_stride + i] = 0
         inputs.gather(step, self.batch)
         synchronize(step)
         for i in range(self.depth):
+            step.claims = self.claims + 2 * i
             (<Layer>self.layers[i]).forward(step)
             synchronize(step)
 
-    cdef void backward(self, const Step* step) noexcept nogil:
+    cdef void backward(self, Step* step) noexcept nogil:
         cdef ptrdiff_t i
         for i in reversed(range(self.depth)):
             if not (<Layer>self.layers[i]).output.gradient:
                 break
+            step.claims = self.claims + 2 * i + 1
             (<Layer>self.layers[i]).backward(step)
             synchronize(step)
 

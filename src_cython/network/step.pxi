@@ -11,6 +11,9 @@ cdef struct Rule:
 cdef struct Step:
     int rank, threads
     Barrier* barrier
+    # How much of thread r's share has been claimed in this phase: claims[r * claims_stride].
+    atomic_int* claims
+    ptrdiff_t claims_stride
     real* scratch  # private to the thread, and free for any layer to use within one phase
     ptrdiff_t samples
     const int64_t* ids  # the samples' numbers in the data set
@@ -51,6 +54,26 @@ cdef inline Span share(const Step* step, ptrdiff_t count, ptrdiff_t unit=1) noex
         return Span(0, count)
     cdef Span units = part(ceil_div(count, unit), step.rank, step.threads)
     return Span(min(units.start * unit, count), min(units.stop * unit, count))
+
+
+cdef inline ptrdiff_t claim(const Step* step, ptrdiff_t count, ptrdiff_t last) noexcept nogil:
+    """The piece of range(count) to do after `last`, which is -1 at first; `count` if none is left.
+
+    A thread takes its own share, whose data it has in cache, and then helps with the others': cores
+    differ in speed, by design or because another hardware thread shares one. A layer may go
+    through one such range in each `forward` and `backward`.
+    """
+    cdef ptrdiff_t k, owner, piece
+    cdef Span theirs
+    if step.threads == 1:
+        return last + 1
+    for k in range(step.threads):
+        owner = (step.rank + k) % step.threads
+        theirs = part(count, owner, step.threads)
+        piece = theirs.start + count_off(step.claims + owner * step.claims_stride)
+        if piece < theirs.stop:
+            return piece
+    return count
 
 
 cdef inline Block share_block(const Step* step, ptrdiff_t rows, ptrdiff_t columns) noexcept nogil:
