@@ -33,9 +33,10 @@ cdef extern from "simd.h" nogil:
     int count_bits "__builtin_popcountll"(uint64_t bits)
     void fetch "__builtin_prefetch"(const void* line, int write, int level)
 
+include "kmeans/distances.pxi"
+
 
 cdef enum:
-    BLOCK_ROWS = 24  # whole tiles of either height
     RUN = 512  # rows whose bounds are checked first, so that those in doubt can be prefetched
     MOST_LANES = 16
     # In the time of the tile's vector products: what a measured distance takes for each vector of
@@ -44,21 +45,6 @@ cdef enum:
     MEASURING_DELAY = 100
 
 lanes = LANES
-
-
-cdef inline real squared_distance(const real* x, const real* c, ptrdiff_t width) noexcept nogil:
-    cdef vec even = splat(0), odd = splat(0), gap
-    cdef ptrdiff_t j = 0
-    while j + LANES < width:
-        gap = load(x + j) - load(c + j)
-        even = vfma(gap, gap, even)
-        gap = load(x + j + LANES) - load(c + j + LANES)
-        odd = vfma(gap, gap, odd)
-        j += 2 * LANES
-    if j < width:
-        gap = load(x + j) - load(c + j)
-        even = vfma(gap, gap, even)
-    return lane_sum(even + odd)
 
 
 cdef inline uint64_t open_lanes(vec lower, real upper) noexcept nogil:
@@ -76,17 +62,12 @@ cdef inline vec root(vec squares) noexcept nogil:
 
 
 @cython.final
-cdef class Pass:
-    """One thread's pass over rows of X. `fastml.kernels.kmeans` describes the arguments.
+cdef class Pass(Distances):
+    """One thread's pass over rows of X. `fastml.kernels.kmeans` describes the arguments."""
 
-    The caller keeps the arrays alive.
-    """
-
-    cdef ptrdiff_t rows, columns, width, k, padded_k, groups
-    cdef real scale, slack, tiny
-    cdef const real* x
-    cdef const real* origin
-    cdef const real* centres  # (k, width)
+    cdef ptrdiff_t padded_k, groups
+    cdef real slack, tiny
+    cdef real grow, shrink  # 1 + slack and 1 - slack
     cdef const real* norms
     cdef const real* drifts
     cdef const real* group_drifts
@@ -97,57 +78,30 @@ cdef class Pass:
     cdef double* sums
     cdef ptrdiff_t moves
 
-    cdef object scratch
+    cdef object scores
     cdef Product tile
-    cdef real* block  # (BLOCK_ROWS, width): the rows that wait for the tile, in the frame
-    cdef ptrdiff_t[BLOCK_ROWS] waiting
+    cdef ptrdiff_t[BLOCK_ROWS] waiting  # which rows are in `block`, waiting for the tile
     cdef char[128] gap  # keeps these writes out of the cache lines of the next thread's Pass
 
     def __init__(self, X, centres, zeros):
-        self.rows, self.columns = X.shape
-        self.k, self.width = len(centres.points), round_up(self.columns, LANES)
-        self.padded_k = round_up(self.k, LANES)
-        self.scale, self.slack, self.tiny = centres.scale, centres.slack, centres.tiny
-        self.x = reals(X, X.size)
-        self.origin = reals(centres.origin, self.columns)
-        self.centres = reals(centres.points, self.k * self.width)
+        super().__init__(X, centres, zeros)
+        self.padded_k, self.slack, self.tiny = round_up(self.k, LANES), centres.slack, centres.tiny
+        self.grow, self.shrink = 1 + self.slack, 1 - self.slack
         self.norms = reals(centres.norms, self.padded_k)
-        self.scratch = zeros(BLOCK_ROWS * (self.width + self.padded_k), X.dtype)
-        self.block = reals(self.scratch, 0)
+        self.scores = zeros(BLOCK_ROWS * self.padded_k, X.dtype)
         self.tile = product(0, self.k, self.columns)
         self.tile.a, self.tile.a_row, self.tile.bias = self.block, self.width, self.norms
         self.tile.b = reals(centres.panels, self.padded_k * self.columns)
-        self.tile.c, self.tile.c_row = self.block + BLOCK_ROWS * self.width, self.padded_k
-
-    cdef inline void read(self, ptrdiff_t row, ptrdiff_t upcoming, real* to) noexcept nogil:
-        """Copy a row into the frame, and start to fetch another."""
-        cdef const real* x = self.x + row * self.columns
-        cdef const real* ahead = self.x + upcoming * self.columns
-        cdef const real* origin = self.origin
-        cdef ptrdiff_t j, whole = self.columns // LANES * LANES
-        cdef real scale = self.scale
-        for j from 0 <= j < whole by LANES:
-            fetch(ahead + j, 0, 2)
-            store(to + j, (load(x + j) - load(origin + j)) * splat(scale))
-        fetch(ahead + self.columns - 1, 0, 2)
-        if whole:  # the last vector overlaps the one before it
-            j = self.columns - LANES
-            store(to + j, (load(x + j) - load(origin + j)) * splat(scale))
-        else:
-            for j in range(self.columns):
-                to[j] = (x[j] - origin[j]) * scale
-
-    cdef inline real measure(self, const real* x, ptrdiff_t centre) noexcept nogil:
-        return squared_distance(x, self.centres + centre * self.width, self.width)
+        self.tile.c, self.tile.c_row = reals(self.scores, 0), self.padded_k
 
     cdef inline real above(self, real square) noexcept nogil:
-        return sqrt(square + self.tiny) * (1 + self.slack)
+        return <real>sqrt(square + self.tiny) * self.grow
 
     cdef inline void loosen(self, ptrdiff_t row) noexcept nogil:
         cdef real* lower = self.lower + row * self.groups
-        cdef real shrink = 1 - self.slack
+        cdef real shrink = self.shrink
         cdef ptrdiff_t g
-        self.upper[row] = (self.upper[row] + self.drifts[self.labels[row]]) * (1 + self.slack)
+        self.upper[row] = (self.upper[row] + self.drifts[self.labels[row]]) * self.grow
         if self.groups == 1:
             lower[0] = lower[0] * shrink - self.group_drifts[0]
             return
@@ -187,16 +141,9 @@ cdef class Pass:
                     if square < least or (square == least and j < label):
                         square, loser, least, label = least, label, square, j
                         self.upper[row] = self.above(least)
-                    bound = sqrt(square) * (1 - self.slack)
+                    bound = <real>sqrt(square) * self.shrink
                     lower[loser % groups] = min(lower[loser % groups], bound)
         return label
-
-    cdef inline real squared_norm(self, const real* x) noexcept nogil:
-        cdef vec total = splat(0)
-        cdef ptrdiff_t j
-        for j from 0 <= j < self.width by LANES:
-            total = vfma(load(x + j), load(x + j), total)
-        return lane_sum(total)
 
     cdef inline int32_t favour(self, ptrdiff_t row, real norm, real* scores) noexcept nogil:
         """The centre with the least of the tile's `scores`, which becomes the upper bound."""
@@ -209,14 +156,14 @@ cdef class Pass:
         store(places, starts)
         j = lowest_bit(equal_lanes(low, splat(lane_min(low))) | <uint64_t>1 << (LANES - 1))
         j = min(j + <ptrdiff_t>places[j], self.k - 1)
-        self.upper[row] = self.above(scores[j] + norm + 3 * self.slack * (norm + self.norms[j]))
+        self.upper[row] = self.above(scores[j] + norm + <real>3 * self.slack * (norm + self.norms[j]))
         scores[j] = INFINITY
         return j
 
     cdef inline void renew(self, ptrdiff_t row, real norm, const real* scores) noexcept nogil:
         """Make the other scores the lower bounds."""
         cdef real* lower = self.lower + row * self.groups
-        cdef vec low, common = splat(norm * (1 - self.slack))
+        cdef vec low, common = splat(norm * self.shrink)
         cdef ptrdiff_t j, g, stride = max(self.groups, LANES)
         for g from 0 <= g < self.groups by LANES:
             low = load(scores + g)
@@ -284,7 +231,7 @@ cdef class Pass:
                 count += self.count_open(row) > 0
         for i in range(count):
             row, x = doubtful[i], self.block + self.tile.rows * self.width
-            self.read(row, doubtful[min(i + 2, count - 1)], x)
+            self.read(row, doubtful[min(i + self.ahead, count - 1)], x)
             if affordable > 0 and self.labels[row] >= 0:
                 square = self.measure(x, self.labels[row])
                 self.upper[row] = self.above(square)
@@ -315,17 +262,3 @@ cdef class Pass:
             self.run_tile()
             restore_float_mode(mode)
         return self.moves
-
-    def squares(self, labels, out):
-        """Squared distances to each row's own centre or, without `labels`, to all: (k, rows)."""
-        cdef const int32_t* own = <int32_t*>address(labels, 4, self.rows)
-        cdef real* to = reals(out, self.rows * (1 if own else self.k))
-        cdef ptrdiff_t row, j
-        with nogil:
-            for row in range(self.rows):
-                self.read(row, min(row + 2, self.rows - 1), self.block)
-                if own:
-                    to[row] = self.measure(self.block, own[row])
-                else:
-                    for j in range(self.k):
-                        to[j * self.rows + row] = self.measure(self.block, j)

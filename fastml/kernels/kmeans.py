@@ -131,7 +131,8 @@ def assign(
     `sums` (k, columns + 1) to another.
     """
     if isinstance(centres, Centres):
-        return _pass(X, centres).assign(bounds, *drifted, weights, sums)
+        sweep = compiled.load("kmeans", X.dtype).Pass(X, centres, aligned_zeros)
+        return sweep.assign(bounds, *drifted, weights, sums)
     X = _scaled(X, centres)
     labels = (centres.norms - 2 * (X @ centres.columns)).argmin(1)
     moved = np.flatnonzero(labels != bounds.labels)
@@ -148,17 +149,13 @@ def squares(X: Any, centres: Centres | SparseCentres, labels: Any = None) -> np.
     """Squared distances in the frame: (k, rows), or with `labels` each row's to its own centre."""
     if isinstance(centres, Centres):
         out = np.empty((len(centres.points), len(X)) if labels is None else len(X), X.dtype)
-        _pass(X, centres).squares(labels, out)
+        compiled.load("kmeans", X.dtype).Pass(X, centres, aligned_zeros).squares(labels, out)
         return out
     X = _scaled(X, centres)
     sizes = X.multiply(X).sum(1) + centres.norms[:, None]
     out = sizes - 2 * (X @ centres.columns).T
     out[out < 8 * np.finfo(np.float64).eps * sizes] = 0  # all that is left there is rounding
     return out if labels is None else out[labels, np.arange(len(labels))]
-
-
-def _pass(X: np.ndarray, centres: Centres) -> Any:
-    return compiled.load("kmeans", X.dtype).Pass(X, centres, aligned_zeros)
 
 
 def _scaled(X: Any, centres: SparseCentres) -> Any:
