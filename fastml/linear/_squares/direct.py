@@ -20,6 +20,7 @@ from fastml.linear._squares.table import FLOAT64, Passes
 # Bounds on a Gram matrix's relative error, which overstate it by a digit or so.
 _REFINABLE = {4: 3e-2, 8: 1e-4}  # by the bytes of the type that it was multiplied in
 _FINAL = 1e-9
+_UNSEEN = 1e-4  # an error of this share of the data's own rounding needs no refinement
 
 # Refining a target costs about as much as this many columns of the Gram matrix.
 _COLUMNS_PER_TARGET = 64
@@ -92,7 +93,7 @@ def _from_gram(
     limit = _REFINABLE[dtype.itemsize] if table and not exact else max(_FINAL, summary.rounding)
     factor = cholesky(summary, centred, alpha, error / limit)
     suspects = factor.lengths[factor.dropped] > 0
-    if error > limit * factor.least_eigenvalue():
+    if error > limit * (least := factor.least_eigenvalue()):
         return None
     if (factor.upper.diagonal() <= factor.noise[factor.kept]).any():
         return None
@@ -103,16 +104,16 @@ def _from_gram(
     moments = centred[np.ix_(factor.kept, targets)]
     basic = np.hstack([factor.solve(moments), factor.mixture[:, suspects]])
     fitted, count = np.append(targets, factor.dropped[suspects]), len(targets)
-    if table:
+    intercepts = summary.intercepts(basic[:, :count], targets, factor.kept)
+    squares = spreads[targets] - np.sum(basic[:, :count] * (moments + alpha * basic[:, :count]), 0)
+    cancelled = (squares < spreads[targets] * EPSILON * 1e6).any()
+    if table and (cancelled or suspects.any() or error > _UNSEEN * summary.rounding * least):
         basic, intercepts, squares, converged = refine(table, summary, factor, alpha, fitted, basic)
         if not converged or (np.sqrt(squares[count:]) > factor.noise[fitted[count:]]).any():
             return None
         factor.mixture[:, suspects] = basic[:, count:]
-    else:
-        intercepts = summary.intercepts(basic, targets, factor.kept)
-        squares = spreads[targets] - np.sum(basic * (moments + alpha * basic), 0)
-        if (squares < spreads[targets] * EPSILON * 1e6).any():
-            return None  # too few of their digits survive the subtraction
+    elif cancelled:
+        return None  # too few digits of the squares survive the subtraction
     basic, intercepts, squares = basic[:, :count], intercepts[:count], squares[:count]
     solution = _completed(summary, factor, request, Solution(basic, intercepts, squares))
     if suspects.any() and count == len(summary.origin) - columns:
