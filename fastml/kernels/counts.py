@@ -7,6 +7,7 @@ import numpy as np
 from fastml.kernels.jit import frozen, kernel
 from fastml.kernels.rows import Rows, as_rows, entries, entry
 from fastml.runtime import pieces, team
+from fastml.runtime.memory import aligned_zeros
 
 # A piece has this many values, or enough for each of its sums to repay being merged.
 VALUES_PER_PIECE = 1 << 20
@@ -32,7 +33,7 @@ def class_sums(
     shares = frozen(np.ascontiguousarray(() if weights is None else weights, np.float64))
 
     def add(part: slice) -> np.ndarray:
-        sums = np.zeros((classes, columns))
+        sums = aligned_zeros((classes, columns), np.float64)
         if not _add_rows(matrix, rows.start + part.start, shares[part], labels[part], sums):
             sums[:] = np.nan
         return sums

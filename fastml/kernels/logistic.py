@@ -13,7 +13,7 @@ import numpy as np
 from fastml.kernels import compiled
 from fastml.kernels.jit import frozen, helper, kernel
 from fastml.kernels.panels import Panels
-from fastml.kernels.rows import Csr, as_rows
+from fastml.kernels.rows import ROWS_AHEAD, Csr, request_row, sparse_rows
 from fastml.runtime import pieces, team
 from fastml.runtime.memory import aligned_zeros
 
@@ -128,8 +128,9 @@ class LogLoss:
         def add(part: slice, gradient: np.ndarray, chances: np.ndarray | None) -> float:
             if chances is None:
                 chances = np.empty((0, self._models), self._X.dtype)
-            rows = _sparse_part(self._X, part), frozen(self._labels[part]), weights[part]
-            return add_loss(*rows, by_column, np.empty(self._models), gradient, chances)
+            rows = sparse_rows(self._X, part), frozen(self._labels[part]), weights[part]
+            scores = aligned_zeros(self._models, np.float64)
+            return add_loss(*rows, by_column, scores, gradient, chances)
 
         return add
 
@@ -139,7 +140,7 @@ def sparse_products(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray
     columns = X.shape[1]
     sums, products = np.zeros(columns), np.zeros((columns, columns))
     for part in pieces.of_cost(np.diff(X.indptr).astype(float) ** 2, 1e8):  # to see Ctrl-C
-        _add_products(_sparse_part(X, part), weights[part], sums, products)
+        _add_products(sparse_rows(X, part), weights[part], sums, products)
     return sums, products + products.T
 
 
@@ -147,14 +148,9 @@ def _cut(array: np.ndarray | None, part: slice) -> np.ndarray | None:
     return None if array is None else array[part]
 
 
-def _sparse_part(X: Any, part: slice) -> Csr:
-    rows = as_rows(X)
-    assert isinstance(rows, Csr)
-    return rows._replace(starts=rows.starts[part.start : part.stop + 1])
-
-
 @helper
 def _row(X: Csr, row: int) -> tuple[np.ndarray, np.ndarray]:
+    request_row(X, row + ROWS_AHEAD)
     start, stop = X.starts[row], X.starts[row + 1]
     return X.values[start:stop], X.columns[start:stop]
 

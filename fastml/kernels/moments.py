@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.kernels.jit import frozen, helper, kernel
-from fastml.kernels.rows import Csr, as_rows
+from fastml.kernels.rows import ROWS_AHEAD, Csr, request_row, sparse_rows
+from fastml.kernels.simd import prefetch
 from fastml.runtime import pieces, team
 from fastml.runtime.memory import aligned_zeros
 
@@ -30,6 +31,7 @@ _FAINT_MEAN = np.sqrt(_FLOAT64.tiny) / _FLOAT64.eps
 # What a sparse entry touches, side by side in one cache line. `rows` counts the rows up to the
 # last one that had the column, which reveals a repeated entry.
 _COLUMN = np.dtype([("count", "f8"), ("mean", "f8"), ("squares", "f8"), ("rows", "i8")])
+_ENTRIES_AHEAD = 32  # between the request for a column's sums and their use
 
 
 class Moments(NamedTuple):
@@ -96,7 +98,7 @@ def _dense_moments(
 ) -> Moments:
     sums = aligned_zeros((4, classes, X.shape[1]), np.float64)
     counts, centres, means, squares = sums
-    totals = np.zeros(classes)
+    totals = aligned_zeros(classes, np.float64)
     _add_whole_rows(frozen(X[part]), weights, codes, totals, centres, means, squares)
     if np.isfinite(squares).all():
         counts[:] = totals[:, None]
@@ -110,12 +112,9 @@ def _dense_moments(
 def _sparse_moments(
     X: Any, part: slice, weights: np.ndarray, codes: np.ndarray, classes: int
 ) -> Moments:
-    rows = as_rows(X)
-    assert isinstance(rows, Csr)
-    rows = rows._replace(starts=rows.starts[part.start : part.stop + 1])
     sums = aligned_zeros((classes, X.shape[1]), _COLUMN)
-    totals, missing = np.zeros(classes), np.zeros(sums.shape)
-    if not _add_entries(rows, weights, codes, totals, sums, missing):
+    totals, missing = aligned_zeros(classes, np.float64), np.zeros(sums.shape)
+    if not _add_entries(sparse_rows(X, part), weights, codes, totals, sums, missing):
         summed = X[part].copy()
         summed.sum_duplicates()
         return _sparse_moments(summed, slice(0, summed.shape[0]), weights, codes, classes)
@@ -243,7 +242,9 @@ def _add_entries(
             continue
         totals[k] += weight
         columns = sums[k]
+        request_row(X, row + ROWS_AHEAD)
         for at in range(X.starts[row], X.starts[row + 1]):
+            prefetch(columns, X.columns[min(np.int64(at) + _ENTRIES_AHEAD, len(X.columns) - 1)])
             value, column = X.values[at], columns[X.columns[at]]
             if column.rows > row:
                 return False

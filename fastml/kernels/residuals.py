@@ -6,7 +6,15 @@ import numpy as np
 
 from fastml.kernels import compiled
 from fastml.kernels.jit import frozen, kernel
-from fastml.kernels.rows import Csr, add_row, as_rows, dense_rows, row_dots, seconds_per_row
+from fastml.kernels.rows import (
+    ROWS_AHEAD,
+    Csr,
+    add_row,
+    as_rows,
+    dense_rows,
+    row_dots,
+    seconds_per_row,
+)
 from fastml.runtime import pieces, team
 from fastml.runtime.memory import aligned_zeros
 
@@ -16,7 +24,6 @@ _SECONDS_PER_VALUE = 4e-10
 # A piece of sparse rows has its own sum for each column, so it needs this many entries for each.
 _ENTRIES_PER_SUM = 24
 _MIN_ENTRIES = 1 << 19
-_ROWS_AHEAD = 6
 
 
 class _Model(NamedTuple):
@@ -72,8 +79,8 @@ def sparse_residual_sums(
     targets, shares = (frozen(np.empty(0) if v is None else v) for v in (y, weights))
 
     def products(part: slice) -> np.ndarray:
-        sums, score, first = np.zeros(columns + 2, coef.dtype), np.empty(1), np.zeros(1, np.int64)
-        model = _Model(coef[None], float(intercept), first, score)
+        sums, score = aligned_zeros(columns + 2, coef.dtype), aligned_zeros(1, np.float64)
+        model = _Model(coef[None], float(intercept), aligned_zeros(1, np.int64), score)
         _add_sparse(rows, part.start, part.stop, targets, shares, model, sums)
         return sums
 
@@ -96,7 +103,7 @@ def _add_sparse(
     """A row is read once, and is still in L1 when its residual is known. Empty `y` is all 0."""
     total = squares = 0.0
     for row in range(start, stop):
-        row_dots(X, row, min(row + _ROWS_AHEAD, stop - 1), model.coef, model.chosen, model.score)
+        row_dots(X, row, min(row + ROWS_AHEAD, stop - 1), model.coef, model.chosen, model.score)
         residual = model.score[0] + model.intercept - (y[row] if len(y) else 0.0)
         pull = residual * (weights[row] if len(weights) else 1.0)
         add_row(X, row, pull, sums)

@@ -17,7 +17,7 @@ from fastml.runtime.memory import CACHE_LINE, aligned_zeros
 # A shuffled row is requested this far ahead of its use: enough to cover the latency of memory,
 # and little enough to leave the first-level cache to the weights.
 _BYTES_AHEAD = 10_000
-_MAX_ROWS_AHEAD = 8
+ROWS_AHEAD = 8  # at most; and for sparse rows that are read in order
 
 # Rough costs, for sharing out work: a row's scalar arithmetic, and a stored value's product.
 _SECONDS_PER_ROW = 1e-8
@@ -42,6 +42,13 @@ def as_rows(X: Any) -> Rows:
     return Csr(frozen(X.data), frozen(X.indices.view(unsigned)), frozen(X.indptr.view(unsigned)))
 
 
+def sparse_rows(X: Any, rows: slice) -> Csr:
+    """A run of the rows of a checked CSR matrix, without a copy."""
+    whole = as_rows(X)
+    assert isinstance(whole, Csr)
+    return whole._replace(starts=whole.starts[rows.start : rows.stop + 1])
+
+
 def dense_rows(X: Any, rows: slice | np.ndarray) -> np.ndarray:
     """Some rows of a checked matrix, as an array."""
     return X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()
@@ -55,7 +62,7 @@ def zero_vectors(count: int, columns: int, dtype: Any) -> np.ndarray:
 def rows_ahead(X: Any) -> int:
     """How many rows ahead of the present one to prefetch."""
     stored = X.nbytes if isinstance(X, np.ndarray) else X.data.nbytes + X.indices.nbytes
-    return max(1, min(_MAX_ROWS_AHEAD, _BYTES_AHEAD * X.shape[0] // (stored + 1)))
+    return max(1, min(ROWS_AHEAD, _BYTES_AHEAD * X.shape[0] // (stored + 1)))
 
 
 def seconds_per_row(X: Any) -> float:
@@ -86,14 +93,20 @@ def _dense_dots(X: Any, row: int, upcoming: int, weights: Any, chosen: Any, out:
     dots(X[row], weights, chosen, out, X[upcoming])
 
 
-def _sparse_dots(X: Any, row: int, upcoming: int, weights: Any, chosen: Any, out: Any) -> None:
-    at, stop = np.int64(X.starts[upcoming]), np.int64(X.starts[upcoming + 1])
+@helper
+def request_row(X: Csr, row: int) -> None:
+    """Prefetch a sparse row, or the last if there is none of that number."""
+    row = min(row, len(X.starts) - 2)
+    at, stop = np.int64(X.starts[row]), np.int64(X.starts[row + 1])
     per_line = CACHE_LINE // max(X.values.itemsize, X.columns.itemsize)
     while at < stop + per_line - 1:
         prefetch(X.values, at)
         prefetch(X.columns, at)
         at += per_line
 
+
+def _sparse_dots(X: Any, row: int, upcoming: int, weights: Any, chosen: Any, out: Any) -> None:
+    request_row(X, upcoming)
     start, stop = np.int64(X.starts[row]), np.int64(X.starts[row + 1])
     for k in range(len(chosen)):
         vector = weights[chosen[k]]

@@ -1,4 +1,8 @@
-"""Arrays that start on a cache line, so that no vector load straddles two."""
+"""Arrays with whole cache lines to themselves.
+
+No vector load then straddles two lines, and two threads' scratch never shares one, as the small
+blocks of NumPy's allocator do.
+"""
 
 import ctypes
 import math
@@ -11,7 +15,7 @@ CACHE_LINE = 64
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    raw = np.zeros(size + -size % CACHE_LINE + CACHE_LINE, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # quicker than `raw.ctypes`
     return np.ndarray(shape, dtype, raw, -address % CACHE_LINE)
 
