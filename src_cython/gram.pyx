@@ -24,6 +24,10 @@ cdef extern from "residuals.h" nogil:
     real add_staged(const real*, const real*, ptrdiff_t, const real*, real*, real*, bint)
     void centre_sums(real* high, const real* low, const real* origin, ptrdiff_t width)
 
+ctypedef fused stored:
+    float
+    double
+
 
 panel = PANEL
 strip = STRIP
@@ -103,21 +107,40 @@ def add_gram(X, Y, weights, origin, columns, packed, lowers):
             )
 
 
-def add_row_products(X, columns, packed, lower):
-    """Add a band of X X' to `lower`. X has the type of the products."""
-    cdef ptrdiff_t length = X.shape[1], start, row, depth
+cdef inline void subtract(
+    real* to, const stored* x, const double* centre, ptrdiff_t count
+) noexcept nogil:
+    cdef ptrdiff_t j
+    for j in range(count):
+        to[j] = x[j] - centre[j]
+
+
+def add_row_products(X, centre, columns, packed, staged, lower):
+    """Add a band of Z Z' to `lower`, where Z = X - centre. X may be columns of a wider array.
+
+    `packed` and `staged` are scratch space.
+    """
+    cdef ptrdiff_t length = X.shape[1], stride = X.strides[0], start, first, i, depth, rows
+    cdef bint single = X.itemsize == 4
     cdef Band band = band_of(len(X), columns)
-    cdef const real* x = reals(X, band.size * length)
+    cdef const char* x = <char*>address(X[0], 4 if single else 8, length)
+    cdef const char* row
+    cdef const double* c = <double*>address(centre, 8, length)
     cdef real* z = reals(packed, PACKED_ROWS * round_up(band.size, PANEL))
+    cdef real* block = reals(staged, PANEL * PACKED_ROWS)
     cdef real* sums = reals(lower, band.items)
     with nogil:
         for start from 0 <= start < length by PACKED_ROWS:
             depth = min(PACKED_ROWS, length - start)
-            for row from band.first <= row < band.size by PANEL:
-                transpose(
-                    z + row * PACKED_ROWS, PANEL, x + row * length + start, length,
-                    min(PANEL, band.size - row), depth,
-                )
+            for first from band.first <= first < band.size by PANEL:
+                rows = min(PANEL, band.size - first)
+                for i in range(rows):
+                    row = x + (first + i) * stride
+                    if single:
+                        subtract(block + i * PACKED_ROWS, <float*>row + start, c + start, depth)
+                    else:
+                        subtract(block + i * PACKED_ROWS, <double*>row + start, c + start, depth)
+                transpose(z + first * PACKED_ROWS, PANEL, block, PACKED_ROWS, rows, depth)
             add_products(z, depth, band, sums, NULL, 0)
 
 

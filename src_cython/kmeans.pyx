@@ -156,7 +156,8 @@ cdef class Pass(Distances):
         store(places, starts)
         j = lowest_bit(equal_lanes(low, splat(lane_min(low))) | <uint64_t>1 << (LANES - 1))
         j = min(j + <ptrdiff_t>places[j], self.k - 1)
-        self.upper[row] = self.above(scores[j] + norm + <real>3 * self.slack * (norm + self.norms[j]))
+        cdef real rounding = <real>3 * self.slack * (norm + self.norms[j])
+        self.upper[row] = self.above(scores[j] + norm + rounding)
         scores[j] = INFINITY
         return j
 

@@ -19,7 +19,8 @@ _BAND_ITEMS = 1 << 19
 # Threads share out the runs if each gets this many, and otherwise the bands.
 _PIECES_PER_THREAD = 3
 _LEAST_BAND = 48  # columns, on average, that repay packing the rows once more
-_SAMPLE_ROWS = 256
+# A rough centre is the mean of about so many values, within these numbers of rows.
+_SAMPLE_VALUES, _FEWEST_SAMPLED, _MOST_SAMPLED = 1 << 18, 16, 256
 _SECONDS_PER_PRODUCT_BYTE = 3e-12
 _SECONDS_PER_VALUE = 1e-9
 
@@ -56,13 +57,15 @@ def row_products(
 ) -> np.ndarray:
     """Z Z' in float64, where Z = X - centre, multiplied in `dtype`. X is a 2-D array or CSR."""
     module, size = compiled.load("gram", dtype), X.shape[0]
+    shift = np.zeros(X.shape[1]) if centre is None else centre.astype(np.float64)
 
     def products(band: slice, columns: slice) -> np.ndarray:
         packed = aligned_zeros(module.packed_rows * (size + module.strip), dtype)
         lower = aligned_zeros(module.band_items(size, band), dtype)
+        staged = aligned_zeros((module.panel, module.packed_rows), dtype)
         Z = dense_rows(X[:, columns], slice(None))
-        Z = np.ascontiguousarray(Z if centre is None else Z - centre[columns], dtype)
-        module.add_row_products(Z, band, packed, lower)
+        Z = Z if Z[0].flags.c_contiguous else Z.copy()
+        module.add_row_products(Z, shift[columns], band, packed, staged, lower)
         return lower
 
     return _symmetric_sum(products, size, pieces.of_size(X.shape[1], _RUN), dtype, n_jobs)
@@ -114,7 +117,8 @@ def scatter(
 def rough_centre(X: Any, weights: np.ndarray | None = None) -> np.ndarray:
     """The mean of a few rows, in X's type. It is exact for a constant column."""
     counted = range(X.shape[0]) if weights is None else np.flatnonzero(weights)
-    rows = np.asarray(counted[:: len(counted) // _SAMPLE_ROWS | 1])
+    wanted = min(max(_SAMPLE_VALUES // max(X.shape[1], 1), _FEWEST_SAMPLED), _MOST_SAMPLED)
+    rows = np.asarray(counted[:: len(counted) // wanted | 1])
     shares = np.ones(len(rows)) if weights is None else weights[rows] / weights[rows].max()
     sample = X[rows]
     low, high = sample.min(0), sample.max(0)

@@ -48,7 +48,8 @@ def test_row_products_agree_with_their_twin(isa, eager_threads, shape, stored, c
     expected, dtype = twin.row_products(X, centre), np.dtype(computed)
     found, tolerance = row_products(X, centre, dtype, 1), {"f4": 3e-6, "f8": 1e-13}[computed]
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * expected.max())
-    for same in (np.asfortranarray(X), sp.csr_array(X)):
+    inside, backwards = np.pad(X, 3)[3:-3, 3:-3], X[::-1].copy()[::-1]
+    for same in (np.asfortranarray(X), sp.csr_array(X), inside, backwards):
         assert np.array_equal(found, row_products(same, centre, dtype, 3))
 
 

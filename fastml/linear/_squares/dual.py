@@ -39,13 +39,16 @@ def _by_cholesky(
     # Centring makes `ones` a null vector. Any eigenvalue would do for it, since y has none of it.
     products = row_products(X, None, dtype, n_jobs)
     typical = products.diagonal().mean()
-    if not info.tiny / info.eps**2 < typical < np.inf:
+    if not info.tiny / info.eps**2 < typical < float(info.max * info.eps) - alpha:
         return None
     cross = products @ ones
     cross -= ones * ((ones.T @ cross + typical) / 2)
     products = blas.dsyr2(-1, ones[:, 0], cross[:, 0], a=products.T, overwrite_a=True)
     np.fill_diagonal(products, products.diagonal() + alpha)
-    upper, failed = lapack.dpotrf(products, clean=False, overwrite_a=True)
+    # A factor is no more accurate than its products, so it is found in their type.
+    factorise = lapack.dpotrf if dtype == FLOAT64 else lapack.spotrf
+    upper, failed = factorise(products.astype(dtype, copy=False), clean=False, overwrite_a=True)
+    upper = upper.astype(FLOAT64, copy=False)
     if failed or upper.diagonal().min() ** 2 < np.sqrt(info.eps) * typical:
         return None
 
