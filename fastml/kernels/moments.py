@@ -236,6 +236,7 @@ def _add_entries(
 
     Returns False, unfinished, if a row holds a column twice.
     """
+    last = np.int64(len(X.columns) - 1)
     for row in range(len(X.starts) - 1):
         weight, k = _weight_and_class(weights, codes, row)
         if weight == 0:
@@ -244,7 +245,7 @@ def _add_entries(
         columns = sums[k]
         request_row(X, row + ROWS_AHEAD)
         for at in range(X.starts[row], X.starts[row + 1]):
-            prefetch(columns, X.columns[min(np.int64(at) + _ENTRIES_AHEAD, len(X.columns) - 1)])
+            prefetch(columns, X.columns[min(np.int64(at) + _ENTRIES_AHEAD, last)])
             value, column = X.values[at], columns[X.columns[at]]
             if column.rows > row:
                 return False
