@@ -6,6 +6,7 @@ plugins:
       handlers:
         python:
           options:
+            allow_inspection: false
             docstring_style: numpy
             docstring_options: { warnings: false }
             filters: ["!^_"]

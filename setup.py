@@ -65,15 +65,18 @@ def extensions() -> list[Extension]:
         for isa in isas.split(","):
             vector_bytes, flags = ISAS[isa]
             for precision, real_bytes in PRECISIONS.items():
-                # One C file serves every build; only the name of its entry point differs.
+                # One C file serves every build; only the names of its entry points differ.
                 build, name = copy.copy(generic), f"{kernel}_{isa}_{precision}"
                 build.name = f"fastml.kernels._builds.{name}"
+                build.sources = [*generic.sources, str(SOURCE / "entry.c")]
                 build.extra_compile_args = FLAGS + flags
                 build.export_symbols = []
                 build.define_macros = [
                     ("VECTOR_BYTES", str(vector_bytes)),
                     ("REAL_BYTES", str(real_bytes)),
-                    (f"PyInit_{kernel}", f"PyInit_{name}"),
+                    ("ENTRY", f"PyInit_{name}"),
+                    ("CYTHON_ENTRY", f"init_{name}"),
+                    (f"PyInit_{kernel}", "CYTHON_ENTRY"),
                 ]
                 found.append(build)
     return found

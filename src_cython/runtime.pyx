@@ -7,23 +7,7 @@ cimport team
 from buffers cimport address
 
 
-cdef extern from *:
-    """
-    #if defined(__x86_64__)
-    #define CPU_HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    #define CPU_HAS_AVX512 (CPU_HAS_AVX2 && __builtin_cpu_supports("avx512f") \
-        && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") \
-        && __builtin_cpu_supports("avx512bw"))
-    #else
-    #define CPU_HAS_AVX2 0
-    #define CPU_HAS_AVX512 0
-    #endif
-    #if defined(__aarch64__)
-    #define CPU_HAS_NEON 1
-    #else
-    #define CPU_HAS_NEON 0
-    #endif
-    """
+cdef extern from "cpu.h":
     bint CPU_HAS_AVX2, CPU_HAS_AVX512, CPU_HAS_NEON
 
 
