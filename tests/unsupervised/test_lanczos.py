@@ -55,7 +55,8 @@ def test_every_copy_of_an_eigenvalue_is_found(spectrum, count, resolution):
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("count", [3, 7, 10])
-def test_one_hot_columns_of_equal_counts(route, form, dtype, count):
+def test_one_hot_columns_of_equal_counts(route, form, dtype, count, monkeypatch):
+    monkeypatch.setattr(pca, "_TALL", np.inf)  # a float32 Gram matrix would blur the copies
     counts = np.r_[[45] * 8, np.arange(1, 41), [1] * 60]
     assert_principal(np.repeat(np.eye(len(counts)), counts, 0), form, dtype, count)
 

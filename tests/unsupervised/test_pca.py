@@ -212,3 +212,13 @@ def test_a_few_axes_of_a_large_table_need_no_square_matrix(shape, dtype):
     X[5, 7] = np.nan
     with pytest.raises(ValueError, match="NaN at row 5, column 7"):
         model.fit(X)
+
+
+@pytest.mark.parametrize("rows", [2_000, 100_000])
+def test_rounding_of_one_hot_float32_columns_does_not_grow_with_the_rows(isa, rows):
+    codes = np.sort(np.random.default_rng(0).integers(0, 100, rows))
+    shares = np.bincount(codes) / rows
+    covariance = (np.diag(shares) - np.outer(shares, shares)) * rows / (rows - 1)
+    expected = np.linalg.eigvalsh(covariance)[::-1]
+    model = PCA().fit(np.eye(100, dtype=np.float32)[codes])
+    assert_allclose(model.explained_variance_, expected, atol=2e-5 * expected[0], rtol=0)
