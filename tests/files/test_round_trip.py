@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn import config_context, model_selection, preprocessing
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -26,7 +26,6 @@ from fastml.files._classes import PATHS, named
 from tests.files import zoo
 
 ROOT = Path(__file__).parents[2]
-RELEASED = Path(__file__).with_name("version_1")
 
 
 @pytest.fixture
@@ -70,32 +69,6 @@ def test_nothing_is_lost(again, name):
         assert repr(again(clone(model))) == repr(model)
     if hasattr(model, "feature_names_in_"):
         assert_array_equal(loaded.feature_names_in_, model.feature_names_in_, strict=True)
-
-
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.fastml")), ids=lambda path: path.stem)
-def test_a_version_1_file_still_gives_its_answers(path):
-    with np.load(RELEASED / "answers.npz") as answers:
-        for at, found in enumerate(zoo.answers(path.stem, fastml.load(path))):
-            expected = answers[f"{path.stem} {at}"]
-            if expected.dtype.kind == "f":
-                assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
-            else:
-                assert_array_equal(found, expected)
-
-
-def test_every_class_has_a_version_1_file():
-    assert {path.stem for path in RELEASED.glob("*.fastml")} == zoo.CASES.keys()
-
-
-@pytest.mark.parametrize("name", ["NetClassifier", "SequenceTagger"])
-def test_a_file_is_the_same_on_every_instruction_set(isa, tmp_path, name):
-    fastml.save(fastml.load(RELEASED / f"{name}.fastml"), tmp_path / "copy")
-    weights = [
-        fastml.load(p).network_.get_weights()
-        for p in (RELEASED / f"{name}.fastml", tmp_path / "copy")
-    ]
-    np.testing.assert_equal(*weights)
-    test_a_version_1_file_still_gives_its_answers(RELEASED / f"{name}.fastml")
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -1,11 +1,15 @@
 """A small fitted model of every class, with a function that gives its answers."""
 
+import copy
 import warnings
 from functools import cache
 
+import gymnasium
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold
+from sklearn import model_selection
+from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 import fastml as f
@@ -86,7 +90,7 @@ CASES = {
     ),
     "LinearRegression": (lambda: f.LinearRegression().fit(X, REAL), predictions),
     "Ridge": (lambda: f.Ridge(standard_errors=True).fit(X, np.c_[REAL, -REAL]), predictions),
-    "RidgeCV": (lambda: f.RidgeCV(cv=KFold(3)).fit(X, REAL), predictions),
+    "RidgeCV": (lambda: f.RidgeCV(cv=model_selection.KFold(3)).fit(X, REAL), predictions),
     "BayesianRidge": (lambda: f.BayesianRidge().fit(X, REAL), lambda m: m.predict(X, True)),
     "PairwiseRanker": (lambda: f.PairwiseRanker().fit(X, REAL, FEW), predictions),
     "MinimumRiskClassifier": (
@@ -181,6 +185,100 @@ CASES = {
 }
 
 
+def through(*layers, optimizer=None, data=IMAGES):
+    """A network that owes its answers to these parts."""
+    net = f.NetRegressor(list(layers), optimizer=optimizer, **BRIEF)
+    return lambda: clone(net).fit(data, REAL), lambda m: (m.predict(data),)
+
+
+def trained_by(optimizer):
+    return through(nn.Dense(3, "tanh"), optimizer=optimizer, data=X)
+
+
+def split_by(splitter):
+    def splits(model):
+        groups = GROUPS if "Group" in type(splitter).__name__ else None
+        return tuple(test for _, test in model.cv.split(X, LABELS, groups))[:3]
+
+    return lambda: f.RidgeCV(cv=splitter), splits
+
+
+GROUPS = np.arange(40) % 5
+SPLITTERS = [
+    model_selection.GroupKFold(2),
+    model_selection.GroupShuffleSplit(2, **SEED),
+    model_selection.LeaveOneGroupOut(),
+    model_selection.LeaveOneOut(),
+    model_selection.LeavePGroupsOut(2),
+    model_selection.LeavePOut(2),
+    model_selection.PredefinedSplit(GROUPS),
+    model_selection.RepeatedKFold(n_splits=2, n_repeats=2, **SEED),
+    model_selection.RepeatedStratifiedKFold(n_splits=2, n_repeats=2, **SEED),
+    model_selection.ShuffleSplit(2, **SEED),
+    model_selection.StratifiedGroupKFold(2),
+    model_selection.StratifiedKFold(2),
+    model_selection.StratifiedShuffleSplit(2, **SEED),
+    model_selection.TimeSeriesSplit(2),
+]
+# The classes, and the kinds of state, that no model above holds.
+CASES |= {
+    "Activation": through(nn.Dense(2), nn.Activation("tanh")),
+    "Dropout": through(nn.Dense(4), nn.Dropout(0.25)),
+    "GaussianNoise": through(nn.GaussianNoise(0.1)),
+    "Reshape": through(nn.Reshape((4, -1)), nn.Dense(2)),
+    "Conv1D": through(nn.Conv1D(2, 3, stride=2, padding="same")),
+    "AvgPool1D": through(nn.AvgPool1D(2)),
+    "MaxPool1D": through(nn.MaxPool1D(3, stride=1)),
+    "MinPool1D": through(nn.MinPool1D(2)),
+    "AvgPool2D": through(nn.AvgPool2D((2, 3))),
+    "MinPool2D": through(nn.MinPool2D(2)),
+    "GatedRNN": through(nn.GatedRNN(3, activation="relu")),
+    "SGD": trained_by(nn.SGD(0.05, momentum=0.8, nesterov=True, clip_norm=1)),
+    "RMSprop": trained_by(nn.RMSprop(0.01, rho=0.8, weight_decay=0.1)),
+    "Adagrad": trained_by(nn.Adagrad(0.1)),
+    "Adadelta": trained_by(nn.Adadelta(rho=0.5)),
+    "ExponentialDecay": trained_by(nn.SGD(0.1, schedule=nn.ExponentialDecay(0.5, 6, True))),
+    "InverseScaling": trained_by(nn.Adam(0.1, schedule=nn.InverseScaling(0.5, 3))),
+    "FrozenEstimator": (
+        lambda: f.MinimumRiskClassifier(FrozenEstimator(model("GaussianNB"))).fit(X, LABELS),
+        chances,
+    ),
+    **{type(splitter).__name__: split_by(splitter) for splitter in SPLITTERS},
+    "MLPClassifier_by_sgd": (
+        lambda: edited(f.MLPClassifier((3,), solver="sgd", max_iter=3, **SEED).fit(X, LABELS)),
+        chances,
+    ),
+    "MatrixFactorization_implicit": (
+        lambda: f.MatrixFactorization(2, implicit=True, **SEED).fit(PAIRS, abs(REAL)),
+        lists,
+    ),
+    "PCA_unsolved": (lambda: f.PCA(2).partial_fit(X).partial_fit(X[:7]), transformed),
+    "PCA_of_few_rows": (lambda: f.PCA(2).partial_fit(X[:3]), transformed),
+    "LinearRegression_by_hand": (
+        lambda: assigned(f.LinearRegression(), coef_=GRID[1], intercept_=2.0, note="mine"),
+        lambda m: (m.predict(GRID), m.note),
+    ),
+    "MDP_with_outcomes": (
+        lambda: mdp.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"), 0.9),
+        lambda m: (mdp.solve(m).q, m.max_steps, rl.QLearning(**SEED).fit(m, steps=999).q_),
+    ),
+    "DQN_on_vectors": (
+        lambda: rl.DQN((4,), warmup_steps=20, **SEED).fit(rl.cart_pole(), steps=99),
+        lambda m: (m.q_values(X.to_numpy()),),
+    ),
+}
+
+
+def edited(mlp):
+    mlp.coefs_[0][0] = 0.5
+    return mlp
+
+
+def assigned(model, **attributes):
+    vars(model).update(attributes)
+    return model
+
+
 @cache
 def model(name):
     """Shared between tests, so copy it before changing it."""
@@ -192,3 +290,24 @@ def answers(name, model):
     """Plain arrays, with labels as text."""
     arrays = map(np.asarray, CASES[name][1](model))
     return [array.astype(str) if array.dtype == object else array for array in arrays]
+
+
+def trained_further(name, model):
+    """A copy that has been given its rows once more, or None if it cannot take them."""
+    if not hasattr(model, "partial_fit") or name.endswith("by_hand"):
+        return None
+    own = {
+        "SequenceTagger": (TOKENS, [t.astype(str) for t in TOKENS]),
+        "SequenceRegressor": (list(IMAGES), list(IMAGES[:, 0])),
+        "LanguageModel": ("the quick fox",),
+        "Seq2Seq": (["ab", "bca"], ["ba", "acb"]),
+        "MultinomialNB": (X[:9] + 1, LABELS[:9]),
+        "Ridge": (X[:9], np.c_[REAL, -REAL][:9]),
+    }
+    if hasattr(model, "recommend"):
+        data = PAIRS[::-1][:9], abs(REAL[:9])
+    else:
+        on_images = hasattr(model, "network_") and len(model.network_.input_shape) > 1
+        data = (IMAGES if on_images else X)[:9], (LABELS if is_classifier(model) else REAL)[:9]
+    with warnings.catch_warnings(action="ignore"):
+        return copy.deepcopy(model).partial_fit(*own.get(name, data))
