@@ -17,6 +17,9 @@ VALUES_PER_PIECE = 1 << 21
 _SECONDS_PER_DENSE_VALUE = 1e-9
 _SECONDS_PER_SPARSE_VALUE = 4e-9
 
+# C(n, k) is above 2**64 once both k and n - k are above this.
+_LONGEST_CHOICE = 64
+
 CURE = "Lower the degree, set interaction_only=True, or use fewer columns or rows at a time."
 
 
@@ -28,9 +31,20 @@ class Terms(NamedTuple):
     distinct: bool
     bias: bool
 
+    def top(self, columns: int) -> int:
+        """The highest degree that so many columns reach."""
+        return min(self.highest, columns) if self.distinct else self.highest
+
+    def are_countless(self, columns: int) -> bool:
+        """Whether there are surely over 2**64. If not, `count` is quick."""
+        if not self.distinct:
+            return min(self.highest, columns - 1) > _LONGEST_CHOICE
+        widest = min(max(columns // 2, self.lowest), self.highest)
+        return min(widest, columns - widest) > _LONGEST_CHOICE
+
     def count(self, columns: int) -> int:
         if self.distinct:
-            degrees = range(self.lowest, min(self.highest, columns) + 1)
+            degrees = range(self.lowest, self.top(columns) + 1)
             return self.bias + sum(comb(columns, k) for k in degrees)
         up_to_highest = comb(columns + self.highest, columns)
         return self.bias + up_to_highest - comb(columns + self.lowest - 1, columns)
@@ -83,13 +97,14 @@ def expand_sparse(X: Any, terms: Terms, n_jobs: int | None) -> sp.csr_array:
     sizes, starts = counts[lengths], np.zeros(rows + 1, index)
     np.cumsum(sizes, out=starts[1:])
     values, columns = np.empty(total, X.dtype), np.empty(total, index)
-    basis = _basis(terms, X.shape[1])
+    basis, slots = _sparse_basis(terms._replace(highest=terms.top(max(grown))), X)
 
     def expand(part: slice) -> None:
         ends = slice(part.start, part.stop + 1)
         given = Csr(frozen(X.data), frozen(X.indices), frozen(X.indptr[ends]))
         chosen = np.empty(len(basis.tails), np.int64)
-        polynomial.expand_entries(given, basis, chosen, Csr(values, columns, starts[ends]))
+        out = Csr(values, columns, starts[ends])
+        polynomial.expand_entries(given, frozen(slots), basis, chosen, out)
 
     threads = team.threads_for(n_jobs, total * _SECONDS_PER_SPARSE_VALUE)
     pieces.each(expand, pieces.of_cost(sizes, VALUES_PER_PIECE), threads)
@@ -98,9 +113,22 @@ def expand_sparse(X: Any, terms: Terms, n_jobs: int | None) -> sp.csr_array:
 
 
 def _basis(terms: Terms, columns: int) -> polynomial.Basis:
-    highest = min(terms.highest, columns) if terms.distinct else terms.highest
-    require_room(f"a table for degree {highest:,}", 40 * highest * (columns + 1), CURE)
+    highest = terms.top(columns)
+    _require_table(highest, columns)
     return polynomial.new_basis(columns, terms.lowest, highest, terms.distinct, terms.bias)
+
+
+def _sparse_basis(terms: Terms, X: Any) -> tuple[polynomial.Basis, np.ndarray]:
+    """Counts for each column or for each entry, whichever are fewer, and each entry's slot."""
+    if X.shape[1] <= max(X.nnz, 2 * terms.highest):
+        return _basis(terms, X.shape[1]), X.indices
+    _require_table(terms.highest, X.nnz)
+    places = np.concatenate([[0], X.indices + 1])
+    return polynomial.basis_at(places, X.shape[1], *terms), np.arange(X.nnz, dtype=X.indices.dtype)
+
+
+def _require_table(degree: int, width: int) -> None:
+    require_room(f"a table for degree {degree:,}", 40 * degree * (width + 1), CURE)
 
 
 def _refuse_overflow(given: np.ndarray, degree: int, products: np.ndarray) -> None:

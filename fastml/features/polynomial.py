@@ -1,9 +1,8 @@
 """The polynomial basis."""
 
-from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -22,6 +21,8 @@ from fastml.features._expansion import CURE, Terms, expand_dense, expand_sparse
 from fastml.features._room import require_room
 
 _BYTES_PER_NAME = 80
+# Each degree is a step in Python, and at this one only numbers within 0.1% of 1 have a power left.
+_MAX_DEGREE = 10**6
 
 
 class PolynomialFeatures(TransformerMixin, BaseEstimator):
@@ -82,12 +83,7 @@ class PolynomialFeatures(TransformerMixin, BaseEstimator):
         columns = check_X(self, X, reset=True).shape[1]
         flags = bool(self.interaction_only), bool(self.include_bias)
         self._terms = Terms(max(lowest, 1), highest, *flags)
-        self.n_output_features_ = self._terms.count(columns)
-        if self.n_output_features_ > np.iinfo(np.intp).max:
-            raise ValueError(
-                f"Degree {highest} on {columns:,} columns gives "
-                f"{Decimal(self.n_output_features_):.2e} features, too many for any memory. {CURE}"
-            )
+        self.n_output_features_ = _checked_count(self._terms, columns)
         return self
 
     def transform(self, X: ArrayLike) -> Any:
@@ -118,29 +114,56 @@ class PolynomialFeatures(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Names such as "1", "x0" and "x0^2 x1"."""
         check_is_fitted(self)
-        names, count = _check_feature_names_in(self, input_features), self.n_output_features_
+        count = self.n_output_features_
         require_room(f"the names of {count:,} columns", _BYTES_PER_NAME * count, CURE)
+        names = _check_feature_names_in(self, input_features)
 
-        def name(exponents: Counter[int]) -> str:
+        def name(exponents: dict[int, int]) -> str:
             factors = (f"{names[j]}^{n}" if n > 1 else f"{names[j]}" for j, n in exponents.items())
             return " ".join(factors) if exponents else "1"
 
         return np.fromiter(map(name, self._exponents()), object, count)
 
-    def _exponents(self) -> Iterator[Counter[int]]:
-        lowest, highest, distinct, bias = self._terms
-        columns = range(self.n_features_in_)
-        choose = combinations if distinct else combinations_with_replacement
-        if bias:
-            yield Counter()
-        for degree in range(lowest, (min(highest, len(columns)) if distinct else highest) + 1):
-            yield from map(Counter, choose(columns, degree))
+    def _exponents(self) -> Iterator[dict[int, int]]:
+        terms, columns = self._terms, range(self.n_features_in_)
+        if terms.bias:
+            yield {}
+        for degree in range(terms.lowest, terms.top(len(columns)) + 1):
+            if terms.distinct:
+                yield from (dict.fromkeys(chosen, 1) for chosen in combinations(columns, degree))
+            else:
+                yield from _monomials(columns, degree)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _checked_count(terms: Terms, columns: int) -> int:
+    count = None if terms.are_countless(columns) else terms.count(columns)
+    if count is None or count > np.iinfo(np.intp).max:
+        size = "over 1e+19" if count is None else f"{Decimal(count):.2e}"
+        raise ValueError(
+            f"Degree {terms.highest} on {columns:,} columns gives {size} features, "
+            f"too many for any memory. {CURE}"
+        )
+    if terms.top(columns) > _MAX_DEGREE:
+        raise ValueError(
+            f"Degree {terms.highest:,} is too large: nearly every such power overflows or is 0. "
+            f"Lower the degree to {_MAX_DEGREE:,} at most."
+        )
+    return count
+
+
+def _monomials(columns: range, degree: int) -> Iterator[dict[int, int]]:
+    """Each product's exponents by column, in dictionary order, at a cost free of the degree."""
+    for at, column in enumerate(columns, 1):
+        yield {column: degree}
+        for rest in range(1, degree if at < len(columns) else 1):
+            for others in _monomials(columns[at:], rest):
+                yield {column: degree - rest, **others}
 
 
 def _degrees(degree: Any) -> tuple[int, int]:

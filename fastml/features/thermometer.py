@@ -1,5 +1,6 @@
 """The thermometer code, for values that have an order but no distances."""
 
+from collections.abc import Sized
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -17,9 +18,12 @@ from sklearn.utils.validation import (
 
 from fastml._fitting.arguments import as_dtype
 from fastml._fitting.atomic import atomic_fit
-from fastml._fitting.inputs import in_fitted_order, in_output_order, refuse_dates
+from fastml._fitting.columns import forget_columns, in_output_order, matched_frame
+from fastml._fitting.inputs import refuse_dates
 from fastml._fitting.targets import is_missing
 from fastml.features._room import require_room
+
+_BYTES_PER_LEVEL = 100  # a Python object, with its places in an array and a set
 
 
 class ThermometerEncoder(TransformerMixin, BaseEstimator):
@@ -120,12 +124,13 @@ class ThermometerEncoder(TransformerMixin, BaseEstimator):
         """Each column in its own type: numbers, or objects if any is text."""
         refuse_dates(X, "X")
         if hasattr(X, "columns") and all(X.shape):
-            X = X if reset else in_fitted_order(self, X)
-            validate_data(self, X, reset=reset, skip_check_array=True)
+            X = matched_frame(self, X, reset)
             columns = [np.asarray(X[label]) for label in X.columns]
         else:
             if np.ma.is_masked(X):
                 raise ValueError("X has masked entries; fill them in or drop their rows.")
+            if reset:
+                forget_columns(self)
             X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
             table = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
             columns = list(table.T)
@@ -179,6 +184,11 @@ def _levels(values: np.ndarray, wanted: Any, dtype: Any, name: str) -> np.ndarra
                 f"{name} holds text, such as {values[0]!r}, whose order is not known. Pass its "
                 "levels from lowest to highest, as in categories=[['low', 'medium', 'high']]."
             )
+    if (
+        isinstance(wanted, Sized) and getattr(wanted, "ndim", None) != 0
+    ):  # a range takes no room until read
+        size, cure = _BYTES_PER_LEVEL * len(wanted), "Pass fewer levels as categories."
+        require_room(f"the {len(wanted):,} levels of {name}", size, cure)
     levels = np.array(wanted, dtype=object)
     if levels.ndim != 1 or not 0 < len(levels) == len(set(levels)):
         raise ValueError(f"The categories of {name} must be a list of distinct levels: {wanted!r}.")

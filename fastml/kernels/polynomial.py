@@ -31,6 +31,21 @@ def new_basis(columns: int, lowest: int, highest: int, distinct: bool, bias: boo
     return Basis(tails, lowest, int(distinct), int(bias))
 
 
+def basis_at(
+    places: np.ndarray, columns: int, lowest: int, highest: int, distinct: bool, bias: bool
+) -> Basis:
+    """`new_basis` with `tails[:, places]` alone, each a binomial coefficient made from the last.
+
+    None may overflow on the way, so with `distinct`, `highest` is at most half of `columns`.
+    """
+    left, tails = columns - places.astype(np.int64), np.ones((highest + 1, len(places)), np.int64)
+    for k in range(1, highest + 1):
+        factor = left - (k - 1) if distinct else left + (k - 1)
+        whole, rest = np.divmod(tails[k - 1], k)  # tails[k - 1] * factor could overflow
+        tails[k] = whole * factor + rest * factor // k
+    return Basis(tails, lowest, int(distinct), int(bias))
+
+
 def dense_runs(basis: Basis) -> np.ndarray:
     """A line (source, target, length, f) for each `terms[target:] = x[f] * terms[source:]`.
 
@@ -97,9 +112,11 @@ def expand_columns(X: np.ndarray, bias: int, runs: np.ndarray, out: np.ndarray, 
 
 
 @kernel
-def expand_entries(X: Csr, basis: Basis, chosen: np.ndarray, out: Csr) -> None:
+def expand_entries(X: Csr, slots: np.ndarray, basis: Basis, chosen: np.ndarray, out: Csr) -> None:
     """Fill the values and columns of `out`, whose starts are given. X is in canonical form.
 
+    `tails[:, 0]` counts the terms in all columns, and `tails[:, slots[e] + 1]` those in the columns
+    after that of entry e.
     `chosen` (highest degree,) is scratch: an odometer over the row's entries.
     """
     tails, step = basis.tails, basis.step
@@ -121,7 +138,7 @@ def expand_entries(X: Csr, basis: Basis, chosen: np.ndarray, out: Csr) -> None:
                 product, column = out.values.dtype.type(1), last
                 for i in range(k - 1):
                     product *= X.values[chosen[i]]
-                    column -= tails[k - i, np.int64(X.columns[chosen[i]]) + 1]
+                    column -= tails[k - i, np.int64(slots[chosen[i]]) + 1]
                 column -= tails[1, 0] - 1
                 for entry in range(chosen[k - 1], stop):
                     out.values[np.uint64(at)] = product * X.values[np.uint64(entry)]

@@ -1,3 +1,5 @@
+import time
+import tracemalloc
 from math import comb
 
 import numpy as np
@@ -104,3 +106,59 @@ def test_overflow_is_refused(layout):
 def test_bad_degree(degree):
     with pytest.raises(ValueError, match="degree"):
         PolynomialFeatures(degree, include_bias=False).fit([[1.0]])
+
+
+@pytest.mark.parametrize("distinct", [False, True])
+@pytest.mark.parametrize("degree", [0, 1, 2, 4, (3, 4)])
+def test_fewer_entries_than_columns(degree, distinct):
+    X = np.zeros((3, 14))
+    X[0, [0, 3, 4, 12, 13]], X[2, [5, 13]] = [2, 3, 5, 7, 11], [13, 17]
+    ours, theirs = (
+        kind(degree, interaction_only=distinct)
+        for kind in (PolynomialFeatures, preprocessing.PolynomialFeatures)
+    )
+    assert_array_equal(ours.fit_transform(sp.csr_array(X)).toarray(), theirs.fit_transform(X))
+    assert ours.transform(sp.csr_array(X.shape)).nnz == 3
+
+
+@pytest.mark.parametrize(("columns", "degree"), [(2**24, 2), (2**31 + 5, 2), (3_500_000, 3)])
+def test_sparse_memory_follows_the_entries(columns, degree):
+    X = sp.csr_array(([3.0], [columns - 1], [0, 1]), shape=(1, columns))
+    model = PolynomialFeatures(degree).fit(X)
+    model.transform(X)  # compiles
+    tracemalloc.start()
+    found = model.transform(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**6
+    assert found.data.tolist() == [3**k for k in range(degree + 1)]
+    assert found.indices.tolist() == [comb(columns + k, k) - 1 for k in range(degree + 1)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [(columns, {"degree": d}) for columns in (1, 2, 60, 2**24) for d in (10**9, (10**9, 10**9))]
+    + [(2**24, {"degree": d, "interaction_only": True}) for d in (10**9, (2**23, 2**23))],
+)
+def test_an_absurd_degree_is_refused_at_once(columns, options):
+    start = time.process_time()
+    with pytest.raises(ValueError, match="Lower the degree"):
+        PolynomialFeatures(**options).fit(sp.eye_array(1, columns, format="csr"))
+    assert time.process_time() - start < 1
+
+
+def test_names_and_powers_cost_no_more_than_their_size():
+    start = time.process_time()
+    wide = PolynomialFeatures().fit(sp.eye_array(1, 2**24, format="csr"))
+    for ask in (wide.get_feature_names_out, lambda: wide.powers_):
+        with pytest.raises(ValueError, match="too large"):
+            ask()
+    high = PolynomialFeatures(30_000).fit([[1.0]])
+    assert high.get_feature_names_out()[-1] == "x0^30000"
+    assert_array_equal(high.powers_[:, 0], np.arange(30_001))
+    assert time.process_time() - start < 2
+
+
+def test_interactions_stop_at_the_number_of_columns():
+    model = PolynomialFeatures(10**9, interaction_only=True)
+    assert model.fit_transform([[2, 3]]).tolist() == [[1, 2, 3, 6]]

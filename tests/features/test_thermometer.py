@@ -92,3 +92,15 @@ def test_the_bins_of_pandas_are_levels():
     encoder = ThermometerEncoder(drop="first")
     assert encoder.fit_transform(bins).tolist() == [[1, 1], [0, 0], [1, 0]]
     assert encoder.get_feature_names_out().tolist() == ["age>=(5, 10]", "age>=(10, 100]"]
+
+
+def test_more_levels_than_memory_holds_are_refused():
+    with pytest.raises(ValueError, match="1,000,000,000,000 levels of x0"):
+        ThermometerEncoder([range(10**12)]).fit([[1]])
+    assert ThermometerEncoder([range(3)]).fit_transform([[1]]).tolist() == [[1, 1, 0]]
+
+
+def test_columns_named_by_years_are_matched_by_name():
+    frame = pd.DataFrame({2023: [1, 2], 2024: [20, 10]})
+    found = ThermometerEncoder().fit(frame).transform(frame[[2024, 2023]])
+    assert found.tolist() == [[1, 0, 1, 1], [1, 1, 1, 0]]
