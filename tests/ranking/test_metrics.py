@@ -66,3 +66,41 @@ def test_padding_is_no_item():
     assert precision_at_k([[1, np.nan]], [[1, np.nan]]) == 0.5
     assert recall_at_k([[1, 2]], np.array([[1, np.nan]])) == 1
     assert precision_at_k([[]], [{1}]) == 0
+
+
+@pytest.mark.parametrize("metric", [ndcg_at_k, precision_at_k, recall_at_k])
+@pytest.mark.parametrize(
+    ("lists", "relevant", "message"),
+    [
+        (np.float32([[4.5, 3.25]]), [{3}], "recommended holds scores.*argsort"),
+        ([[1.0, 0.5, 0.0]], [{1}], "recommended holds scores, such as 0.5"),
+        ([[4.5, 3.2]], [{"Up": 2}], "recommended holds scores"),
+        ([[1, -np.inf]], [{1}], "recommended holds scores"),
+        ([[0.9, 0.1]], [[0.5, 1.5]], "recommended holds scores"),
+        ([[1, 0, 2]], [[0.9, 0.1, 0.4]], "relevant holds scores"),
+        ([[30, 7, 12]], np.array([[1, 0, 1]]), "flatnonzero"),
+        ([[True, False]], [{1}], "holds a mask"),
+        ([[b"1"]], [{1}], "bytes ids.*numeric ids"),
+        ([[b"a"]], [{"a"}], "bytes ids.*text ids"),
+        ([[(1, 0.9), (2, 0.5)]], [{1}], "tuple ids"),
+        ([[[1, 0.9], [2, 0.5]]], [{1}], "flat list"),
+    ],
+)
+def test_what_can_only_miss_is_refused(metric, lists, relevant, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        metric(lists, relevant)
+
+
+@pytest.mark.parametrize(
+    ("lists", "relevant", "expected"),
+    [
+        (np.array([[1.0, 2.0]]), [{2}], 0.5),
+        (np.array([[1.0, 2.0]]), [{np.uint8(3)}], 0),
+        ([[1.1, 1.2]], [{1.2}], 0.5),
+        ([[("a", 1), ("b", 2)]], [{("b", 2)}], 0.5),
+        ([[np.str_("a")]], [{"b"}], 0),
+        ([[0, 1]], [[1, 0]], 1),
+    ],
+)
+def test_unusual_ids_are_still_ids(lists, relevant, expected):
+    assert precision_at_k(lists, relevant) == expected
