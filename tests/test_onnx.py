@@ -7,7 +7,8 @@ import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import preprocessing
+from scipy.special import expit, log_expit, softmax
+from sklearn import datasets, preprocessing
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -15,7 +16,9 @@ from sklearn.pipeline import make_pipeline
 import fastml
 from fastml import nn
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "error:float32 is too coarse"
+)
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(60, 12)).astype("f4")
@@ -28,12 +31,12 @@ LABELS = {
 
 @pytest.fixture
 def export(tmp_path):
-    def export(model):
-        fastml.to_onnx(model, tmp_path / "model.onnx")
+    def export(model, dtype="float32"):
+        fastml.to_onnx(model, tmp_path / "model.onnx", dtype=dtype)
         session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
 
         def run(X):
-            outputs = session.run(None, {"X": np.asarray(X, "f4")})
+            outputs = session.run(None, {"X": np.asarray(X, dtype)})
             for declared, output in zip(session.get_outputs(), outputs, strict=True):
                 for size, found in zip(declared.shape, output.shape, strict=True):
                     assert isinstance(size, str) or size == found
@@ -65,8 +68,9 @@ def assert_close(found, expected):
     ],
     ids=repr,
 )
-def test_classifiers(export, model, labels):
-    run = export(model := clone(model).fit(X, LABELS[labels]))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_classifiers(export, model, labels, dtype):
+    run = export(model := clone(model).fit(X, LABELS[labels]), dtype)
     for rows in (X[:1], X):
         label, table = run(rows)
         assert label.tolist() == model.predict(rows).tolist()
@@ -144,11 +148,12 @@ CELLS = [nn.GRU, nn.LSTM, nn.RNN, nn.GatedRNN]
     + [([cell(3, True), nn.Bidirectional(cell(2))], (6, 4)) for cell in CELLS],
     ids=str,
 )
-def test_layers(export, layers, shape):
-    network, rng = nn.Network(layers, shape), np.random.default_rng(0)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_layers(export, layers, shape, dtype):
+    network, rng = nn.Network(layers, shape, dtype=dtype), np.random.default_rng(0)
     weights = {k: rng.uniform(-1, 1, w.shape) for k, w in network.get_weights().items()}
     network.set_weights({k: abs(w) if "variance" in k else w for k, w in weights.items()})
-    run = export(network)
+    run = export(network, dtype)
     for count, steps in ((1, 1), (5, 9)):
         samples = rng.normal(size=(count, *(size or steps for size in shape)))
         assert_close(*run(samples), network.forward(samples))
@@ -165,10 +170,11 @@ def test_a_tagger_takes_tokens_as_floats(export):
     assert_close(chances, np.array(model.predict_proba(list(tokens[:, :4]))))
 
 
-def test_feature_names_are_kept(export):
-    model = fastml.Ridge().fit(pd.DataFrame(X[:, :2], columns=["a", "b,c"]), X[:, 2])
+@pytest.mark.parametrize("names", [["a", "b,c"], [2024, 2023]])
+def test_feature_names_are_kept(export, names):
+    model = fastml.Ridge().fit(pd.DataFrame(X[:, :2], columns=names), X[:, 2])
     metadata = export(model).session.get_modelmeta().custom_metadata_map
-    assert json.loads(metadata["feature_names"]) == ["a", "b,c"]
+    assert json.loads(metadata["feature_names"]) == list(map(str, names))
 
 
 def test_refusals_name_the_model(export, tmp_path):
@@ -181,3 +187,126 @@ def test_refusals_name_the_model(export, tmp_path):
     with pytest.raises(TypeError, match="model comes first"):
         fastml.to_onnx(tmp_path / "model.onnx", fastml.Ridge())
     assert not list(tmp_path.iterdir())
+
+
+LOGITS = np.float32([-100, -95, -85, -60, -30, -18, -12, -1, 1, 12, 18, 30, 60, 85, 95, 100])
+
+
+def assert_relatively_close(found, expected):
+    assert found.min() > 0
+    assert_allclose(found, expected, rtol=1e-4, atol=3e-45)  # two of float32's smallest steps
+
+
+@pytest.mark.parametrize("fitted_in", ["f4", "f8"])
+@pytest.mark.parametrize("labels", ["two", "text"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastml.LogisticRegression(),
+        fastml.SGDClassifier("log_loss"),
+        fastml.LinearDiscriminantAnalysis(),
+    ],
+    ids=repr,
+)
+def test_small_probabilities_of_linear_models(export, model, labels, fitted_in):
+    model = clone(model).fit(X[:, :1].astype(fitted_in), LABELS[labels])
+    model.coef_[:], model.intercept_[:] = 0, 0
+    model.coef_[0] = 1
+    if labels == "two":
+        expected = expit(np.c_[-LOGITS, LOGITS].astype(float))
+    else:
+        scores = np.c_[LOGITS, np.zeros((len(LOGITS), 2))]
+        against_rest = isinstance(model, fastml.SGDClassifier)
+        expected = softmax(log_expit(scores) if against_rest else scores, axis=1)
+    assert_relatively_close(export(model)(LOGITS[:, None])[1], expected)
+
+
+@pytest.mark.parametrize("labels", ["two", "text", "many"])
+def test_small_probabilities_of_networks(export, labels):
+    y = (X[:, :2] > 0) * 1 if labels == "many" else LABELS[labels]
+    model = fastml.MLPClassifier((), max_iter=1).fit(X[:, :1], y)
+    weight = np.eye(1, model.n_outputs_)
+    model.network_.set_weights({"0.weight": weight, "0.bias": 0 * weight[0]})
+    scores = LOGITS[:, None] * weight
+    expected = {"two": expit(np.c_[-scores, scores]), "text": softmax(scores, 1)}
+    found = export(model)(LOGITS[:, None])[1]
+    assert_relatively_close(found, expected.get(labels, expit(scores)))
+
+
+def test_small_outputs_of_a_sigmoid_layer(export):
+    (found,) = export(nn.Network([nn.Activation("sigmoid")], (1,)))(LOGITS[:, None])
+    assert_relatively_close(found[:, 0], expit(LOGITS.astype(float)))
+
+
+SECONDS = 5.0 * np.arange(120)
+TIMES, LINE = 1.7e9 + SECONDS[:, None], 0.1 * SECONDS + rng.normal(size=120)
+LATE = SECONDS + rng.normal(0, 50, 120) > 300
+
+
+@pytest.mark.parametrize(
+    ("model", "table", "y"),
+    [
+        (fastml.LinearRegression(), TIMES, LINE),
+        (fastml.LinearRegression(), TIMES / 86_400, LINE),
+        (fastml.LinearRegression(), SECONDS[:, None], TIMES[:, 0]),
+        (fastml.Ridge(fit_intercept=False), np.c_[TIMES, TIMES[:, 0] + LINE], LINE),
+        (fastml.RidgeCV(), TIMES, np.c_[LINE, -LINE]),
+        (fastml.BayesianRidge(), TIMES, LINE),
+        (fastml.LinearDiscriminantAnalysis(), TIMES, LATE),
+        (fastml.LogisticRegression(), TIMES, LATE),
+        (fastml.StandardScaler(), TIMES, None),
+        (fastml.StandardScaler(with_std=False), TIMES, None),
+        (fastml.PCA(), np.c_[TIMES, 1e4 * rng.normal(size=120)], None),
+        (fastml.KMeans(4, random_state=0), TIMES, None),
+        (fastml.KMeans(1), TIMES, None),
+        (make_pipeline(fastml.StandardScaler(), fastml.MLPRegressor(max_iter=3)), TIMES, LINE),
+    ],
+    ids=lambda value: repr(value) if hasattr(value, "fit") else "",
+)
+def test_unix_times_need_float64(export, model, table, y):
+    model = clone(model).fit(table, y)
+    with pytest.warns(UserWarning, match="too coarse.*dtype='float64'") as caught:
+        export(model)
+    assert caught[0].filename == __file__
+    method = next(m for m in ("predict_proba", "transform", "predict") if hasattr(model, m))
+    found, expected = export(model, "float64")(table)[-1], getattr(model, method)(table)
+    assert found.dtype == np.float64
+    assert_allclose(found, expected, rtol=0, atol=1e-5 * np.ptp(expected))
+
+
+def test_a_float64_network_keeps_its_digits(export):
+    network = nn.Network([nn.BatchNorm(), nn.Dense(2, "tanh")], (1,), dtype="float64")
+    statistics = {"0.running_mean": TIMES.mean(0), "0.running_variance": TIMES.var(0)}
+    network.set_weights(network.get_weights() | statistics)
+    with pytest.warns(UserWarning, match="too coarse"):
+        export(network)
+    assert_allclose(*export(network, "float64")(TIMES), network.forward(TIMES), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["cancer", "wine", "digits", "housing", "longley", "years"])
+def test_ordinary_data_is_exported_in_silence(export, request, name):
+    if name == "housing":
+        path = request.getfixturevalue("public_data") / "california-housing" / "housing.csv"
+        frame = pd.get_dummies(pd.read_csv(path).dropna(), dtype=float)
+        y, table = frame.pop("median_house_value").to_numpy(), frame.to_numpy()
+    elif name == "longley":
+        path = request.getfixturevalue("public_data") / "nist-strd" / "Longley.dat"
+        y, *columns = np.loadtxt(path, skiprows=60).T
+        table = np.column_stack(columns)
+    elif name == "years":  # Unix times that float32 does resolve
+        table, y = 1.6e9 + 2e5 * SECONDS[:, None], LINE
+    else:
+        load = getattr(datasets, f"load_{name.replace('cancer', 'breast_cancer')}")
+        table, y = load(return_X_y=True)
+    regressors = fastml.LinearRegression(), fastml.RidgeCV(), fastml.BayesianRidge()
+    others = fastml.StandardScaler(), fastml.PCA(), fastml.KMeans(3, random_state=0)
+    for model in (*regressors, fastml.Ridge(fit_intercept=False), *others):
+        export(model.fit(table, y))
+    for kind in (fastml.LogisticRegression, fastml.LinearDiscriminantAnalysis, fastml.Perceptron):
+        export(kind().fit(table, y >= y.mean()))
+
+
+@pytest.mark.parametrize("dtype", ["float16", int])
+def test_other_types_are_refused(export, dtype):
+    with pytest.raises(ValueError, match="'float32' or 'float64'"):
+        export(fastml.StandardScaler().fit(X), dtype)

@@ -18,11 +18,12 @@ Shape = tuple[int | str, ...]  # of one sample; a text names a free axis
 class Graph:
     """A value is the name of a tensor. An operand that is no name becomes a constant.
 
-    Constants of floats take the type `real`, in which the graph is computing at that point.
+    Constants of floats take the type `real`, in which the graph is computing at that point. The
+    input and the real outputs have the type `dtype`.
     """
 
-    def __init__(self) -> None:
-        self.real: np.dtype = np.dtype(np.float32)
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype = self.real = dtype
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
@@ -44,11 +45,22 @@ class Graph:
         before, self.real = self.real, np.dtype(dtype)
         return value if before == self.real else self.cast(value, dtype)
 
+    def sigmoid(self, x: str) -> str:
+        """exp(min(x, 0)) / (1 + exp(-|x|)). ONNX Runtime's Sigmoid is 0 from about -17 down."""
+        denominator = self("Add", self("Exp", self("Neg", self("Abs", x))), 1.0)
+        return self("Div", self("Exp", self("Min", x, 0.0)), denominator)
+
+    def softmax(self, x: str) -> str:
+        """Over the last axis. ONNX Runtime's Softmax stops at about exp(-88) in float32."""
+        shares = self("Exp", self("Sub", x, self("ReduceMax", x, axes=[-1])))
+        return self("Div", shares, self("ReduceSum", shares, [-1]))
+
     def reshape(self, value: str, shape: Shape) -> str:
         """Keeps the batch, and any other free axis, where it is."""
         return self("Reshape", value, [0, *(0 if isinstance(n, str) else n for n in shape)])
 
-    def output(self, name: str, value: str, shape: Shape, dtype: Any = np.float32) -> None:
+    def output(self, name: str, value: str, shape: Shape, dtype: Any = None) -> None:
+        dtype = self.dtype if dtype is None else dtype
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         value = self.cast(value, dtype) if name != "label" and self.real != dtype else value
         self._nodes.append(helper.make_node("Identity", [value], [name]))
@@ -65,7 +77,8 @@ class Graph:
         self.output("label", self("Gather", "classes", codes), shape, classes.dtype)
 
     def finish(self, name: str, input_shape: Shape, features: Any) -> onnx.ModelProto:
-        X = helper.make_tensor_value_info("X", onnx.TensorProto.FLOAT, ["n", *input_shape])
+        kind = helper.np_dtype_to_tensor_dtype(self.dtype)
+        X = helper.make_tensor_value_info("X", kind, ["n", *input_shape])
         model = helper.make_model(
             helper.make_graph(self._nodes, name, [X], self._outputs, self._constants),
             opset_imports=[helper.make_opsetid("", OPSET)],

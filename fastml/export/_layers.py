@@ -12,7 +12,7 @@ from fastml.nn.convolution import _Conv
 from fastml.nn.pooling import _Pool
 from fastml.nn.recurrent import _Cell
 
-_FUNCTIONS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "softmax": "Softmax"}
+_FUNCTIONS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh"}
 _ALWAYS_OPEN = 100.0  # a bias at which a sigmoid is 1
 
 
@@ -30,18 +30,34 @@ def shape_of(planned: tuple) -> Shape:
 def forward(
     graph: Graph, network: nn.Network, x: str, layers: int | None = None
 ) -> tuple[str, Shape]:
-    """The output of the first `layers` and its shape, in float32: runtimes lack float64 layers."""
+    """The output of the first `layers` and its shape.
+
+    A float64 network keeps float64 input so until a layer that runtimes have in float32 only.
+    """
     weights, plan = network.get_weights(), network._plan
-    x = graph.reshape(graph.compute_in(x, np.float32), shape_of(plan.input_shape))
+    wide = network.dtype == graph.dtype == np.float64
+    x = graph.compute_in(x, np.float64 if wide else np.float32)
+    x = graph.reshape(x, shape := shape_of(plan.input_shape))
     for stage in plan.stages[:layers]:
+        if isinstance(stage.layer, _Conv | _Pool | _Cell | nn.Bidirectional):
+            x = graph.compute_in(x, np.float32)
         own = {name.partition(".")[2]: weights[name] for name in stage.weights}
-        x = convert(
-            stage.layer, Site(graph, own, stage.input_shape, shape_of(stage.output_shape)), x
-        )
-    return x, shape_of(stage.output_shape)
+        shape = shape_of(stage.output_shape)
+        x = convert(stage.layer, Site(graph, own, stage.input_shape, shape), x)
+    return x, shape
+
+
+def logits(graph: Graph, network: nn.Network, x: str) -> tuple[str, Shape]:
+    """The output of a classifier's last layer, which is dense, before its activation."""
+    head, weights = network._plan.stages[-1], network.get_weights()
+    x = forward(graph, network, x, -1)[0]
+    weight, bias = (weights[f"{head.position}.{name}"] for name in ("weight", "bias"))
+    return graph("Add", graph("MatMul", x, weight), bias), shape_of(head.output_shape)
 
 
 def activate(graph: Graph, name: str | None, x: str) -> str:
+    if name in ("sigmoid", "softmax"):
+        return getattr(graph, name)(x)
     if name == "step":
         return graph.cast(graph("Greater", x, 0.0), graph.real)
     return graph(_FUNCTIONS[name], x) if name in _FUNCTIONS else x

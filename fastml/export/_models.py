@@ -15,13 +15,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 import fastml
+from fastml._fitting.columns import fitted_labels
 from fastml.export import _layers
 from fastml.export._graph import Graph, Shape
+from fastml.export._resolution import warn_if_unresolved
 from fastml.linear._base import LinearModel
 from fastml.nn._supervised import Supervised
 
 
-def convert(model: Any) -> onnx.ModelProto:
+def convert(model: Any, dtype: np.dtype) -> onnx.ModelProto:
     *steps, last = models = _flattened(model) or [model]
     for step, converters in zip(models, [transform] * len(steps) + [finish], strict=True):
         if converters.dispatch(type(step)) is converters.registry[object]:
@@ -33,11 +35,13 @@ def convert(model: Any) -> onnx.ModelProto:
             )
         if not isinstance(step, fastml.nn.Network):
             check_is_fitted(step)
-    graph, x, first = Graph(), "X", models[0]
+    graph, x, first = Graph(dtype), "X", models[0]
     for step in steps:
         x = transform(step, graph, x)
     finish(last, graph, x)
-    features = getattr(first, "feature_names_in_", None)
+    if dtype == np.float32:
+        warn_if_unresolved(models)
+    features = fitted_labels(first)
     return graph.finish(type(model).__name__, _input_shape(first), features)
 
 
@@ -84,7 +88,7 @@ def _(model: fastml.PCA, g: Graph, x: str) -> str:
     mean, axes = model._mean_and_axes()
     axes = axes / model._deviations(len(axes))[:, None] if model.whiten else axes
     centred = g("Sub", g.compute_in(x, np.float64), mean)
-    return g("MatMul", g.compute_in(centred, model.components_.dtype), axes.T)
+    return g("MatMul", g.compute_in(centred, np.result_type(g.dtype, model.components_)), axes.T)
 
 
 @transform.register
@@ -122,7 +126,7 @@ def _(model: LinearModel | fastml.LinearDiscriminantAnalysis, g: Graph, x: str) 
     binary = isinstance(model, ClassifierMixin) and len(coef) == 1
     if binary:
         coef, intercept = np.r_[-coef, coef], np.r_[-intercept, intercept]
-    x = g.compute_in(x, np.result_type(np.float32, getattr(model.coef_, "dtype", float)))
+    x = g.compute_in(x, np.result_type(g.dtype, getattr(model.coef_, "dtype", float)))
     scores = g("Add", g("MatMul", x, coef.T), intercept)
     if not isinstance(model, ClassifierMixin):
         shape = () if len(coef) == 1 and not column else (len(coef),)
@@ -136,12 +140,12 @@ def _(model: LinearModel | fastml.LinearDiscriminantAnalysis, g: Graph, x: str) 
         shares = g("Max", shares, np.finfo(np.float32).tiny)
         chances = g("Div", shares, g("ReduceSum", shares, [1]))
     elif binary:
-        chances = g("Sigmoid", scores)
+        chances = g.sigmoid(scores)
     elif isinstance(model, fastml.SGDClassifier):  # one against the rest, scaled to sum to 1
         softplus = g("Log", g("Add", g("Exp", g("Neg", g("Abs", scores))), 1.0))
-        chances = g("Softmax", g("Sub", g("Min", scores, 0.0), softplus))
+        chances = g.softmax(g("Sub", g("Min", scores, 0.0), softplus))
     else:
-        chances = g("Softmax", scores)
+        chances = g.softmax(scores)
     g.output("probabilities", chances, (len(coef),))
 
 
@@ -153,15 +157,17 @@ def _(model: fastml.nn.Network, g: Graph, x: str) -> None:
 @finish.register
 def _(model: Supervised, g: Graph, x: str) -> None:
     network = model._network()
-    outputs, (*steps, width) = _layers.forward(g, network, x)
     if not isinstance(model, ClassifierMixin):
+        outputs, (*steps, _) = _layers.forward(g, network, x)
         outputs = g("Exp", outputs) if network.loss == "poisson" else outputs
         shape = (*steps, *model._target_shape)
         return g.output("prediction", g.reshape(outputs, shape), shape)
+    logits, (*steps, width) = _layers.logits(g, network, x)
+    squash = g.sigmoid if model._multilabel or width == 1 else g.softmax
     if model._multilabel:
-        g.label(g.cast(g("Greater", outputs, 0.5), np.int64), np.arange(2), (*steps, width))
+        g.label(g.cast(g("Greater", logits, 0.0), np.int64), np.arange(2), (*steps, width))
     else:
-        if width == 1:
-            outputs, width = g("Concat", g("Sub", 1.0, outputs), outputs, axis=-1), 2
-        g.label(g("ArgMax", outputs, axis=-1, keepdims=0), model.classes_, tuple(steps))
-    g.output("probabilities", outputs, (*steps, width))
+        if width == 1:  # 1 - p would lose a small first probability
+            logits, width = g("Concat", g("Neg", logits), logits, axis=-1), 2
+        g.label(g("ArgMax", logits, axis=-1, keepdims=0), model.classes_, tuple(steps))
+    g.output("probabilities", squash(logits), (*steps, width))
