@@ -2,5 +2,6 @@
 
 from fastml.recommend.content import ContentRecommender
 from fastml.recommend.factorization import MatrixFactorization
+from fastml.recommend.scoring import RankingScorer
 
-__all__ = ["ContentRecommender", "MatrixFactorization"]
+__all__ = ["ContentRecommender", "MatrixFactorization", "RankingScorer"]

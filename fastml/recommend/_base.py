@@ -5,19 +5,24 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.ids import find_ids
 from fastml.kernels import factors
 from fastml.kernels.top_k import Excluded, top_k
+from fastml.recommend._objectives import Implicit, Objective
 from fastml.recommend._ratings import History, id_columns, read_ratings
 
 Lists = tuple[np.ndarray, np.ndarray]
 
 _LONGEST_PADDED = 1000  # a list longer than the catalogue is mostly mask, and may fill the memory
+_JUDGE_LISTS = "Judge the lists instead, as with scoring=fastml.recommend.RankingScorer()."
 
 
 class _Fitted:
@@ -46,6 +51,7 @@ class Recommender(RegressorMixin, BaseEstimator):
     n_jobs: int | None
     _history: History
     _model: factors.Factors
+    _objective: Objective
 
     user_ids_ = _Fitted("_history", "user_ids")
     item_ids_ = _Fitted("_history", "item_ids")
@@ -67,9 +73,21 @@ class Recommender(RegressorMixin, BaseEstimator):
         return factors.predict(self._model, users, items, self.n_jobs)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R² of the predicted ratings."""
-        predicted = self.predict(X)
+        """R² of the predicted ratings. For clicks and counts, use `RankingScorer` instead."""
+        predicted, implicit = self.predict(X), isinstance(self._objective, Implicit)
+        if implicit and y is None and not sp.issparse(X):
+            raise ValueError(f"score is R², which needs y and cannot judge clicks. {_JUDGE_LISTS}")
         ratings = read_ratings(X, y, len(predicted), np.dtype(np.float64))
+        if implicit:  # it predicts 1 or 0 for a count or none
+            useless = not np.array_equal(np.unique(ratings), [0, 1])
+        else:
+            useless = (ratings == ratings[:1]).all() and not np.ptp(self._history.by_user.values)
+        if useless:
+            warn(
+                "score is R², which cannot tell a good model of clicks or counts from a bad one. "
+                + _JUDGE_LISTS,
+                UndefinedMetricWarning,
+            )
         return r2_score(ratings, predicted, sample_weight=sample_weight)
 
     def recommend(

@@ -5,23 +5,29 @@ import numpy as np
 from fastml.kernels.factors import Factors
 from fastml.kernels.grouping import starts_of
 from fastml.recommend._objectives import Objective
-from fastml.recommend._ratings import History, Rows, spread
+from fastml.recommend._ratings import History, Rows, places, spread
 
 
 def fold_in(
     history: History, model: Factors, rows: Rows, objective: Objective, n_jobs: int | None
 ) -> tuple[History, Factors]:
-    """Solve for the new items, and for users who are new or have rated a known item anew."""
+    """Solve for the new items, and for users who are new or have rated a known item anew.
+
+    A user or an item is new until it has a rating.
+    """
     grown = history.extended(rows, n_jobs)
     user_ids, item_ids = (history.user_ids, grown.user_ids), (history.item_ids, grown.item_ids)
     U, user_bias = spread(model.user_factors, *user_ids), spread(model.user_bias, *user_ids)
     V, item_bias = spread(model.item_factors, *item_ids), spread(model.item_bias, *item_ids)
-    is_old = spread(np.ones(len(history.item_ids), bool), *item_ids)
-    changes = (rows.users.among(history.user_ids) < 0) | (rows.items.among(history.item_ids) >= 0)
-    users = np.unique(rows.users.among(grown.user_ids)[changes])
+    is_old = np.zeros(len(V), bool)
+    is_old[places(*item_ids).take(history.by_user.columns)] = True
+    has_rated = spread(history.by_user.lengths() > 0, *user_ids)
+    raters, rated = rows.users.among(grown.user_ids), rows.items.among(grown.item_ids)
+    users = np.unique(raters[~has_rated[raters] | is_old[rated]])
+    items = np.unique(rated[~is_old[rated]])
     theirs = objective.observed(grown.by_user.take(users))
 
-    if not is_old.all():
+    if len(items):
         # The users are first placed by the old items alone, so that they can place the new ones.
         kept = is_old[theirs.columns]
         on_old = theirs._replace(
@@ -31,8 +37,9 @@ def fold_in(
             weights=None if theirs.weights is None else theirs.weights[kept],
         )
         U[users], user_bias[users] = objective.solve(on_old, V, item_bias, n_jobs)
-        items = np.flatnonzero(~is_old)
         of_new = objective.observed(grown.by_user.transposed(len(V), n_jobs).take(items))
-        V[items], item_bias[items] = objective.solve(of_new, U, user_bias, n_jobs)
+        active = grown.by_user.lengths() > 0  # the others hold a stand-in, which is no evidence
+        tastes = U if active.all() else U * active[:, None]
+        V[items], item_bias[items] = objective.solve(of_new, tastes, user_bias, n_jobs)
     U[users], user_bias[users] = objective.solve(theirs, V, item_bias, n_jobs)
     return grown, Factors(model.mean, user_bias, item_bias, U, V, model.stranger)

@@ -22,8 +22,11 @@ class Explicit(NamedTuple):
     alpha: float
     bias_alpha: float
 
-    def observed(self, ratings: Entries) -> Entries:
-        return ratings
+    @staticmethod
+    def observed(ratings: Entries) -> Entries:
+        """A repeated pair becomes one rating: their mean, with the sum of their weights."""
+        first = _first_of_pairs(ratings)
+        return ratings if first is None else _merged(ratings, first)
 
     def solve(
         self, matrix: Entries, factors: np.ndarray, bias: np.ndarray, n_jobs: int | None
@@ -96,6 +99,33 @@ class Implicit(NamedTuple):
 
 
 Objective = Explicit | Implicit
+
+
+def disagreement(ratings: Entries) -> float:
+    """The squared error of repeated pairs about their own means, which no model can lower."""
+    first = _first_of_pairs(ratings)
+    if first is None:
+        return 0.0
+    means = _merged(ratings, first).values.repeat(np.diff(first, append=len(ratings.values)))
+    squares = np.square(ratings.values - means, dtype=float)
+    return float((squares if ratings.weights is None else squares * ratings.weights).sum())
+
+
+def _first_of_pairs(ratings: Entries) -> np.ndarray | None:
+    """Where each distinct pair starts in sorted rows, or None if no pair is repeated."""
+    is_first = np.ones(len(ratings.columns) + 1, bool)
+    np.not_equal(ratings.columns[1:], ratings.columns[:-1], out=is_first[1:-1])
+    is_first[ratings.starts] = True
+    return None if is_first.all() else np.flatnonzero(is_first[:-1])
+
+
+def _merged(ratings: Entries, first: np.ndarray) -> Entries:
+    values = ratings.values
+    weights = np.ones_like(values) if ratings.weights is None else ratings.weights
+    totals = np.add.reduceat(weights, first, dtype=float)
+    means = np.add.reduceat(weights * values.astype(float), first) / np.where(totals, totals, 1)
+    starts, dtype = first.searchsorted(ratings.starts), values.dtype
+    return Entries(starts, ratings.columns[first], means.astype(dtype), totals.astype(dtype))
 
 
 def _squares(*arrays: np.ndarray) -> float:

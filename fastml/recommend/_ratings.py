@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
+from fastml._fitting.columns import fitted_labels, forget_columns, matched_frame, record_columns
 from fastml._fitting.ids import Ids, read_ids
-from fastml._fitting.inputs import in_fitted_order, refuse_dates
+from fastml._fitting.inputs import refuse_dates
 from fastml._fitting.sparse import check_structure
 from fastml._fitting.targets import check_sample_weight, is_missing
 from fastml.kernels.grouping import Entries, by_row
@@ -84,7 +85,7 @@ def id_columns(estimator: Any, X: Any, reset: bool) -> tuple[Any, Any]:
     """The users and the items of X, whose column names are recorded (`reset`) or matched."""
     if sp.issparse(X):
         if reset:
-            estimator.__dict__.pop("feature_names_in_", None)
+            forget_columns(estimator)
         return _stored(X).coords
     is_frame = hasattr(X, "columns")
     if not is_frame and not isinstance(X, np.ndarray):
@@ -94,12 +95,12 @@ def id_columns(estimator: Any, X: Any, reset: bool) -> tuple[Any, Any]:
             f"X must have two columns, the user id and the item id, but has the shape {X.shape}. "
             "Pass the ratings as y, or a table of users by items as a SciPy sparse matrix."
         )
-    if is_frame or reset:
-        X = X if reset else in_fitted_order(estimator, X)
-        if reset or hasattr(estimator, "feature_names_in_"):
-            validate_data(estimator, X, reset=reset, skip_check_array=True)
     if is_frame:
+        if reset or fitted_labels(estimator):
+            X = matched_frame(estimator, X, reset)
         return _safe_indexing(X, 0, axis=1), _safe_indexing(X, 1, axis=1)
+    if reset:
+        record_columns(estimator, X)
     X = np.asarray(X) if isinstance(X, np.matrix) else X
     return X[:, 0], X[:, 1]
 

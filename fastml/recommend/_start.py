@@ -18,6 +18,9 @@ _DOUBTFUL, _CLEAR, _JUDGED_AT = 0.35, 0.45, 8
 # Ratings with no noise at all must leave some penalty for those who have few of them.
 _LEAST_NOISE = 0.01  # of the spread
 _NO_SPREAD = 1e-9  # stands in for 0, which has no unit to divide by
+# A few heavy pairs are fitted whatever the penalty, and must not raise it for all the others. So
+# the weights above this quantile count as no more than so many times the typical one.
+_BULK, _HEAVIEST = 0.9, 2.5
 # The length of a random factor vector, for ratings of spread 1.
 _FIRST_LENGTH = 0.3
 
@@ -68,14 +71,17 @@ class AutomaticAlpha:
     """
 
     def __init__(self, users: np.ndarray, by_user: Entries, spread: float) -> None:
-        totals = [np.bincount(at, by_user.weights) * 1.0 for at in (users, by_user.columns)]
+        weights, squares = by_user.weights, spread**2 * len(users)
+        if weights is not None:
+            weights, squares = _capped(weights), spread**2 * weights.sum(dtype=float)
+        totals = [np.bincount(at, weights) * 1.0 for at in (users, by_user.columns)]
         self._total, self._least = totals[0].sum(), _LEAST_NOISE * spread
         self._breadth = sum(np.sqrt(np.square(total).sum() / self._total) for total in totals)
         typical = sum(np.exp(xlogy(total, total).sum() / self._total / 2) for total in totals)
         self._relief, self._spread = typical / self._breadth, spread
-        if by_user.weights is not None:  # a rating's noise grows with its weight, not the root
-            self._breadth *= np.average(by_user.weights * 1.0, weights=by_user.weights) ** 0.5
-        self.first = self.after(0, spread**2 * self._total)
+        if weights is not None:  # a rating's noise grows with its weight, not the root
+            self._breadth *= np.average(weights * 1.0, weights=weights) ** 0.5
+        self.first = self.after(0, squares)
 
     def after(self, iteration: int, squared_error: float) -> float:
         noise = max(np.sqrt(squared_error / self._total), self._least)
@@ -83,6 +89,13 @@ class AutomaticAlpha:
             explained = 1 - (noise / self._spread) ** 2
             self._breadth *= self._relief ** np.interp(explained, [_DOUBTFUL, _CLEAR], [0, 1])
         return float(_SHARE_OF_NOISE * self._breadth * noise)
+
+
+def _capped(weights: np.ndarray) -> np.ndarray:
+    positive = weights[weights > 0]
+    bulk = float(np.quantile(positive, _BULK))
+    typical = float(np.minimum(positive, bulk).mean(dtype=float))
+    return np.minimum(weights, max(bulk, _HEAVIEST * typical))
 
 
 def first_model(start: Baseline, n_factors: int, dtype: np.dtype, key: int) -> Factors:

@@ -5,9 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.columns import labels_of
 from fastml._fitting.ids import Ids, read_ids
 from fastml._fitting.inputs import as_matrix
 from fastml.kernels.factors import Factors
@@ -17,6 +20,7 @@ from fastml.recommend._base import Recommender
 from fastml.recommend._objectives import Explicit
 from fastml.recommend._ratings import History, Rows, read_rows, spread
 from fastml.recommend._start import mean_rating
+from fastml.recommend._unrated import with_unrated
 
 
 class ContentRecommender(Recommender):
@@ -104,7 +108,8 @@ class ContentRecommender(Recommender):
         self._objective = Explicit(mean, float(self.alpha), float(self.bias_alpha))
         V, item_bias = self._describe(features, rows.ratings.dtype)
         U, user_bias = self._objective.solve(history.by_user, V, item_bias, self.n_jobs)
-        self._adopt(history, Factors(mean, user_bias, item_bias, U, V, np.zeros_like(V[0])))
+        model = Factors(mean, user_bias, item_bias, U, V, np.zeros_like(V[0]))
+        self._adopt(*with_unrated(history, model, X, items=False))
         return self
 
     @atomic_fit
@@ -126,7 +131,8 @@ class ContentRecommender(Recommender):
         if item_features is not None or X is None:
             self._add_items(*self._read_items(item_features, item_ids))
         if X is not None:
-            self._add_ratings(read_rows(self, X, y, sample_weight, self._model.item_bias.dtype))
+            rows = read_rows(self, X, y, sample_weight, self._model.item_bias.dtype)
+            self._adopt(*with_unrated(*self._with_ratings(rows), X, items=False))
         return self
 
     def _add_items(self, ids: Ids, features: np.ndarray) -> None:
@@ -146,7 +152,7 @@ class ContentRecommender(Recommender):
         model = model._replace(item_factors=V, item_bias=bias)
         self._adopt(old.renumbered(old.user_ids, known), model)
 
-    def _add_ratings(self, rows: Rows) -> None:
+    def _with_ratings(self, rows: Rows) -> tuple[History, Factors]:
         _require_described(rows, self._history.item_ids)
         grown, model = self._history.extended(rows, self.n_jobs), self._model
         ids = self._history.user_ids, grown.user_ids
@@ -155,7 +161,7 @@ class ContentRecommender(Recommender):
         U[users], bias[users] = self._objective.solve(
             grown.by_user.take(users), model.item_factors, model.item_bias, self.n_jobs
         )
-        self._adopt(grown, model._replace(user_factors=U, user_bias=bias))
+        return grown, model._replace(user_factors=U, user_bias=bias)
 
     def _read_items(self, table: Any, ids: Any) -> tuple[Ids, np.ndarray]:
         if table is None:
@@ -166,11 +172,7 @@ class ContentRecommender(Recommender):
                     f"item_features has the ids, {column!r}, among its features. Make them its "
                     f"index, with set_index({column!r}), or drop them and pass item_ids."
                 )
-        if (names := _names(table)) and self._feature_names:
-            if sorted(names) != sorted(self._feature_names):
-                odd = sorted({*names} ^ {*self._feature_names})
-                raise ValueError(f"item_features and those of the fit differ in the columns {odd}.")
-            table = table if names == self._feature_names else table[self._feature_names]
+        table = _in_order(table, self._feature_names)
         features = as_matrix(table, n_jobs=self.n_jobs, name="item_features")
         features = features.toarray() if sp.issparse(features) else features
         if ids is None:
@@ -202,8 +204,26 @@ class ContentRecommender(Recommender):
 
 
 def _names(table: Any) -> list[str]:
-    names = list(getattr(table, "columns", []))
-    return names if all(isinstance(name, str) for name in names) else []
+    return labels_of(table) if hasattr(table, "columns") else []
+
+
+def _in_order(table: Any, fitted: list[str]) -> Any:
+    """A frame's columns by name. Those that pandas numbered for want of names go by position."""
+    names = _names(table)
+    if not names or not fitted or names == fitted:
+        return table
+    if sorted(names) == sorted(fitted):
+        places = {name: place for place, name in enumerate(names)}
+        if len(places) < len(names):
+            raise ValueError("item_features repeats a column's name; keep the order of the fit.")
+        return _safe_indexing(table, [places[name] for name in fitted], axis=1)
+    if list(map(str, range(len(names)))) not in (names, fitted):
+        odd = sorted({*names} ^ {*fitted})
+        fault = f"item_features and those of the fit differ in the columns {odd}."
+        if all(isinstance(name, str) for name in table.columns):
+            raise ValueError(fault)
+        warn(f"{fault} They are taken by position; if that is meant, pass an array and item_ids.")
+    return table
 
 
 def _require_described(rows: Rows, known: np.ndarray) -> None:

@@ -13,10 +13,11 @@ from fastml.kernels.factors import Factors
 from fastml.kernels.grouping import Entries
 from fastml.recommend._base import Recommender
 from fastml.recommend._folding import fold_in
-from fastml.recommend._objectives import Explicit, Implicit, Objective
+from fastml.recommend._objectives import Explicit, Implicit, Objective, disagreement
 from fastml.recommend._ratings import History, read_rows
 from fastml.recommend._solvers import Alternation, Descent
 from fastml.recommend._start import AutomaticAlpha, Baseline, baseline, first_model
+from fastml.recommend._unrated import with_unrated
 from fastml.runtime.streams import draw, key_from
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
@@ -28,7 +29,7 @@ class MatrixFactorization(Recommender):
 
     The objective is the sum of the ratings' squared errors, plus `alpha` times the squares of all
     factors and `bias_alpha` times those of all biases. Every row counts: a rating of 0, and each
-    rating of a repeated pair.
+    rating of a repeated pair, so that a row given twice is a row of weight 2.
 
     Parameters
     ----------
@@ -120,13 +121,14 @@ class MatrixFactorization(Recommender):
         """Fit to pairs X (n, 2) of user and item ids, and their ratings y (n,).
 
         X may instead be a sparse matrix of users by items, whose stored entries are the ratings.
+        Its empty rows and columns are users and items without ratings.
         With `implicit`, each pair counts once if there is no y.
         """
         if self.implicit and self.solver != "als":
             raise ValueError("implicit=True fits every cell, which needs solver='als'.")
         history = History.of(read_rows(self, X, y, sample_weight, None, self.implicit), self.n_jobs)
-        self._objective, start, automatic = self._survey(history)
-        by_user, key = self._objective.observed(history.by_user), key_from(self.random_state)
+        self._objective, by_user, start, automatic = self._survey(history)
+        key = key_from(self.random_state)
         model = first_model(start, self.n_factors, by_user.values.dtype, draw(key, 0))
         solver: Alternation | Descent
         if self.solver == "sgd":
@@ -134,8 +136,10 @@ class MatrixFactorization(Recommender):
             solver = Descent(model, by_user, rates, start.spread, draw(key, 1), self.n_jobs)
         else:
             solver = Alternation(model, by_user, self.n_jobs)
-        model = self._iterate(solver, by_user, automatic)
-        self._adopt(history, model._replace(stranger=self._objective.stranger(model.user_factors)))
+        floor = 0.0 if self.implicit else disagreement(history.by_user)
+        model = self._iterate(solver, by_user, automatic, floor)
+        model = model._replace(stranger=self._objective.stranger(model.user_factors))
+        self._adopt(*with_unrated(history, model, X))
         return self
 
     @atomic_fit
@@ -149,25 +153,36 @@ class MatrixFactorization(Recommender):
             return self.fit(X, y, sample_weight)
         counts = isinstance(self._objective, Implicit)
         rows = read_rows(self, X, y, sample_weight, self._model.item_bias.dtype, counts)
-        self._adopt(*fold_in(self._history, self._model, rows, self._objective, self.n_jobs))
+        history, model = fold_in(self._history, self._model, rows, self._objective, self.n_jobs)
+        self._adopt(*with_unrated(history, model, X))
         return self
 
-    def _survey(self, history: History) -> tuple[Objective, Baseline, AutomaticAlpha | None]:
+    def _survey(
+        self, history: History
+    ) -> tuple[Objective, Entries, Baseline, AutomaticAlpha | None]:
+        """The objective, its terms with each pair once, and where to start."""
         given = None if isinstance(self.alpha, str) else float(self.alpha)
         user_ids, item_ids, by_user = history
         if self.implicit:
             nothing = Baseline(0.0, np.zeros(len(user_ids)), np.zeros(len(item_ids)), 1.0)
-            return Implicit(given or _IMPLICIT_ALPHA, float(self.confidence)), nothing, None
+            objective = Implicit(given or _IMPLICIT_ALPHA, float(self.confidence))
+            return objective, objective.observed(by_user), nothing, None
+        by_user = Explicit.observed(by_user)  # or a repeat would pass for independent evidence
         users, bias_alpha = by_user.rows(), float(self.bias_alpha)
         start = baseline(users, by_user, len(item_ids), bias_alpha)
         if given:
-            return Explicit(start.mean, given, bias_alpha), start, None
+            return Explicit(start.mean, given, bias_alpha), by_user, start, None
         automatic = AutomaticAlpha(users, by_user, start.spread)
-        return Explicit(start.mean, automatic.first, bias_alpha), start, automatic
+        return Explicit(start.mean, automatic.first, bias_alpha), by_user, start, automatic
 
     def _iterate(
-        self, solver: Alternation | Descent, by_user: Entries, automatic: AutomaticAlpha | None
+        self,
+        solver: Alternation | Descent,
+        by_user: Entries,
+        automatic: AutomaticAlpha | None,
+        floor: float,
     ) -> Factors:
+        """`floor` is the part of the objective that is the same for every model."""
         users, last, self.alpha_ = by_user.rows(), np.inf, self._objective.alpha
         self.loss_curve_: list[float] = []
         with Progress(self.verbose, self.max_iter, "iteration") as progress:
@@ -175,7 +190,7 @@ class MatrixFactorization(Recommender):
                 model = solver.iterate(self._objective)
                 with np.errstate(over="ignore", invalid="ignore"):
                     error = self._objective.error(model, users, by_user, self.n_jobs)
-                    loss = error + self._objective.penalty(model)
+                    loss = floor + error + self._objective.penalty(model)
                 if not np.isfinite(loss):
                     raise FloatingPointError(
                         f"The fit diverged in iteration {iteration}. Scale the ratings and their "

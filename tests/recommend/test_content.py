@@ -86,3 +86,25 @@ def test_bad_additions():
     with pytest.raises(ValueError, match="item 81 in row 0 has no features"):
         model.partial_fit([[0, 81]], [1], item_features=FEATURES[:1], item_ids=[80])
     assert len(model.item_ids_) == 80
+
+
+def test_every_row_twice_is_a_weight_of_two():
+    twice = ContentRecommender().fit(np.r_[X, X], np.r_[Y, Y], item_features=FEATURES)
+    weighted = ContentRecommender().fit(X, Y, 2, item_features=FEATURES)
+    twice.partial_fit([[99, 1], [99, 1]], [5, 5])
+    weighted.partial_fit([[99, 1]], [5], 2)
+    for user in (29, 99):
+        np.testing.assert_allclose(everything(twice, user), everything(weighted, user))
+
+
+@pytest.mark.filterwarnings("error")
+def test_features_named_by_years_are_matched_by_name():
+    table = pd.DataFrame(FEATURES, columns=range(2020, 2026))
+    model = ContentRecommender().fit(X, Y, item_features=table[:70])
+    model.partial_fit(item_features=table.iloc[70:74, ::-1])
+    model.partial_fit(item_features=pd.DataFrame(FEATURES)[74:78])
+    with pytest.warns(UserWarning, match="'2020', '2026'.*by position"):
+        model.partial_fit(item_features=table[78:].set_axis(range(2021, 2027), axis=1))
+    np.testing.assert_allclose(model.item_factors_ + model.centre_, FEATURES)
+    with pytest.raises(ValueError, match="differ in the columns"):
+        model.partial_fit(item_features=table[:1].set_axis(list("abcdef"), axis=1), item_ids=[80])

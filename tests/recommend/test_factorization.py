@@ -99,6 +99,46 @@ def test_a_repeated_pair_counts_each_time(planted):
         np.testing.assert_allclose(repeated.predict(X_test), weighted.predict(X_test), atol=1e-8)
 
 
+@pytest.mark.parametrize("options", KINDS)
+def test_every_row_twice_is_a_weight_of_two(options):
+    rng = np.random.default_rng(0)
+    full = 9 + rng.normal(size=(600, 3)) @ rng.normal(size=(3, 200)) / 2
+    order = rng.random(full.shape).argsort(axis=1)
+    X, X_test = np.argwhere(order < 20), np.argwhere(order > 190)
+    y = full[tuple(X.T)] + rng.normal(0, 0.5, len(X))
+    twice = fit(np.r_[X, X], np.r_[y, y], n_factors=32, **options)
+    weighted = fit(X, y, 2, n_factors=32, **options)
+    assert twice.alpha_ == pytest.approx(weighted.alpha_)
+    np.testing.assert_allclose(twice.predict(X_test), weighted.predict(X_test), atol=1e-8)
+    if not options:
+        truth = full[tuple(X_test.T)]
+        once = rmse(truth, fit(X, y, n_factors=32).predict(X_test))
+        assert rmse(truth, twice.predict(X_test)) < 1.05 * once
+
+    late = np.array([[600, 1], [600, 200], [3, 200], [4, 5]])
+    twice.partial_fit(late.repeat(2, 0), y[:4].repeat(2))
+    weighted.partial_fit(late, y[:4], 2)
+    np.testing.assert_allclose(twice.predict(late), weighted.predict(late), atol=1e-8)
+
+
+@pytest.mark.parametrize("times", [100, 50_000])
+def test_one_heavy_pair_does_not_set_the_penalty(planted, times):
+    X, y, X_test, y_test = planted
+    y = y + np.random.default_rng(0).normal(0, 0.5, len(y))
+    counts = np.r_[times, np.ones(len(y) - 1, int)]
+    plain = rmse(y_test, fit(X, y).predict(X_test))
+    for model in fit(X, y, counts), fit(X.repeat(counts, 0), y.repeat(counts)):
+        assert rmse(y_test, model.predict(X_test)) < 1.1 * plain
+
+
+def test_repeats_that_disagree_act_as_their_mean_and_stay_in_the_loss(planted):
+    X, y, X_test, _ = planted
+    weights = np.r_[np.full(len(y), 3.0), np.ones(len(y))]
+    both, mean = fit(np.r_[X, X], np.r_[y - 1, y + 3], weights), fit(X, y, 4)
+    np.testing.assert_allclose(both.predict(X_test), mean.predict(X_test), atol=1e-8)
+    assert both.loss_curve_[-1] == pytest.approx(mean.loss_curve_[-1] + (3 + 9) * len(y))
+
+
 def test_implicit_feedback_is_weighted_least_squares_on_every_cell():
     counts = np.random.default_rng(0).poisson(0.3, (60, 40)) * 1.0
     listed = (counts > 0) | np.eye(60, 40, dtype=bool)

@@ -144,3 +144,13 @@ def test_ids_left_among_the_features_are_not_taken_for_row_numbers(library):
     films = library.DataFrame({"film": np.arange(8)[::-1], "length": np.arange(8.0)})
     with pytest.raises(ValueError, match=r"set_index\('film'\)"):
         ContentRecommender().fit(pairs, RATINGS, item_features=films)
+
+
+@pytest.mark.parametrize("names", [[2023, 2024], [("a", 1), ("a", 2)], [0.5, 1.5]])
+def test_names_that_are_not_text_are_matched_too(names):
+    X = pd.DataFrame(CELLS, columns=names)
+    model, swapped = fit(X), X.iloc[:, ::-1]
+    assert np.array_equal(model.predict(swapped), fit().predict(CELLS))
+    assert np.array_equal(model.predict(pd.DataFrame(CELLS)), fit().predict(CELLS))
+    model.fit(sp.coo_array((RATINGS, CELLS[:, ::-1].T)))  # which forgets the names
+    assert np.array_equal(model.predict(swapped), model.predict(CELLS[:, ::-1]))

@@ -1,0 +1,41 @@
+"""The empty rows and columns of a sparse matrix: users and items without ratings."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastml.kernels.factors import Factors
+from fastml.recommend._ratings import History, places, spread
+
+# An axis with more empty places than this, and than there are ratings, is indexed by raw ids such
+# as product codes. The gaps between those are nobody, and their factors could fill the memory.
+_MOST_UNRATED = 1_000_000
+
+
+def with_unrated(
+    history: History, model: Factors, X: Any, items: bool = True
+) -> tuple[History, Factors]:
+    """Add every row of a sparse X and, with `items`, every column. They score as strangers do."""
+    if not sp.issparse(X):
+        return history, model
+    most = max(_MOST_UNRATED, len(history.by_user.values))
+    user_ids = _filled(history.user_ids, X.shape[0], most)
+    item_ids = _filled(history.item_ids, X.shape[1] if items else 0, most)
+    users, known = (history.user_ids, user_ids), (history.item_ids, item_ids)
+    if all(len(old) == len(new) for old, new in (users, known)):
+        return history, model
+    U = np.tile(model.stranger, (len(user_ids), 1))
+    U[places(*users)] = model.user_factors
+    return history.renumbered(user_ids, item_ids), model._replace(
+        user_factors=U,
+        user_bias=spread(model.user_bias, *users),
+        item_factors=spread(model.item_factors, *known),
+        item_bias=spread(model.item_bias, *known),
+    )
+
+
+def _filled(ids: np.ndarray, size: int, most: int) -> np.ndarray:
+    if size - len(ids) > most:
+        return ids
+    return np.union1d(ids, np.arange(size, dtype=ids.dtype))
