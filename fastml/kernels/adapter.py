@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from fastml.kernels.streams import draw, uniform
+from fastml.kernels.truncation import refusing_truncation
 from fastml.kernels.worlds import NOW, RESET, RUNNING, TERMINATED
 
 _NOW = from_dtype(NOW)
@@ -38,6 +39,8 @@ def adapter(reset: Any, step: Any, observe: Any, layout: Layout) -> Adapter:
     generator = _generator()
     given = njit(lambda state: state[0]) if scalar else _same
     observe = observe or _same
+    if dtype is np.int64 and not scalar:
+        step, observe = refusing_truncation(step), refusing_truncation(observe)
 
     @njit
     def advance(address: int) -> None:

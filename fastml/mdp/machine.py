@@ -16,6 +16,7 @@ from fastml._fitting.progress import Pacer
 from fastml._fitting.values import faithful_array
 from fastml.kernels import machine as kernels
 from fastml.kernels.jit import frozen
+from fastml.kernels.truncation import FLOATS_CURE, refusing_truncation
 
 _SECONDS_PER_LOOKUP = 5e-9
 _SECONDS_PER_CALL = 1e-2  # a cautious guess at a user's function, which the clock soon corrects
@@ -86,18 +87,22 @@ def _run(step: Any, output: Any, start: Any, inputs: np.ndarray) -> np.ndarray:
     if len(inputs) == 0:
         return np.empty(0)
     start, inputs = deepcopy(start), frozen(inputs)
+    integers = _has_integer_array(start)
     try:
+        if integers:
+            step, output = refusing_truncation(step), refusing_truncation(output)
         # Each piece is compiled for the state's own type, which a trip through Python would lose.
         begin, state_kind = _specialised(kernels.begin, typeof(step), typeof(start), typeof(inputs))
         observe, kind = _specialised(kernels.observe, typeof(output), state_kind)
         outputs_kind = kind.copy(ndim=kind.ndim + 1, layout="C", readonly=False)
         kinds = typeof(step), typeof(output), state_kind, typeof(inputs), outputs_kind
         advance, _ = _specialised(kernels.advance, *kinds)
-    except (NumbaError, ValueError) as error:
+    except (NumbaError, ValueError, AttributeError) as error:  # the last for `integers += 0.5`
+        cure = f" {FLOATS_CURE}" if integers else ""
         raise TypeError(
             f"Numba cannot compile the machine for the start state {start!r} and inputs of "
             f"{inputs.dtype} with shape {inputs.shape}. step(state, x) must return one kind of "
-            f"state, and output(state) a number, a tuple of numbers or an array.\n{error}"
+            f"state, and output(state) a number, a tuple of numbers or an array.{cure}\n{error}"
         ) from None
     state = begin(step, start, inputs)
     first = observe(output, state)
@@ -106,6 +111,12 @@ def _run(step: Any, output: Any, start: Any, inputs: np.ndarray) -> np.ndarray:
     for span in Pacer(_SECONDS_PER_CALL).slices(len(inputs) - 1):
         state = advance(step, output, state, inputs[1:][span], outputs[1:][span])
     return outputs
+
+
+def _has_integer_array(state: Any) -> bool:
+    if isinstance(state, tuple):
+        return any(map(_has_integer_array, state))
+    return isinstance(state, np.ndarray) and state.dtype.kind in "iu"
 
 
 def _specialised(function: Any, *kinds: Any) -> tuple[Any, Any]:

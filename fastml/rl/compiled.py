@@ -12,6 +12,7 @@ from numba.extending import is_jitted
 
 from fastml._fitting.arguments import require_count
 from fastml.kernels.adapter import Adapter, Layout, adapter
+from fastml.kernels.truncation import FLOATS_CURE
 from fastml.rl._spaces import Spaces
 
 
@@ -20,8 +21,9 @@ class CompiledEnv:
 
     A state is a number, or a tuple or 1-D array of numbers. `step` and `observe` receive the
     latter as an array: of int64 if `reset` returns only integers, and otherwise of float64.
-    `step` may change that array and return it. `rng` is a `numpy.random.Generator` that follows
-    the agent's `random_state`; draw from nothing else.
+    `step` may change that array and return it; storing a fraction among integers is an error.
+    `rng` is a `numpy.random.Generator` that follows the agent's `random_state`; draw from nothing
+    else.
 
     Parameters
     ----------
@@ -84,10 +86,11 @@ class CompiledEnv:
     def _adapter(self) -> Adapter:
         try:
             return adapter(self.reset, self.step, self.observe, self._layout)
-        except (NumbaError, TypeError) as error:
+        except (NumbaError, TypeError, AttributeError) as error:  # the last for `integers += 0.5`
+            cure = f" {FLOATS_CURE}" if self._layout.dtype is np.int64 else ""
             raise TypeError(
                 "Numba could not compile step(state, action, rng), which must return "
-                "(next_state, reward, terminated). Its own message is above."
+                f"(next_state, reward, terminated). Its own message is above.{cure}"
             ) from error
 
     def _driver(self, now: Any, observation: np.ndarray) -> "_Driver":

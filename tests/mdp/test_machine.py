@@ -122,6 +122,42 @@ def test_a_state_changed_in_place_starts_afresh():
         machine.transduce([0, 10**9])
 
 
+def add_to_first(state, x):
+    state[0] += x
+    return state
+
+
+def add_to_all(state, x):
+    state += x
+    return state
+
+
+def add_to_part(state, x):
+    state[1][0] += x
+    return state
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "output"),
+    [
+        ([0], add_to_first, None),
+        (np.zeros(1, np.int32), njit(add_to_first), None),
+        ((0.5, np.zeros(1, int)), add_to_part, lambda state: state[1]),
+    ],
+)
+def test_an_array_of_integers_never_drops_a_fraction(start, step, output):
+    machine = StateMachine(start, step, output)
+    assert machine.transduce([1.0, 2.0]).tolist() == [[1], [3]]
+    with pytest.raises(ValueError, match="fraction was stored in an array of integers"):
+        machine.transduce([1.0, 0.5])
+
+
+def test_updating_a_whole_array_never_drops_a_fraction():
+    assert StateMachine([0.0], add_to_all).transduce([0.5, 0.25]).tolist() == [[0.5], [0.75]]
+    with pytest.raises(TypeError, match="write that value with floats"):
+        StateMachine([0], add_to_all).transduce([0.5])
+
+
 @pytest.mark.parametrize(
     ("parts", "inputs", "error", "message"),
     [

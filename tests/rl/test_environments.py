@@ -224,6 +224,61 @@ def test_hidden_state_and_random_numbers():
         play(env, [0] * 5001)
 
 
+def origin(rng):
+    return 0, 0
+
+
+@njit
+def nudge(state):
+    state[0] += 0.5
+
+
+def drift(state, action, rng):
+    """Actions 0 and 1 keep the state whole, and each of the others adds a fraction its own way."""
+    if action == 0:
+        state[state[1]] += 2.0
+    elif action == 1:
+        state[1] = int(state[0] * 0.75)
+    elif action == 2:
+        state[0] += 0.5
+    elif action == 3:
+        state = state.copy()
+        state[action - 2] = 0.5
+    elif action == 4:
+        state[:] = state + 0.5
+    elif action == 5:
+        nudge(state)
+    else:
+        state.fill(0.5)
+    return state, 0.0, False
+
+
+def test_a_state_of_integers_never_drops_a_fraction():
+    env = rl.CompiledEnv(origin, drift, 7)
+    assert_array_equal(play(env, [0, 1])[-1][0], [2, 1])
+    for action in range(2, 7):
+        with pytest.raises(ValueError, match=r"fraction .* as in \(0.0, 0.0\)"):
+            play(env, [action])
+
+
+def test_adding_a_fraction_to_a_whole_state_names_the_cure():
+    def step(state, action, rng):
+        state += 0.5
+        return state, 0.0, False
+
+    with pytest.raises(TypeError, match="write that value with floats"):
+        rl.CompiledEnv(origin, step, 1)
+
+
+def test_a_state_of_floats_keeps_its_fractions():
+    def step(state, action, rng):
+        nudge(state)
+        return state, state[0], False
+
+    seen, reward, *_ = play(rl.CompiledEnv(lambda rng: (0.0, 0), step, 1), [0, 0, 0])[-1]
+    assert (*seen, reward) == (1.5, 0, 1.5)
+
+
 def test_compiled_environment_is_learned_and_pickles():
     @njit
     def step(state, action, rng):
