@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from fastml.mdp._frames import square
 from fastml.mdp._inputs import floats, matrix
+from fastml.mdp._wrappers import reward_function, warn_if_overridden
 
 
 def gymnasium_outcomes(env: Any) -> tuple[tuple[int, int], list[np.ndarray], Any]:
@@ -22,6 +23,8 @@ def gymnasium_outcomes(env: Any) -> tuple[tuple[int, int], list[np.ndarray], Any
         raise ValueError(f"{core} has no table of transitions P; learn it with fastml.rl.")
     if getattr(core, "fickle_passenger", False):
         raise ValueError("Taxi's table P leaves out the fickle passenger; learn it with fastml.rl.")
+    transformed = reward_function(env)
+    warn_if_overridden(core)
 
     states, actions = int(env.observation_space.n), int(env.action_space.n)
     outcomes = []
@@ -36,8 +39,9 @@ def gymnasium_outcomes(env: Any) -> tuple[tuple[int, int], list[np.ndarray], Any
                 f"P does not list (probability, state, reward, terminated) for state {state}, "
                 f"action {action}: {error}"
             ) from error
-    pairs, successors, *rest = floats(outcomes, "P").reshape(-1, 5).T
-    columns = [pairs.astype(np.int64), successors.astype(np.int64), *rest]
+    pairs, successors, chances, _, ends = floats(outcomes, "P").reshape(-1, 5).T
+    rewards = floats([transformed(outcome[3]) for outcome in outcomes], "The wrapped reward")
+    columns = [pairs.astype(np.int64), successors.astype(np.int64), chances, rewards, ends]
     return (states, actions), columns, getattr(core, "initial_state_distrib", None)
 
 

@@ -9,14 +9,15 @@ from numpy.typing import ArrayLike
 
 from fastml._fitting.arguments import require_number
 from fastml._fitting.sparse import check_structure
+from fastml._storage import Stored, needed
 from fastml.kernels.jit import frozen
 from fastml.kernels.simulation import Simulator
-from fastml.mdp import _formats, _frames, _inputs, _outcomes
+from fastml.mdp import _formats, _frames, _inputs, _outcomes, _wrappers
 from fastml.mdp._names import Names, listed
 from fastml.mdp._problem import Problem
 
 
-class MDP:
+class MDP(Stored):
     """States, actions, the probabilities of the next state, rewards and a discount.
 
     Parameters
@@ -43,6 +44,15 @@ class MDP:
     max_steps : int or None
         The time limit of the environment, after `from_gymnasium`. Solvers ignore it.
     """
+
+    _stores = needed(
+        "transitions rewards discount terminal start states actions outcomes max_steps"
+    )
+    _derived = (
+        *("_rows", "_rewards", "_discount", "_terminal", "_start", "_states", "_actions"),
+        *("_entry_rewards", "_ends", "_planned"),
+    )
+    _signs_of_fit = ("transitions", "rewards")
 
     def __init__(
         self,
@@ -88,11 +98,12 @@ class MDP:
         """From an environment that publishes its table `P`, as the toy-text ones do.
 
         It keeps the numbers of states and actions and the start distribution, and nothing follows
-        an outcome that is marked as terminated.
+        an outcome that is marked as terminated. Time limits, `TransformReward` and `ClipReward`
+        are applied; any other wrapper that may change what the environment does is refused.
         """
         shape, (pairs, successors, chances, rewards, ends), start = _formats.gymnasium_outcomes(env)
         model = cls._of_outcomes(shape, pairs, successors, chances, rewards, ends, discount, start)
-        model.max_steps = getattr(env.spec, "max_episode_steps", None)
+        model.max_steps = _wrappers.time_limit(env) or getattr(env.spec, "max_episode_steps", None)
         return model
 
     @classmethod
@@ -127,10 +138,10 @@ class MDP:
         model._set_outcomes(np.asarray(rewards[order], float), np.asarray(ends[order], bool))
         return model
 
-    def _description(self) -> dict[str, Any]:
-        """Plain data, from which `_restored` builds the same process with all the usual checks."""
+    def _attributes(self) -> dict[str, Any]:
+        """Plain data, from which the same process is built again with all the usual checks."""
         dense_shape = self.n_states, self.n_actions, self.n_states
-        return {
+        return super()._attributes() | {
             "transitions": self._rows
             if sp.issparse(self._rows)
             else self._rows.reshape(dense_shape),
@@ -141,18 +152,16 @@ class MDP:
             "states": self.states if self._states.given else None,
             "actions": self.actions if self._actions.given else None,
             "outcomes": (self._entry_rewards, self._ends),
-            "max_steps": self.max_steps,
         }
 
-    @classmethod
-    def _restored(cls, description: dict[str, Any]) -> Self:
-        outcomes, max_steps = description.pop("outcomes"), description.pop("max_steps")
-        model = cls(**description)
-        if any(part is not None and part.size != model._rows.size for part in outcomes):
+    def _take_attributes(self, attributes: dict[str, Any]) -> None:
+        outcomes = attributes.pop("outcomes")
+        names = "transitions", "rewards", "discount", "terminal", "start", "states", "actions"
+        MDP.__init__(self, **{name: attributes.pop(name) for name in names})
+        if any(part is not None and part.size != self._rows.size for part in outcomes):
             raise ValueError("The MDP's outcomes do not match its transitions.")
-        model._set_outcomes(*outcomes)
-        model.max_steps = max_steps
-        return model
+        self._set_outcomes(*outcomes)
+        super()._take_attributes(attributes)
 
     def _set_outcomes(self, rewards: np.ndarray | None, ends: np.ndarray | None) -> None:
         """Each entry's own reward, and whether it ends the episode."""

@@ -17,6 +17,7 @@ import numpy as np
 from fastml.kernels import worlds
 from fastml.kernels.jit import frozen
 from fastml.mdp import MDP
+from fastml.mdp._wrappers import time_limit
 from fastml.rl import _gymnasium
 from fastml.rl._numbers import checked_count
 from fastml.rl._spaces import Spaces
@@ -180,7 +181,7 @@ def open_environment(env: Any, max_steps: int | None = None) -> Environment:
         spaces, own = env._spaces, env.max_steps
         known |= {"seconds_per_step": 1e-7, "driver": env._driver, "hidden_size": env._hidden_size}
     elif _gymnasium.is_environment(env):
-        spaces, own = _gymnasium.spaces_of(env), _gymnasium.time_limit(env)
+        spaces, own = _gymnasium.spaces_of(env), time_limit(env)
         known |= {"seconds_per_step": 2e-5, "parallel": False}
         known["driver"] = lambda now, observation: _gymnasium.Driver(env, spaces, now, observation)
     else:

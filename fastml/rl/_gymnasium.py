@@ -20,17 +20,6 @@ def is_environment(env: Any) -> bool:
     return gymnasium is not None and isinstance(env, gymnasium.Env)
 
 
-def time_limit(env: Any) -> int | None:
-    from gymnasium.wrappers import TimeLimit
-
-    limits = []
-    while env is not env.unwrapped:
-        if isinstance(env, TimeLimit):
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return min(limits, default=None)
-
-
 def spaces_of(env: Any) -> Spaces:
     from gymnasium import spaces
 
