@@ -1,5 +1,7 @@
 """Checks on what the functions of `fastml.mdp` are given."""
 
+from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -34,7 +36,7 @@ def check_policy(m: MDP, policy: Any, horizon: int | None) -> np.ndarray:
         raise ValueError(
             f"policy is planned for {len(policy) - 1} steps; ask for no more, or give one row."
         )
-    if isinstance(policy, dict):
+    if by_name := isinstance(policy, dict):
         chosen = {m._states.number(state, "policy"): action for state, action in policy.items()}
         if missing := set(np.flatnonzero(~m.terminal).tolist()) - set(chosen):
             raise ValueError(f"policy has no action for {m._states.describe(min(missing))}.")
@@ -43,7 +45,7 @@ def check_policy(m: MDP, policy: Any, horizon: int | None) -> np.ndarray:
     policy = _frames.by_state(policy, "policy", m._states, m._actions)
     if not np.iterable(policy):
         raise TypeError(f"policy must be an array or a dict, not {policy!r:.60}.")
-    if _has_names(m, policy):
+    if _has_names(m, policy, by_name):
         policy = [m._actions.number(action, "policy") for action in policy]
 
     given = _inputs.floats(policy, "policy").astype(float)
@@ -76,22 +78,52 @@ def check_policy(m: MDP, policy: Any, horizon: int | None) -> np.ndarray:
     return given / sums[:, None]
 
 
-def _has_names(m: MDP, policy: Any) -> bool:
-    """An array of numbers always holds the actions' numbers, as a solution's policy does."""
-    if hasattr(policy, "columns") or (
-        isinstance(policy, np.ndarray) and policy.dtype.kind in "iuf"
-    ):
+def _has_names(m: MDP, policy: Any, by_name: bool) -> bool:
+    """Whether the policy holds the actions' names rather than their numbers.
+
+    An array of integers holds numbers, as a solution's policy does. A dict (`by_name`) or an array
+    of objects, as an agent predicts, holds names. Anything else must fit only one reading.
+    """
+    kind = getattr(getattr(policy, "dtype", None), "kind", None)
+    array = isinstance(policy, np.ndarray)
+    if hasattr(policy, "columns") or (array and kind in ("i", "u")):
         return False
-    return any(isinstance(action, str) or m._actions.has(action) for action in policy)
+    items, names = list(policy), m._actions
+    if not any(isinstance(item, str) or names.has(item) for item in items):
+        return False
+    if by_name or kind == "O" or not _could_be_numbers(m, items):
+        return True
+    if not all(map(names.has, items)):
+        return False
+    for item in items:
+        name = m.actions[names.number(item, "policy")]
+        evident = not array and isinstance(name, bool | float) and isinstance(item, type(name))
+        if not evident and name != m.actions[int(item)]:
+            raise ValueError(
+                f"policy has {item}, which could be the action of that name or action number "
+                f"{int(item)}, named {m.actions[int(item)]!r}. Give names as a dict from states to "
+                "actions, and numbers as an array of integers, such as a solution's policy."
+            )
+    return True
+
+
+def _could_be_numbers(m: MDP, items: list) -> bool:
+    numbers: Sequence = range(m.n_actions)
+    available = m.available
+    return len(items) == m.n_states and all(
+        isinstance(item, Real) and item in numbers and available[state, numbers.index(item)]
+        for state, item in enumerate(items)
+    )
 
 
 def _actions(m: MDP, given: np.ndarray) -> np.ndarray:
     wrong = ~((given >= 0) & (given < m.n_actions) & (given == np.floor(given)))
     if wrong.any():
         state = m._states.describe(wrong.argmax() % m.n_states)
+        cure = "" if m._actions.takes_numbers else " Give names as a dict from states to actions."
         raise ValueError(
             f"policy has {given[wrong][0]:g} for {state}, "
-            f"but the actions are numbered 0 to {m.n_actions - 1}."
+            f"but the actions are numbered 0 to {m.n_actions - 1}.{cure}"
         )
     actions = given.astype(np.int64)
     rows = actions + np.arange(m.n_states) * m.n_actions

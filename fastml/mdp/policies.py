@@ -51,6 +51,9 @@ def evaluate_policy(
     `policy` is a solution, an action for each state, or (S, A) probabilities. With a horizon it
     may be `finite_horizon`'s, whose row h is for h steps to go. The values are as exact as
     rounding allows, with a warning if that may be worse than `tol`.
+
+    An array of integers holds the actions' numbers, and a dict their names. A list may hold either,
+    and is refused if the actions' names are numbers that give it two meanings.
     """
     problem = check_arguments(
         m, n_jobs, tol=tol, **({} if horizon is None else {"horizon": horizon})

@@ -41,6 +41,8 @@ def grid_world(
         values, policy = values[-1], policy[-1]
     if values.shape != (m.n_states,):
         raise ValueError(f"The MDP has {m.n_states} states, but the values are {values.shape}.")
+    if tabular:
+        values, policy = _in_order_of(m, result.spaces_, values, policy)
     names = m.actions if moves is None else moves
     if len(names) != m.n_actions or not any(name in MOVES for name in names):
         raise ValueError(f"Give moves: for each of {m.n_actions} actions, one of {list(MOVES)}.")
@@ -72,6 +74,24 @@ def grid_world(
             columns[drawn], rows[drawn] - 0.1 * numbered, right, down, color=ink[drawn], **style
         )
     return ax
+
+
+def _in_order_of(
+    m: MDP, spaces: Any, values: np.ndarray, policy: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """An agent may number the same names otherwise: one that learned from a log sorts them."""
+    if spaces.state_names and any(map(m._states.has, spaces.state_names)):
+        order = np.argsort([m._states.number(name, "The agent") for name in spaces.state_names])
+        values, policy = values[order], policy[order]
+    if spaces.action_names and any(map(m._actions.has, spaces.action_names)):
+        numbers = [m._actions.number(name, "The agent") for name in spaces.action_names]
+        return values, np.array(numbers)[policy]
+    if spaces.n_actions > m.n_actions:
+        raise ValueError(
+            f"The agent has {spaces.n_actions} actions, but the MDP {m.n_actions}; fit it on this "
+            "MDP, or give that to `fit_log` as env."
+        )
+    return values, policy
 
 
 def _cells(m: MDP, shape: tuple[int, int] | None) -> tuple[np.ndarray, np.ndarray]:
