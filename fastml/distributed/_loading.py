@@ -1,7 +1,7 @@
 """From Dask collections to checked `Blocks`: one for each partition of X that has rows."""
 
 import copy
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -17,6 +17,8 @@ from sklearn.utils import get_tags
 from fastml._fitting.inputs import Matrix, check_dense_X, check_X
 from fastml._fitting.targets import check_labels, check_real_targets, check_sample_weight
 from fastml.distributed._blocks import Block, Blocks, Census, on_one_core, unique
+from fastml.distributed._order import IndexSummary, warn_if_out_of_order
+from fastml.distributed._together import shuffles, with_shared_sources
 from fastml.nn._data import network_dtype
 from fastml.nn._supervised import Supervised
 
@@ -57,9 +59,11 @@ def in_whole_rows(data: Any) -> Any:
     return data
 
 
-def partitions(data: Any) -> list:
-    parts = in_whole_rows(data).to_delayed()
-    return list(parts.flat) if isinstance(data, da.Array) else parts
+def partitions(data: Any, alone: bool = True) -> list:
+    """Unless an array is computed `alone`, fusing its tasks would repeat those that it shares."""
+    if isinstance(data, da.Array):
+        return list(in_whole_rows(data).to_delayed(optimize_graph=alone).flat)
+    return data.to_delayed()
 
 
 def load(client: Client, estimator: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> Blocks:
@@ -67,9 +71,9 @@ def load(client: Client, estimator: Any, X: Any, y: Any, sample_weight: Any, res
     tags = get_tags(estimator)
     if tags.target_tags.required and y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but y is None.")
-    parts = _Parts(client, X)
-    targets = parts.beside(y if tags.target_tags.required else None, "y")
-    weights = parts.beside(sample_weight, "sample_weight")
+    y = y if tags.target_tags.required else None
+    parts, y, sample_weight = _computed_together(client, X, y, sample_weight)
+    targets, weights = parts.beside(y, "y"), parts.beside(sample_weight, "sample_weight")
 
     checker, labelled = clone(estimator) if reset else estimator, is_classifier(estimator)
     making, reporting, graph = unique("block"), unique("report"), {}
@@ -102,13 +106,24 @@ def load(client: Client, estimator: Any, X: Any, y: Any, sample_weight: Any, res
     )
 
 
+def _computed_together(client: Client, *inputs: Any) -> list:
+    """The inputs, with `_Parts` for the collections. What these share is computed once."""
+    lazy = with_shared_sources(client, [data for data in inputs if isinstance(data, _COLLECTIONS)])
+    delayed = [partitions(data, alone=len(lazy) == 1) for data in lazy]
+    futures = iter(client.compute([part for parts in delayed for part in parts]))
+    computed = (
+        _Parts(client, [next(futures) for _ in parts], not isinstance(data, da.Array), parts)
+        for data, parts in zip(lazy, delayed, strict=True)
+    )
+    return [next(computed) if isinstance(data, _COLLECTIONS) else data for data in inputs]
+
+
 class _Parts:
     """The partitions of a collection, computed and counted, whatever Dask knew of their sizes."""
 
-    def __init__(self, client: Client, data: Any) -> None:
-        self._client, self._indexed = client, not isinstance(data, da.Array)
-        self.futures: list[Future] = client.compute(partitions(data))
-        self._held: list[_Parts] = []  # or Dask would free what `beside` refers to
+    def __init__(self, client: Client, futures: list[Future], indexed: bool, delayed: list) -> None:
+        self._client, self.futures, self._indexed = client, futures, indexed
+        self._shuffles = shuffles(delayed)
         self.sizes = np.array(self._map(_length, self.futures))
         self.starts = np.r_[0, self.sizes.cumsum()]
         if not self.starts[-1]:
@@ -121,24 +136,35 @@ class _Parts:
             raise TypeError(f"{name} must be values, not a column's name; pass frame[{data!r}].")
         if data is None or (name == "sample_weight" and np.isscalar(data)):
             return [data] * len(spans)
-        if not isinstance(data, _COLLECTIONS):
+        if not isinstance(data, _Parts):
             values = _values(data)
             if values.dtype.kind == "U" and isinstance(data, list | tuple):
                 check_labels(data, len(data), name)  # NumPy has turned any NaN into "nan"
             self._require_rows(len(np.atleast_1d(values)), name)
+            indexed = self._indexed and isinstance(data, pd.Series | pd.DataFrame)
+            indexes = (self._index, _summary(data)) if indexed else None
+            warn_if_out_of_order(name, indexes, bool(self._shuffles))
             return [values[start:stop] for start, stop in spans]
 
-        other = _Parts(self._client, data)
-        self._held.append(other)
+        other = data
         self._require_rows(other.starts[-1], name)
-        alike = self._indexed and other._indexed and np.array_equal(self.sizes, other.sizes)
+        indexed = self._indexed and other._indexed
+        alike = indexed and np.array_equal(self.sizes, other.sizes)
         if alike and not all(self._map(_same_index, self.futures, other.futures)):
             raise ValueError(
                 f"X and {name} have different indexes, so their rows may not belong together. "
-                "Persist a shuffled frame before taking both from it; to match rows by position "
-                f"whatever the index, pass {name}.to_dask_array()."
+                "Take both from one frame; to match rows by position whatever the index, pass "
+                f"{name}.to_dask_array()."
             )
+        apart = self._shuffles != other._shuffles
+        if apart or not alike:
+            indexes = (self._index, other._index) if indexed else None
+            warn_if_out_of_order(name, indexes, apart)
         return [other._fetch(start, stop) for start, stop in spans]
+
+    @cached_property
+    def _index(self) -> IndexSummary:
+        return reduce(IndexSummary.followed_by, self._map(_summary, self.futures))
 
     def _fetch(self, start: int, stop: int) -> Task:
         starts = self.starts
@@ -159,6 +185,10 @@ class _Parts:
 
 def _length(part: Any) -> int:
     return part.shape[0]
+
+
+def _summary(part: Any) -> IndexSummary:
+    return IndexSummary.of(part.index)
 
 
 def _same_index(part: Any, other: Any) -> bool:
@@ -204,7 +234,8 @@ def _block(
 def _checked_X(estimator: Any, X: Any, reset: bool) -> Matrix:
     tags = get_tags(estimator).input_tags
     if isinstance(estimator, Supervised):
-        return estimator._check_X(X, network_dtype(estimator.dtype), reset)
+        reader = None if reset else estimator._network()
+        return estimator._check_X(X, network_dtype(estimator.dtype), reader)
     check = check_X if tags.sparse else check_dense_X
     return check(estimator, X, reset=reset, scan=not tags.allow_nan)
 

@@ -62,7 +62,8 @@ def fit(
     X : Dask array or data frame
         Each partition with rows is one task a round.
     y, sample_weight : Dask array, series or data frame, or array-like, optional
-        Matched to X by position, however they are partitioned.
+        Matched to X by position, however they are partitioned. What they share with X, such as a
+        shuffle, is computed once.
     replicas : int, optional
         For SGD models and networks: how many partitions train at once, between averages. By
         default, as many as the cluster has threads.
