@@ -48,12 +48,14 @@ nav:
       - bandits.md
   - Production:
       - files.md
+      - serving.md
       - onnx.md
       - large-data.md
       - distributed.md
       - plots.md
   - Reference:
       - moving.md
+      - warnings.md
       - api.md
       - performance.md
       - architecture.md

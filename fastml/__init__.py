@@ -5,6 +5,8 @@ Names resolve on first use, so importing the package loads nothing else.
 
 from importlib import import_module
 
+from fastml import _moved  # noqa: F401  (it must be in place before a pickle is read)
+
 TYPE_CHECKING = False  # importing `typing` would take longer than all the rest of this file
 if TYPE_CHECKING:
     from typing import Any

@@ -5,17 +5,32 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn import get_config
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils._param_validation import HasMethods, Interval
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.blocks import in_blocks
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.labelled import class_places
 from fastml._fitting.targets import check_labels, check_sample_weight, encode_labels
+from fastml._storage import needed
+from fastml.runtime import blas
+
+_FEW_PRODUCTS = 1 << 16  # which take less time than holding BLAS's threads does
+_FIT = MethodMapping().add(caller="fit", callee="fit")
 
 
-class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+@atomic_reads
+class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     """Predicts the class whose expected loss is least, under another classifier's probabilities.
 
     Parameters
@@ -42,6 +57,9 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         "reject_cost": [Interval(Real, None, None, closed="neither"), None],
         "reject_label": "no_validation",
     }
+    __metadata_request__fit: ClassVar[dict] = {"sample_weight": False}  # its classifier asks
+    _stores = needed("estimator_ classes_:c")
+    _signs_of_fit = ("estimator_", "classes_")
 
     def __init__(
         self,
@@ -62,10 +80,24 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Fit the classifier, which receives every argument."""
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
+        if get_config()["enable_metadata_routing"]:
+            inner = get_routing_for_object(self.estimator)
+            asked = {name: params.pop(name) for name in inner.consumes("fit", params)}
+            router = MetadataRouter(owner=self).add(estimator=self.estimator, method_mapping=_FIT)
+            params |= process_routing(router, "fit", **asked).estimator.fit
         self.estimator_ = clone(self.estimator).fit(X, y, **params)
         self.classes_ = np.asarray(self.estimator_.classes_)
-        self._losses(), self._outcomes()  # refuse bad costs now rather than at the first prediction
+        self._outcomes()  # refuse bad costs now rather than at the first prediction
+        if self.loss_matrix is not None:
+            self._losses()
         return self
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """How `fit` passes metadata on to the classifier."""
+        # If this estimator has asked for the weights itself, the classifier need not.
+        asked = self._get_metadata_request().fit.requests["sample_weight"]
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=None if asked else self.estimator, method_mapping=_FIT)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The classifier's probabilities, which the losses do not change."""
@@ -74,7 +106,14 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def predict_risk(self, X: Any) -> np.ndarray:
         """The expected loss of predicting each class: (n_samples, n_classes)."""
-        return self.predict_proba(X) @ self._losses()
+        chances = self.predict_proba(X)
+        if self.loss_matrix is None:
+            return chances.sum(1, np.float64, keepdims=True) - chances
+        losses = self._losses()
+        if chances.size * len(losses) < _FEW_PRODUCTS:
+            return np.einsum("ij,jk->ik", chances, losses)
+        with blas.single_threaded():
+            return chances @ losses
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of least risk, the first if several tie, or `reject_label`."""
@@ -106,6 +145,9 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _choose(self, X: Any) -> np.ndarray:
         """Each row's place in `_outcomes`."""
+        return in_blocks(self._least_risk, X, len(self.__dict__.get("classes_", ())))
+
+    def _least_risk(self, X: Any) -> np.ndarray:
         risks = self.predict_risk(X)
         if not np.isfinite(risks).all():
             row = np.isfinite(risks).all(1).argmin()

@@ -23,7 +23,7 @@ from threadpoolctl import ThreadpoolController
 
 from fastml._fitting.folds import Fold, Split, Trial
 from fastml._fitting.progress import Progress
-from fastml.runtime import sharing, team
+from fastml.runtime import blas, sharing, team
 
 # A fold's cost is not known beforehand, so any is taken to be worth a thread.
 _ANY_SECONDS = 1e3
@@ -159,7 +159,7 @@ def _on_cluster(trial: Trial, splits: Iterable[Split], keep: bool, progress: Pro
 
 
 def _remote_fold(trial: Trial, X: Any, y: Any, split: Split, keep: bool) -> Fold:
-    with sharing.one_core(), team.single_threaded_blas():
+    with sharing.one_core(), blas.single_threaded():
         fold = trial._replace(X=X, y=y).run(split)
     return fold if keep else fold._replace(estimator=None)
 

@@ -1,6 +1,7 @@
 """What the tests of several families share."""
 
 import tracemalloc
+import warnings
 
 
 def peak_bytes(call):
@@ -19,3 +20,8 @@ def stochastic(estimator):
     return {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
+
+
+def silence():
+    """A block in which any warning is an error."""
+    return warnings.catch_warnings(action="error")

@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,15 @@ def eager_threads(monkeypatch):
     """Makes even the smallest job use as many threads as `n_jobs` allows."""
     monkeypatch.setattr(team, "MIN_SECONDS_PER_CALL", 1e-15)
     monkeypatch.setattr(team, "MIN_SECONDS_PER_PHASE", 1e-15)
+
+
+@pytest.fixture
+def restless_interpreter():
+    """Makes Python switch between threads at almost every chance."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(interval)
 
 
 @pytest.fixture(scope="session")

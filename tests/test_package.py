@@ -10,9 +10,8 @@ from fastml.kernels import compiled
 def test_import_loads_only_the_standard_library():
     code = "import sys; old = set(sys.modules); import fastml; print(*set(sys.modules) - old)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert [name for name in loaded if name.split(".")[0] not in sys.stdlib_module_names] == [
-        "fastml"
-    ]
+    foreign = {name for name in loaded if name.split(".")[0] not in sys.stdlib_module_names}
+    assert foreign == {"fastml", "fastml._moved"}
 
 
 @pytest.mark.parametrize("name", fastml.__all__)

@@ -1,7 +1,6 @@
 """One fold of a cross-validation, and the table of their results."""
 
 import time
-import warnings
 from numbers import Number
 from traceback import format_exc
 from typing import Any, NamedTuple
@@ -11,6 +10,8 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import _safe_indexing, get_tags  # both in scikit-learn's documented API
+
+from fastml._fitting.alerts import warn
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -58,11 +59,10 @@ class Trial(NamedTuple):
             causes = "\n".join(dict.fromkeys(failures))
             if len(failures) == len(folds):
                 raise ValueError(f"All the {len(folds)} fits failed:\n{causes}")
-            warnings.warn(
+            warn(
                 f"{len(failures)} fits failed out of a total of {len(folds)}, and score "
                 f"{self.error_score}. Set error_score='raise' to stop at the first.\n{causes}",
                 FitFailedWarning,
-                stacklevel=4,
             )
         found = (name for fold in folds for scores in fold.scores.values() for name in scores)
         return {
@@ -94,7 +94,7 @@ class Trial(NamedTuple):
         return scores
 
     def _warn_unscored(self, cause: str) -> None:
-        warnings.warn(f"Scoring failed, so a fold has {self.error_score}:\n{cause}", stacklevel=2)
+        warn(f"Scoring failed, so a fold has {self.error_score}:\n{cause}")
 
     def _data(self, rows: np.ndarray, train: np.ndarray) -> tuple[Any, ...]:
         """X, and any y. The columns of a precomputed kernel are the training rows."""

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
+from fastml._fitting import causes, columns
 from fastml._fitting.sparse import check_structure
 from fastml.kernels.layout import in_c_order
 from fastml.kernels.scan import all_finite
@@ -41,15 +42,19 @@ def check_X(
     ):  # the path of a server that predicts row by row: a microsecond or two
         return _require_finite(X, computed_in, estimator.n_jobs, name) if scan else X
 
-    X = X if reset else in_fitted_order(estimator, X)
+    is_frame = hasattr(X, "columns")
+    places = columns.fitted_places(estimator, X) if is_frame and not reset else None
     matrix = as_matrix(X, dtypes, allow_nd, computed_in, estimator.n_jobs, name, scan)
-    if reset and not hasattr(X, "columns"):
-        known.pop("feature_names_in_", None)
+    if isinstance(places, list):
+        dense = type(matrix) is np.ndarray
+        return matrix.take(places, 1) if dense else as_matrix(matrix[:, places], dtypes, scan=False)
+    if reset and is_frame:
+        columns.record_columns(estimator, X)
+    elif reset:
+        columns.forget_columns(estimator)
         estimator.n_features_in_ = matrix.shape[1]
-    else:
-        validate_data(
-            estimator, X if hasattr(X, "columns") else matrix, reset=reset, skip_check_array=True
-        )
+    elif places is None:
+        columns.check_other_columns(estimator, X if is_frame else matrix)
     return matrix
 
 
@@ -59,16 +64,15 @@ def check_dense_X(estimator: BaseEstimator, X: Any, **options: Any) -> np.ndarra
         raise TypeError(
             f"{type(estimator).__name__} needs dense rows, but X is sparse; pass X.toarray()."
         )
-    return check_X(estimator, X, **options)
+    matrix = check_X(estimator, X, **options)
+    return matrix if type(matrix) is np.ndarray else matrix.toarray()  # a frame of sparse columns
 
 
-def in_fitted_order(estimator: BaseEstimator, X: Any) -> Any:
-    """X, reordered if it is a frame with just the fitted columns."""
-    if "feature_names_in_" in estimator.__dict__ and hasattr(X, "columns"):
-        fitted, given = list(estimator.feature_names_in_), list(X.columns)
-        if given != fitted and len(given) == len(fitted) and set(given) == set(fitted):
-            return X[fitted]
-    return X
+def require_finite(estimator: BaseEstimator, X: Matrix) -> None:
+    """The scan that `check_X` was told to leave out."""
+    values = X if type(X) is np.ndarray else X.data
+    if not all_finite(values, None, estimator.n_jobs):
+        raise causes.not_finite(X, None, "X", columns.fitted_labels(estimator))
 
 
 def as_matrix(
@@ -88,6 +92,45 @@ def as_matrix(
     """
     if _is_ready(X, dtypes, allow_nd):
         return _require_finite(X, computed_in, n_jobs, name) if scan else X
+    frame = X if hasattr(X, "columns") else None
+    values = None if frame is None else _plain_values(frame, dtypes)
+    X = _converted(X, dtypes, allow_nd, n_jobs, name) if values is None else values
+    if sp.issparse(X):
+        index = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
+        parts = [(X.data[: X.nnz], dtypes[0] if X.dtype not in dtypes else X.dtype)]
+        parts += [(X.indices[: X.nnz], index), (X.indptr, index)]
+        X = sp.csr_array(X.shape)  # filled by hand: the constructor would narrow the indices
+        X.data, X.indices, X.indptr = (in_c_order(np.asarray(*part)) for part in parts)
+    else:
+        X = in_c_order(np.asarray(X, X.dtype if X.dtype in dtypes else dtypes[0]), n_jobs)
+    return _require_finite(X, computed_in, n_jobs, name, frame) if scan else X
+
+
+def _plain_values(frame: Any, dtypes: tuple[np.dtype, ...]) -> np.ndarray | None:
+    """Those of a pandas or Polars frame of dense numbers, far sooner than from `check_array`."""
+    library = type(frame).__module__.partition(".")[0]
+    if library not in ("pandas", "polars") or 0 in getattr(frame, "shape", (0,)):
+        return None
+    if library == "polars":
+        plain = all(kind.to_python() in (bool, int, float) for kind in set(frame.dtypes))
+        values = frame.to_numpy() if plain else None
+        return None if values is None or values.dtype == object else values
+    kinds = set(frame.dtypes.values)
+    if not all(kind.kind in "fiub" for kind in kinds):
+        return None
+    sparse = [kind for kind in kinds if hasattr(kind, "fill_value")]
+    if len(sparse) == len(kinds) and all(kind.fill_value == 0 for kind in sparse):
+        return None
+    with np.errstate(over="ignore"):
+        if not all(isinstance(kind, np.dtype) for kind in kinds):
+            return frame.to_numpy(dtypes[0], na_value=np.nan)
+        common = np.result_type(*kinds)
+        return frame.to_numpy(common if common in dtypes else dtypes[0])
+
+
+def _converted(
+    X: Any, dtypes: tuple[np.dtype, ...], allow_nd: bool, n_jobs: int | None, name: str
+) -> Any:
     if sp.issparse(X):
         check_structure(X, name, n_jobs)  # before SciPy's conversions, which trust it too
     elif np.ma.is_masked(X):
@@ -98,34 +141,22 @@ def as_matrix(
             "read that with its separator, as in sep=';'."
         )
     refuse_dates(X, name)
-    converted = isinstance(X, np.ndarray) and X.dtype not in dtypes
+    copied = isinstance(X, np.ndarray) and X.dtype not in dtypes
     try:
         with np.errstate(over="ignore"):
-            X = check_array(
+            return check_array(
                 X,
                 accept_sparse="csr",
                 dtype=list(dtypes),
-                order="C" if converted else None,  # one copy at most, and ours is quicker
+                order="C" if copied else None,  # one copy at most, and ours is quicker
                 allow_nd=allow_nd,
                 ensure_all_finite=False,
                 input_name=name,
             )
     except (TypeError, ValueError) as error:
-        if hasattr(X, "columns") and (cause := _odd_cell(X)):
-            raise ValueError(f"{name} must hold numbers, but {cause}") from error
-        if type(X) is np.ndarray and X.dtype.kind in "OUS" and not all(map(_is_number, X.flat)):
-            cure = "Encode text, and impute what is missing."
-            raise type(error)(f"{name} must hold numbers: {error}. {cure}") from error
+        if clearer := causes.not_numbers(X, name, error):
+            raise clearer from error
         raise
-    if sp.issparse(X):
-        index = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
-        parts = [(X.data[: X.nnz], dtypes[0] if X.dtype not in dtypes else X.dtype)]
-        parts += [(X.indices[: X.nnz], index), (X.indptr, index)]
-        X = sp.csr_array(X.shape)  # filled by hand: the constructor would narrow the indices
-        X.data, X.indices, X.indptr = (in_c_order(np.asarray(*part)) for part in parts)
-    else:
-        X = in_c_order(np.asarray(X, X.dtype if X.dtype in dtypes else dtypes[0]), n_jobs)
-    return _require_finite(X, computed_in, n_jobs, name) if scan else X
 
 
 def _is_ready(X: Any, dtypes: tuple[np.dtype, ...], allow_nd: bool) -> bool:
@@ -139,30 +170,13 @@ def _is_ready(X: Any, dtypes: tuple[np.dtype, ...], allow_nd: bool) -> bool:
     )
 
 
-def _require_finite(X: Matrix, dtype: np.dtype | None, n_jobs: int | None, name: str) -> Matrix:
+def _require_finite(
+    X: Matrix, dtype: np.dtype | None, n_jobs: int | None, name: str, frame: Any = None
+) -> Matrix:
     values = X if type(X) is np.ndarray else X.data
     if values.dtype.kind != "f" or all_finite(values, dtype, n_jobs):
         return X
-
-    limit = np.finfo(dtype or values.dtype).max
-    flat = values.reshape(-1)
-    first = int(np.argmin(np.abs(flat) <= limit))
-    if values is X:
-        row, column = divmod(first, X[0].size)
-    else:
-        row, column = int(np.searchsorted(X.indptr, first, "right")) - 1, X.indices[first]
-    place = f"row {row}, column {column}"
-    if values is X and X[row].size > 1 and np.isnan(X[row]).all():
-        cause = f"NaN in all of row {row}; drop empty rows, as with frame.dropna(how='all')"
-    elif values is X and len(X) > 1 and np.isnan(X.reshape(len(X), -1)[:, column]).all():
-        cause = f"NaN in all of column {column}; drop the empty column"
-    elif np.isnan(flat[first]):
-        cause = f"NaN at {place}; impute or drop missing values"
-    elif np.isinf(flat[first]):
-        cause = f"infinity, or a value too large for {limit.dtype}, at {place}; clip or drop it"
-    else:
-        cause = f"{flat[first]:g} at {place}, too large for {limit.dtype}; scale the data"
-    raise ValueError(f"{name} contains {cause}.")
+    raise causes.not_finite(X, dtype, name, None if frame is None else columns.labels_of(frame))
 
 
 def refuse_dates(X: Any, name: str) -> None:
@@ -176,37 +190,3 @@ def refuse_dates(X: Any, name: str) -> None:
             raise ValueError(
                 f"{name} holds dates or durations{place}; convert them to numbers of some unit."
             )
-
-
-def _odd_cell(frame: Any) -> str | None:
-    """Describe the first cell that is no number, with the likely reason."""
-    for label, cells in zip(frame.columns, np.asarray(frame, dtype=object).T, strict=True):
-        for row, cell in enumerate(cells):
-            if cell is None or _is_number(cell):  # None becomes NaN, which has its own message
-                continue
-            if not isinstance(cell, str):
-                return f"column {label!r} has {cell!r:.60} in row {row}. Convert or impute it."
-            if _is_number(cell.replace(",", ".")) and frame.shape[1] > 1:
-                cure = "If that is a decimal comma, read the file with decimal=','."
-            elif frame.shape[1] == 1 and (seen := [s for s in ";\t|, " if s in cell]):
-                cure = f"If the file separates its columns so, read it with sep={seen[0]!r}."
-            else:
-                cure = "Encode text columns, and read missing-value marks with na_values."
-            return f"column {label!r} has the text {cell[:60]!r} in row {row}. {cure}"
-    return None
-
-
-def _is_number(cell: Any) -> bool:
-    try:
-        float(cell)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def in_output_order(transformer: Any, codes: Any) -> Any:
-    """A frame that has the columns of the transformer's output, with them in their order."""
-    if not hasattr(codes, "columns"):
-        return codes
-    names = transformer.get_feature_names_out().tolist()
-    return codes[names] if set(codes.columns) == set(names) else codes

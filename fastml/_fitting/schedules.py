@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,3 +63,15 @@ class CosineDecay(Schedule):
         progress = np.clip((steps - self.warmup) / (self.steps - self.warmup), 0, 1)
         falling = self.final + (1 - self.final) * (1 + np.cos(math.pi * progress)) / 2
         return np.where(steps < self.warmup, (steps + 1) / (self.warmup + 1), falling)
+
+
+def values_at(subject: str, schedule: float | Callable, counts: np.ndarray) -> np.ndarray:
+    values = np.empty(len(counts))
+    try:
+        values[:] = schedule(counts.copy()) if callable(schedule) else schedule
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{subject} must map an array of counts to an array as long. For a function of one "
+            "number, pass np.vectorize(function, otypes=[float])."
+        ) from error
+    return values

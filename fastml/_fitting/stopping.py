@@ -1,13 +1,13 @@
 """When an iterative fit stops, and what it says when that went badly."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
+from fastml._fitting.alerts import warn
 from fastml.runtime.streams import draw
 
 # A loss this many times that of a model which has learnt nothing is no slow start.
@@ -70,18 +70,16 @@ def diverged(epoch: int) -> FloatingPointError:
 
 def warn_if_blown_up(loss: float, untrained_loss: float) -> None:
     if loss > _BLOW_UP * untrained_loss > 0:
-        warnings.warn(
+        warn(
             f"The loss blew up to {loss:.3g}, from {untrained_loss:.3g} for an untrained model. "
             f"{_CURE}",
             ConvergenceWarning,
-            stacklevel=2,
         )
 
 
 def warn_not_converged(parameter: str, value: int) -> None:
-    warnings.warn(
+    warn(
         f"The fit reached {parameter}={value} before it converged. "
         f"Raise {parameter} or tol, or scale the data.",
         ConvergenceWarning,
-        stacklevel=2,
     )

@@ -1,5 +1,6 @@
 """Validation of labels, real targets and sample weights."""
 
+import unicodedata
 from collections.abc import Set
 from numbers import Real
 from typing import Any
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.inputs import refuse_dates
 from fastml.kernels.layout import in_c_order
 
@@ -31,7 +33,23 @@ def find_classes(labels: Any) -> np.ndarray:
     if len(classes) < 2:
         found = f"one class: {classes.tolist()}" if len(classes) else "none"
         raise ValueError(f"A classifier needs at least two classes, but there is {found}.")
+    warn_of_twins(classes)
     return classes
+
+
+def warn_of_twins(classes: np.ndarray) -> None:
+    """Text labels that differ only in case, spacing or a last dot are most often one, mistyped."""
+    seen: dict[str, Any] = {}
+    for label in classes.tolist() if classes.dtype.kind in "OSTU" else ():
+        text = label.decode("latin-1") if isinstance(label, bytes) else str(label)
+        key = " ".join(unicodedata.normalize("NFKC", text).split()).removesuffix(".")
+        key = key.casefold() if len(key) > 1 else key  # the letters "a" and "A" are two classes
+        if key and seen.setdefault(key, label) != label:
+            warn(
+                f"The labels {seen[key]!r} and {label!r} count as two classes. If they are one, "
+                "spell them alike first, as with y.str.strip(' .').str.lower()."
+            )
+            return
 
 
 def encode_labels(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from fastml._fitting.columns import forget_columns
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import Plateau, warn_if_blown_up, warn_not_converged
 from fastml._fitting.targets import find_classes
@@ -64,7 +65,7 @@ def _stopping(model: Any) -> tuple[int, Plateau]:
 def _starting_model(estimator: Any, blocks: Blocks) -> Any:
     """What `partial_fit` may be given. One seed gives all replicas the same first weights."""
     model = copy.copy(estimator) if estimator.warm_start else clone(estimator)
-    model.__dict__.pop("feature_names_in_", None)  # the blocks are plain arrays
+    forget_columns(model)  # the blocks are plain arrays
     if isinstance(model, OnlineModel):
         model.__dict__.pop("t_", None)  # as in `fit`, the schedule starts again
     model.verbose = 0
@@ -98,13 +99,13 @@ def _average_linear(model: Any, mean: Mean) -> None:
     model.coef_, model.intercept_ = mean(lambda m: m.coef_), mean(lambda m: m.intercept_)
     model.loss_curve_ = []
     if model._averaging is not None:  # coef_ is a mean over the steps, and the iterate is apart
-        state = copy.deepcopy(model._averaging)
-        state.vectors[:] = mean(lambda m: m._averaging.vectors)
-        state.models["intercept"] = mean(lambda m: m._averaging.models["intercept"])
-        steps = state.models["averaged"]
-        state.sums[:, : model.coef_.shape[-1]] = steps[:, None] * model.coef_
-        state.models["intercept_sum"] = steps * model.intercept_
-        model._averaging = state
+        steps = model._averaging.steps
+        model._averaging = model._averaging._replace(
+            iterate=mean(lambda m: m._averaging.iterate),
+            sums=steps[:, None] * model.coef_,
+            intercept=mean(lambda m: m._averaging.intercept),
+            intercept_sums=steps * model.intercept_,
+        )
 
 
 def _average_network(model: Any, mean: Mean) -> None:

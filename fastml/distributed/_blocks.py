@@ -16,7 +16,7 @@ from dask.task_spec import Task, TaskRef
 from distributed import Client, Future
 
 from fastml._fitting.inputs import Matrix
-from fastml.runtime import pieces, sharing, team
+from fastml.runtime import blas, pieces, sharing
 
 T = TypeVar("T")
 
@@ -133,7 +133,7 @@ def unique(name: str) -> str:
 
 def on_one_core(function: Callable[..., T], *args: Any) -> T:
     """Dask runs a task for each core, so a task starts no threads."""
-    with sharing.one_core(), team.single_threaded_blas():
+    with sharing.one_core(), blas.single_threaded():
         return function(*args)
 
 

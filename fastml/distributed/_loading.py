@@ -14,6 +14,7 @@ from distributed import Client, Future
 from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
+from fastml._fitting.columns import adopt_labels, fitted_labels
 from fastml._fitting.inputs import Matrix, check_dense_X, check_X
 from fastml._fitting.targets import check_labels, check_real_targets, check_sample_weight
 from fastml.distributed._blocks import Block, Blocks, Census, on_one_core, unique
@@ -90,9 +91,7 @@ def load(client: Client, estimator: Any, X: Any, y: Any, sample_weight: Any, res
         raise ValueError("Sample weights must contain at least one non-zero number.")
     if reset:
         estimator.n_features_in_ = layout.row_shape[0]
-        estimator.__dict__.pop("feature_names_in_", None)
-        if layout.column_names is not None:
-            estimator.feature_names_in_ = np.array(layout.column_names, object)
+        adopt_labels(estimator, getattr(X, "columns", None))
     return Blocks(
         client,
         futures[::2],
@@ -227,8 +226,7 @@ def _block(
             weights = check_sample_weight(weights, rows)
     except ValueError as error:
         raise ValueError(f"In partition {number}, from row {first_row} on: {error}") from error
-    names = getattr(estimator, "feature_names_in_", None)
-    return Block(X, y, weights, first_row, None if names is None else names.tolist())
+    return Block(X, y, weights, first_row, fitted_labels(estimator))
 
 
 def _checked_X(estimator: Any, X: Any, reset: bool) -> Matrix:

@@ -1,14 +1,18 @@
 """Export to ONNX."""
 
+import copy
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from sklearn.pipeline import Pipeline
 
 from fastml._extras import needs_extra
 from fastml._fitting.arguments import as_dtype
-from fastml.files._container import replace_file
+from fastml._fitting.atomic import snapshot
+from fastml._fitting.estimator import Estimator
+from fastml.files._writing import write_file
 
 __all__ = ["to_onnx"]
 
@@ -44,4 +48,12 @@ def to_onnx(model: Any, path: str | PathLike[str], *, dtype: DTypeLike = "float3
     with needs_extra("onnx"):
         from fastml.export._models import convert
 
-    replace_file(path, convert(model, real).SerializeToString())
+    write_file(path, convert(_as_it_is_now(model), real).SerializeToString())
+
+
+def _as_it_is_now(model: Any) -> Any:
+    """Another thread may fit the model, or a step of it, while it is converted."""
+    if isinstance(model, Pipeline):
+        steps, model = model.steps, copy.copy(model)
+        model.steps = [(name, _as_it_is_now(step)) for name, step in steps]
+    return snapshot(model) if isinstance(model, Estimator) else model

@@ -86,7 +86,7 @@ def _(model: fastml.StandardScaler, g: Graph, x: str) -> str:
 @transform.register
 def _(model: fastml.PCA, g: Graph, x: str) -> str:
     mean, axes = model._mean_and_axes()
-    axes = axes / model._deviations(len(axes))[:, None] if model.whiten else axes
+    axes = axes / model._deviations(mean, axes, g.dtype)[:, None] if model.whiten else axes
     centred = g("Sub", g.compute_in(x, np.float64), mean)
     return g("MatMul", g.compute_in(centred, np.result_type(g.dtype, model.components_)), axes.T)
 

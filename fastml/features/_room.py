@@ -1,12 +1,10 @@
 """Refusing a result that memory cannot hold, before the system kills the process for it."""
 
 import os
-from contextlib import suppress
 from decimal import Decimal
 from functools import cache
-from pathlib import Path
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from fastml.runtime import cgroups
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -26,8 +24,5 @@ def require_room(what: str, size: int, cure: str) -> None:
 @cache
 def memory_limit() -> int:
     """The machine's memory in bytes, or its container's if that is less."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return int(min(installed, cgroups.memory_limit()))

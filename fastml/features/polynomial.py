@@ -10,13 +10,15 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn import get_config
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import check_X
+from fastml._storage import needed, private, record
 from fastml.features._expansion import CURE, Terms, expand_dense, expand_sparse
 from fastml.features._room import require_room
 
@@ -25,7 +27,8 @@ _BYTES_PER_NAME = 80
 _MAX_DEGREE = 10**6
 
 
-class PolynomialFeatures(TransformerMixin, BaseEstimator):
+@atomic_reads
+class PolynomialFeatures(TransformerMixin, Estimator):
     """Every product of up to `degree` columns: C(degree + d, d) of them, from d columns.
 
     Parameters
@@ -58,6 +61,12 @@ class PolynomialFeatures(TransformerMixin, BaseEstimator):
         "order": [StrOptions({"C", "F"})],
         "n_jobs": [Integral, None],
     }
+    _stores = (
+        *needed("n_features_in_:d n_output_features_"),
+        private(
+            "polynomial terms", "_terms", record(Terms, *needed("lowest highest distinct bias"))
+        ),
+    )
 
     def __init__(
         self,

@@ -6,13 +6,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._fitting.atomic import atomic_fit
-from fastml._fitting.inputs import Matrix, as_matrix, check_X, in_fitted_order
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.columns import column_name, fitted_labels, in_fitted_order
+from fastml._fitting.estimator import Estimator
+from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._fitting.targets import check_sample_weight
+from fastml._storage import needed, optional, private, record
 from fastml.kernels.jit import frozen
 from fastml.kernels.moments import Moments, column_moments, refuse_underflow
 from fastml.kernels.scaling import scale_dense, scale_entries
@@ -24,7 +27,8 @@ _MIN_SPAN = 512  # the values in one turn of the dense kernel's loop
 _SECONDS_PER_VALUE = 1e-9
 
 
-class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+@atomic_reads
+class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Subtracts each column's mean and divides by its standard deviation.
 
     NaN is left out of the statistics and passed on by `transform`.
@@ -59,6 +63,17 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         "with_std": ["boolean"],
         "n_jobs": [Integral, None],
     }
+    _stores = (
+        *needed("mean_:d scale_:d"),
+        *optional("var_:d n_samples_seen_"),
+        private(
+            "column moments",
+            "_moments",
+            record(Moments, *needed("counts:d means:d variances:d")),
+            needed=False,
+        ),
+    )
+    _signs_of_fit = ("n_samples_seen_", "column moments")  # by hand, one of the two may be enough
 
     def __init__(
         self,
@@ -113,8 +128,8 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._moments, counts = moments, moments.counts
         if not (finite := np.isfinite(moments.variances)).all():
             raise ValueError(
-                f"Column {finite.argmin()} of X contains infinity, or values whose variance is "
-                "too large for float64; clip or drop them."
+                f"Column {self._name(finite.argmin())} of X contains infinity, or values whose "
+                "variance is too large for float64; clip or drop them."
             )
         refuse_underflow(moments.means, moments.variances)
         means, variances = np.where(counts > 0, [moments.means, moments.variances], np.nan)
@@ -158,8 +173,9 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         threads = team.threads_for(self.n_jobs, len(values) * _SECONDS_PER_VALUE)
         if not all(pieces.each(scale, pieces.of_size(len(values), size), threads)):
             first = np.isinf(out).argmax()
+            name = self._name(X.indices[first] if sparse else first % columns)
             raise ValueError(
-                f"Column {X.indices[first] if sparse else first % columns} of X contains "
+                f"Column {name} of X contains "
                 f"infinity, or a value too large for {X.dtype} once scaled; clip or drop it."
             )
         if not sparse:
@@ -167,6 +183,9 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         kind = sp.csr_matrix if sp.isspmatrix(given) else sp.csr_array
         structure = (X.indices.copy(), X.indptr.copy()) if copy else (X.indices, X.indptr)
         return kind((out, *structure), shape=X.shape)
+
+    def _name(self, column: Any) -> str:
+        return column_name(fitted_labels(self), column)
 
     def _refuse_to_centre_sparse(self, X: Matrix) -> None:
         if self.with_mean and sp.issparse(X):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import (
@@ -17,16 +17,19 @@ from sklearn.utils.validation import (
 )
 
 from fastml._fitting.arguments import as_dtype
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.columns import forget_columns, in_output_order, matched_frame
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import refuse_dates
 from fastml._fitting.targets import is_missing
+from fastml._storage import needed
 from fastml.features._room import require_room
 
 _BYTES_PER_LEVEL = 100  # a Python object, with its places in an array and a set
 
 
-class ThermometerEncoder(TransformerMixin, BaseEstimator):
+@atomic_reads
+class ThermometerEncoder(TransformerMixin, Estimator):
     """Codes the j-th of k ordered levels as j ones followed by k - j zeros.
 
     Each output says whether the value has reached a level, so a linear model learns one step for
@@ -56,6 +59,7 @@ class ThermometerEncoder(TransformerMixin, BaseEstimator):
         "drop": [StrOptions({"first"}), None],
         "dtype": "no_validation",
     }
+    _stores = needed("categories_:d")
 
     def __init__(
         self, categories: Any = "auto", *, drop: str | None = None, dtype: DTypeLike = np.float64

@@ -19,6 +19,8 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     ------
     TypeError
         If the model holds something that is not data, such as a function or a foreign estimator.
+    ValueError
+        If a fitted model lacks an attribute that it needs.
     """
     _container.write(path, *encode(model))
 

@@ -24,25 +24,8 @@ _PUBLIC = {
         StratifiedKFold StratifiedShuffleSplit TimeSeriesSplit
     """,
 }
-_PRIVATE = {
-    "attention": "fastml.nn._decoder.Attention",
-    "column moments": "fastml.kernels.moments.Moments",
-    "counts": "fastml.generative._tallies.Counts",
-    "descent state": "fastml.kernels.sgd.State",
-    "entries": "fastml.kernels.grouping.Entries",
-    "explicit objective": "fastml.recommend._objectives.Explicit",
-    "factors": "fastml.kernels.factors.Factors",
-    "implicit objective": "fastml.recommend._objectives.Implicit",
-    "rating history": "fastml.recommend._ratings.History",
-    "kernel": "fastml.linear._dual.Kernel",
-    "polynomial terms": "fastml.features._expansion.Terms",
-    "prompt": "fastml.nn._decoder.Prompt",
-    "row summary": "fastml.linear._squares.summary.Summary",
-    "scatter": "fastml.unsupervised._scatter.Scatter",
-    "spaces": "fastml.rl._spaces.Spaces",
-    "training history": "fastml.nn._solver.History",
-    "vocabulary": "fastml.sequence._vocabulary.Vocabulary",
-}
+# Layers that only an estimator puts into its network.
+_PRIVATE = {"attention": "fastml.nn._decoder.Attention", "prompt": "fastml.nn._decoder.Prompt"}
 PATHS = {name: f"{home}.{name}" for home, names in _PUBLIC.items() for name in names.split()}
 PATHS |= _PRIVATE
 

@@ -1,10 +1,7 @@
-"""The bytes of a model file: its version, its checks against damage, and atomic writing."""
+"""The bytes of a model file: its version, and its checks against damage."""
 
+import hashlib
 import json
-import mmap
-import os
-import secrets
-import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,25 +10,23 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from safetensors import SafetensorError
 
 import fastml
-from fastml.runtime import pieces, team
+from fastml._storage import VERSION
+from fastml.files._writing import write_file
 
-FORMAT, VERSION = "fastml", 1
+FORMAT = "fastml"
 MAX_DESCRIPTION_BYTES = 4 << 20
 MAX_HEADER_BYTES = 16 << 20  # the description with its escapes, and the list of tensors
 MAX_DEPTH = 40  # of values within values
 _PAGE_BYTES = 4096
-_BYTES_PER_SECOND = 5e9
-_DTYPES = {"BOOL": "?"} | {
-    f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "fiu" for size in (1, 2, 4, 8)
-}
 
 Tensors = dict[str, np.ndarray]
 
 
 def write(path: Any, model: Any, tensors: Tensors) -> None:
-    description = {"model": model, "tensors": _entries(tensors)}
+    description = {"model": model, "tensors": {k: _entry(v, VERSION) for k, v in tensors.items()}}
     text = json.dumps(description, separators=(",", ":"), allow_nan=False)
     if len(text) > MAX_DESCRIPTION_BYTES:
         raise ValueError(
@@ -43,71 +38,78 @@ def write(path: Any, model: Any, tensors: Tensors) -> None:
         "version": str(VERSION),
         "written_by": fastml.__version__,
         "description": text,
-        "crc32": str(zlib.crc32(text.encode())),
+        "sha256": hashlib.sha256(text.encode()).hexdigest(),
     }
-    replace_file(path, safetensors.numpy.save(tensors, metadata))
+    # safetensors would write the metadata in another order each time, so it joins the header here.
+    data = memoryview(safetensors.numpy.save(tensors))
+    start = 8 + int.from_bytes(data[:8], "little")
+    header = {"__metadata__": metadata, **json.loads(bytes(data[8:start]))}
+    head = json.dumps(header, separators=(",", ":"), sort_keys=True).encode()
+    head += b" " * (-len(head) % 8)
+    write_file(path, len(head).to_bytes(8, "little"), head, data[start:])
 
 
-def read(path: Any) -> tuple[Any, Tensors]:
-    """The model's description and its tensors, which are as they were written.
+def read(path: Any) -> tuple[Any, Tensors, int]:
+    """The model's description, its tensors as they were written, and the format's version.
 
-    The tensors are read-only views of the file. safetensors' own reader copies each one, which for
-    weights that must then be packed would double both the time and the memory.
+    The file is read, not mapped: a mapping kills the process if another cuts the file short.
     """
     with Path(path).open("rb") as file:
-        header_bytes = int.from_bytes(file.read(8), "little")
-        if not 0 < header_bytes <= MAX_HEADER_BYTES:
+        length = file.read(8)
+        if not 0 < int.from_bytes(length, "little") <= MAX_HEADER_BYTES:
             raise ValueError(
                 "it is no fastml model file, or its header is over the limit of "
                 f"{MAX_HEADER_BYTES:,} bytes. A pickle or an ONNX file has to be opened with its "
                 "own library."
             )
-        whole = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-    start = 8 + header_bytes
-    with _or_damaged():
-        header = json.loads(whole[8:start].tobytes())
-        metadata = {key: str(text) for key, text in header.pop("__metadata__", {}).items()}
-    model, listed = _description(metadata)
-    if odd := listed.keys() ^ header.keys():
+        head = file.read(int.from_bytes(length, "little"))
+        with _or_damaged():
+            metadata = json.loads(head).get("__metadata__", {})
+            metadata = {key: str(text) for key, text in metadata.items()}
+        version = _version(metadata)
+        model, listed = _description(metadata, version)
+        with _or_damaged():
+            tensors = safetensors.numpy.load(b"".join([length, head, file.read()]))
+    if odd := listed.keys() ^ tensors.keys():
         raise ValueError(f"its arrays disagree with its description on {min(odd)!r:.80}.")
-    with _or_damaged():
-        tensors = {name: _view(whole[start:], **header[name]) for name in listed}
-        if (size := start + sum(tensor.nbytes for tensor in tensors.values())) != len(whole):
-            raise ValueError(f"{len(whole):,} bytes in place of {size:,}")
-    for name, found in _entries(tensors).items():
-        if found != listed[name]:
+    for name, tensor in tensors.items():
+        if (found := _entry(tensor, version)) != listed[name]:
             raise ValueError(
-                f"it is damaged: the array {name!r:.80} has the type, shape and sum {found}, "
-                f"but its description says {listed[name]!s:.80}."
+                f"it is damaged: the array {name!r:.80} has the type, shape and checksum {found}, "
+                f"but its description says {listed[name]!s:.120}."
             )
-    return model, tensors
+    return model, tensors, version
 
 
 @contextmanager
 def _or_damaged() -> Iterator[None]:
     try:
         yield
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-        raise ValueError(f"it is truncated, damaged or no fastml model file ({error}).") from None
+    except (AttributeError, KeyError, RecursionError, SafetensorError, TypeError, ValueError) as e:
+        raise ValueError(f"it is truncated, damaged or no fastml model file ({e}).") from None
 
 
-def _view(data: np.ndarray, dtype: str, shape: list[int], data_offsets: list[int]) -> np.ndarray:
-    start, stop = data_offsets
-    return data[start:stop].view(_DTYPES[dtype]).reshape(shape)
-
-
-def _description(metadata: dict[str, str]) -> tuple[Any, dict[str, Any]]:
-    version, text = metadata.get("version", ""), metadata.get("description", "")
+def _version(metadata: dict[str, str]) -> int:
     if metadata.get("format") != FORMAT:
         raise ValueError("it is a safetensors file, but not one that fastml.save wrote.")
-    if version != str(VERSION):
+    version = metadata.get("version", "")
+    if version not in map(str, range(1, VERSION + 1)):
         raise ValueError(
             f"it has format version {version:.20}, and fastml {fastml.__version__} reads up to "
             f"version {VERSION}. If the file is newer, upgrade fastml."
         )
+    return int(version)
+
+
+def _description(metadata: dict[str, str], version: int) -> tuple[Any, dict[str, Any]]:
+    text = metadata.get("description", "").encode(errors="replace")
     if len(text) > MAX_DESCRIPTION_BYTES:
         raise ValueError(f"its description is over the limit of {MAX_DESCRIPTION_BYTES:,} bytes.")
-    if metadata.get("crc32") != str(zlib.crc32(text.encode())):
+    if version == 1:
+        sound = metadata.get("crc32") == str(zlib.crc32(text))
+    else:
+        sound = metadata.get("sha256") == hashlib.sha256(text).hexdigest()
+    if not sound:
         raise ValueError("it is damaged: its description does not match its checksum.")
     try:
         description = json.loads(text)
@@ -118,34 +120,14 @@ def _description(metadata: dict[str, str]) -> tuple[Any, dict[str, Any]]:
         raise ValueError(f"its description is malformed ({error}).") from None
 
 
-def _entries(tensors: Tensors) -> dict[str, list]:
-    seconds = sum(tensor.nbytes for tensor in tensors.values()) / _BYTES_PER_SECOND
-    entries = pieces.each(_entry, list(tensors.values()), team.threads_for(None, seconds))
-    return dict(zip(tensors, entries, strict=True))
-
-
-def _entry(tensor: np.ndarray) -> list:
-    """Its type, its shape and a CRC of its pages' sums, which is as fast as reading them."""
+def _entry(tensor: np.ndarray, version: int) -> list:
     data = tensor.reshape(-1).view(np.uint8)
+    checksum = _sum_of_pages(data) if version == 1 else hashlib.sha256(data.data).hexdigest()
+    return [tensor.dtype.str, list(tensor.shape), checksum]
+
+
+def _sum_of_pages(data: np.ndarray) -> str:
+    """Version 1's checksum, which misses a change of order within a page."""
     whole = len(data) // _PAGE_BYTES * _PAGE_BYTES
     sums = data[:whole].view("<u8").reshape(-1, _PAGE_BYTES // 8).sum(axis=1).astype("<u8")
-    checksum = zlib.crc32(sums.tobytes() + data[whole:].tobytes())
-    return [tensor.dtype.str, list(tensor.shape), f"{checksum:x}"]
-
-
-def replace_file(path: Any, data: bytes) -> None:
-    """Write a new file beside `path`, and only then put it in its place."""
-    path = Path(path).resolve()
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None  # not the draft's name
-    finally:
-        draft.unlink(missing_ok=True)
+    return f"{zlib.crc32(sums.tobytes() + data[whole:].tobytes()):x}"

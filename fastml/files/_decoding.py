@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from fastml._fitting.sparse import check_structure
+from fastml._storage import Stored, version_1
 from fastml.files import _classes
-from fastml.files._consistency import check
+from fastml.files._consistency import check_axes, check_values, require_whole
 from fastml.files._container import MAX_DEPTH, Tensors
 from fastml.files._encoding import TYPES
-from fastml.kernels.panels import Panels
 
 Node = dict[str, Any]
 
@@ -24,11 +25,11 @@ _GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _MAX_TEXT_BYTES = 1 << 32  # of an array of fixed-width text, which pads each item to the longest
 
 
-def decode(description: Any, tensors: Tensors) -> Any:
+def decode(description: Any, tensors: Tensors, version: int) -> Any:
     try:
         if description["type"] != "object":
             raise ValueError("it holds no model.")
-        model = _Decoder(tensors).value(description)
+        model = _Decoder(tensors, version).value(description)
     except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
         raise ValueError(f"its description is malformed ({error!r:.200}).") from error
     if tensors:
@@ -39,8 +40,8 @@ def decode(description: Any, tensors: Tensors) -> Any:
 class _Decoder:
     """Takes each tensor out of `tensors` as it is used, so that none can be used twice."""
 
-    def __init__(self, tensors: Tensors) -> None:
-        self._tensors, self._depth = tensors, 0
+    def __init__(self, tensors: Tensors, version: int) -> None:
+        self._tensors, self._version, self._depth = tensors, version, 0
 
     def value(self, node: Any) -> Any:
         if not isinstance(node, list | dict):
@@ -90,8 +91,8 @@ class _Decoder:
                 return _requests(self.value(node["methods"]))
             case "Series" | "DataFrame":
                 return self._labelled(tag, node["parts"])
-            case "weights":
-                return self._weights(node)
+            case "weights" if self._version == 1:
+                return self._fields(node["arrays"])
             case "csr_array" | "csr_matrix":
                 return self._sparse(node, getattr(sp, tag))
         return self._any_array(node)
@@ -99,9 +100,9 @@ class _Decoder:
     def _any_array(self, node: Node) -> np.ndarray:
         match tag := node["type"]:
             case "array":
-                return self._tensors.pop(node["tensor"]).copy()
+                return np.require(self._tensors.pop(node["tensor"]), requirements=["A", "W"])
             case "transposed":
-                return self._tensors.pop(node["tensor"]).copy().T
+                return np.require(self._tensors.pop(node["tensor"]), requirements=["A", "W"]).T
             case "times":
                 return self._array(node["array"]).view(_dtype(node["dtype"], r"[mM]8(\[\w+\])?"))
             case "records":
@@ -120,19 +121,26 @@ class _Decoder:
 
     def _object(self, node: Node) -> Any:
         name = node["class"]
+        if self._version == 1 and name in version_1.RECORDS:
+            return self._fields(node["arguments"])
         if name not in _classes.PATHS:
             raise ValueError(f"it names the class {name!r:.80}, which this fastml does not know.")
         kind = _classes.named(name)
         arguments, state = self._fields(node["arguments"]), self._fields(node["state"])
         if shadowed := [key for key in state if key.startswith("__") or key in arguments]:
             raise ValueError(f"its {name} has the attribute {shadowed[0]!r:.80} out of place.")
-        if hasattr(kind, "_restored"):
-            value = kind._restored(state)
-        else:
-            value = kind(**arguments)
-            if state:
-                value.__dict__.update(state)
-        check(name, value)
+        if issubclass(kind, Stored):
+            state = kind._upgraded_state(state, self._version)
+            require_whole(kind, state)
+        check_axes(name, kind, arguments | state)
+        # A network or an MDP is built from its state alone.
+        built = issubclass(kind, BaseEstimator) or not issubclass(kind, Stored)
+        value = kind(**arguments) if built else object.__new__(kind)
+        if isinstance(value, Stored):
+            value._restore_state(state)
+        elif state:
+            value.__dict__.update(state)
+        check_values(name, value)
         return value
 
     def _fields(self, fields: Node) -> dict[str, Any]:
@@ -148,14 +156,6 @@ class _Decoder:
         import pandas as pd  # only a model that was given its objects needs it
 
         return getattr(pd, kind)(**{name: self._array(part) for name, part in parts.items()})
-
-    def _weights(self, node: Node) -> Panels:
-        """Packed straight from the file."""
-        arrays = {name: self._tensors.pop(part["tensor"]) for name, part in node["arrays"].items()}
-        panels = Panels({k: v.shape for k, v in arrays.items()}, _dtype(node["dtype"], "f[48]"))
-        for name, array in arrays.items():
-            panels[name] = np.require(array, requirements="A")
-        return panels
 
     def _sparse(self, node: Node, kind: Callable) -> Any:
         parts = tuple(self._array(node[name]) for name in ("data", "indices", "indptr"))

@@ -13,9 +13,10 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from fastml._storage import Stored
 from fastml.files._classes import name_of
+from fastml.files._consistency import require_whole
 from fastml.files._container import MAX_DEPTH, Tensors
-from fastml.kernels.panels import Panels
 
 # A longer list of one plain type goes into a tensor, to keep the description small.
 _SHORT = 16
@@ -33,7 +34,10 @@ def encode(model: Any) -> tuple[Any, Tensors]:
     if name_of(type(model)) is None:
         raise _refusal(model, "The model")
     encoder = _Encoder()
-    return encoder.value(model, ()), encoder.tensors
+    try:
+        return encoder.value(model, ()), encoder.tensors
+    except ValueError as error:
+        raise ValueError(f"Cannot save the model: {error}") from None
 
 
 class _Encoder:
@@ -50,7 +54,9 @@ class _Encoder:
         if kind is list and len(value) <= _SHORT:
             return self._items(value, path)
         if kind in (list, tuple, set, frozenset):
-            return {"type": kind.__name__, "items": self._items(list(value), path)}
+            # A set's own order differs from one process to the next.
+            items = list(value) if kind in (list, tuple) else sorted(value, key=repr)
+            return {"type": kind.__name__, "items": self._items(items, path)}
         if name := name_of(kind):
             return {"type": "object", "class": name, **self._object(value, path)}
         if isinstance(value, dict):
@@ -77,9 +83,6 @@ class _Encoder:
             return {"type": "RandomState", "state": self.value(value.get_state(False), path)}
         if isinstance(value, np.random.Generator):
             return {"type": "Generator", "state": self.value(value.bit_generator.state, path)}
-        if isinstance(value, Panels):
-            weights = self._fields(value.unpacked(), path)
-            return {"type": "weights", "dtype": value.dtype.str, "arrays": weights}
         if sp.issparse(value):
             rows = value.tocsr()
             parts = {name: getattr(rows, name) for name in ("data", "indices", "indptr")}
@@ -104,8 +107,11 @@ class _Encoder:
     def _object(self, value: Any, path: tuple) -> dict[str, Any]:
         """The arguments of its constructor, and whatever else it holds."""
         state: dict[str, Any] = {}
-        if isinstance(value, tuple):
-            arguments = value._asdict()  # type: ignore[attr-defined]
+        if isinstance(value, Stored):
+            state = value._stored_state()
+            require_whole(type(value), state)
+            names = value.get_params(deep=False) if isinstance(value, BaseEstimator) else ()
+            arguments = {name: state.pop(name) for name in names}
         elif dataclasses.is_dataclass(value):
             arguments = {
                 f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init
@@ -115,11 +121,9 @@ class _Encoder:
         elif isinstance(value, BaseEstimator):
             arguments = value.get_params(deep=False)
             state = {k: v for k, v in value.__getstate__().items() if k not in arguments}
-        elif hasattr(value, "split"):
+        else:  # a splitter
             held = vars(value) | getattr(value, "cvargs", {})  # a repeated splitter's n_splits
             arguments = {k: held[k] for k in inspect.signature(type(value)).parameters}
-        else:
-            arguments, state = {}, value._description()
         return {"arguments": self._fields(arguments, path), "state": self._fields(state, path)}
 
     def _fields(self, fields: dict[str, Any], path: tuple) -> dict[str, Any]:

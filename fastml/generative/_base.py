@@ -5,24 +5,28 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.arrays import checked_array
+from fastml._fitting.blocks import in_blocks
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, check_dense_X
 from fastml._fitting.labelled import class_places
+from fastml._storage import needed
 from fastml.kernels.gaussians import Gaussians, score_rows
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces, team
 
 # Float32 rows are widened this many values at a time, which stay in the cache.
 _VALUES_PER_PIECE = 1 << 17
 _SECONDS_PER_VALUE = 1e-9
 
 
-class BayesClassifier(ClassifierMixin, BaseEstimator, ABC):
+class BayesClassifier(ClassifierMixin, Estimator, ABC):
     classes_: np.ndarray
     n_features_in_: int
     n_jobs: int | None
+    _stores = needed("classes_:c")
 
     @abstractmethod
     def _log_joint(self, X: Any) -> np.ndarray:
@@ -30,7 +34,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest class of each row."""
-        winners = self._log_joint(X).argmax(1)
+        classes = len(self.__dict__.get("classes_", ()))
+        winners = in_blocks(lambda rows: self._log_joint(rows).argmax(1), X, classes)
         return self.classes_[winners]
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
@@ -65,10 +70,11 @@ class GaussianClassifier(BayesClassifier):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest class of each row."""
-        rows = self._dense(X)
-        return self.classes_[
-            score_rows(rows, self._gaussians(rows.dtype), None, self.n_jobs).winners
-        ]
+        winners = self._winners(self._dense(X))
+        return self.classes_[winners]
+
+    def _winners(self, X: np.ndarray) -> np.ndarray:
+        return score_rows(X, self._gaussians(X.dtype), None, self.n_jobs).winners
 
     def _log_joint(self, X: Any) -> np.ndarray:
         X = self._dense(X)
@@ -85,7 +91,7 @@ def affine(X: Matrix, weights: np.ndarray, offsets: Any, n_jobs: int | None) -> 
             with np.errstate(over="ignore", invalid="ignore"):
                 np.matmul(X[part].astype(np.float64, copy=False), weights, out[part])
 
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             pieces.each(multiply, parts, team.threads_for(n_jobs, X.size * _SECONDS_PER_VALUE))
     else:
         out = X @ weights

@@ -14,6 +14,7 @@ from fastml._fitting.targets import (
     check_sample_weight,
     classes_for_partial_fit,
     encode_labels,
+    warn_of_twins,
 )
 from fastml.generative._base import BayesClassifier
 from fastml.runtime import pieces
@@ -57,6 +58,7 @@ class NaiveBayes(BayesClassifier):
         labels = check_labels(y, matrix.shape[0])
         found = [np.unique(labels[rows]) for rows in pieces.of_size(len(labels), ROWS_PER_BLOCK)]
         self.classes_ = reduce(np.union1d, found)
+        warn_of_twins(self.classes_)
         return self._keep(self._summarise(matrix, labels, sample_weight))
 
     @atomic_fit

@@ -1,6 +1,5 @@
 """Gaussian classes that share a covariance, and so have flat boundaries."""
 
-import warnings
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,18 +9,24 @@ from scipy import linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.arrays import checked_array
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.columns import column_name, fitted_labels
+from fastml._storage import needed, optional, private
 from fastml.generative._base import BayesClassifier, affine, log
 from fastml.generative._covariance import CONSTRAINTS, Group, estimate, read_classes, spreads
 from fastml.kernels.moments import refuse_underflow
-from fastml.runtime import team
+from fastml.runtime import blas
 
 _EPS = np.finfo(np.float64).eps
 # Data this many spreads from the origin has scores of its square, which leaves them ten digits.
 _FAR = 1e3
+# The gap between classes, in spreads of a column, that may be left out unremarked.
+_UNSEEN = 0.5
 
 
+@atomic_reads
 class LinearDiscriminantAnalysis(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesClassifier
 ):
@@ -69,6 +74,13 @@ class LinearDiscriminantAnalysis(
     }
     means_: np.ndarray
     priors_: np.ndarray
+    _stores = (
+        *needed("coef_:kd intercept_:k"),
+        *optional(
+            "means_:cd priors_:c covariance_:dd scalings_:dr xbar_:d explained_variance_ratio_"
+        ),
+        private("output count", "_n_features_out", needed=False),
+    )
 
     def __init__(
         self,
@@ -102,7 +114,7 @@ class LinearDiscriminantAnalysis(
         if self.shrinkage in (None, 0, "auto") and self.covariance_estimator is None:  # unit-free
             refuse_underflow(np.abs(moments.means).max(0), moments.variances.max(0))
         if abs(self.priors_.sum() - 1) > 1e-5:
-            warnings.warn("The priors do not sum to 1, and are rescaled.", stacklevel=3)
+            warn("The priors do not sum to 1, and are rescaled.")
             self.priors_ /= self.priors_.sum()
         most = min(len(groups) - 1, self.n_features_in_)
         self._n_features_out = self.n_components or most
@@ -111,12 +123,14 @@ class LinearDiscriminantAnalysis(
                 f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}."
             )
         shares = moments.counts[:, 0] / len(groups[0].X)
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             if self.solver == "svd":
                 coef, origin = self._solve_whitened(groups, shares, moments.variances)
             else:
                 self.covariance_ = self._pooled(groups, self.priors_)
                 whitening = _whitening(self.covariance_, 0)
+                if self.solver == "lsqr":
+                    self._warn_if_unseen(groups, self.covariance_, whitening)
                 if self.solver == "eigen":
                     self._find_directions(groups, shares, whitening)
                 coef, origin = self._solve_pooled(whitening)
@@ -161,6 +175,7 @@ class LinearDiscriminantAnalysis(
         if rows >= columns:
             within = self._pooled(groups, shares)
             whitening = _whitening(within, self.tol)
+            self._warn_if_unseen(groups, within, whitening)
         else:  # the rows are smaller than their covariance
             scales = spreads(shares @ variances)
             gaps = np.vstack([(group.X[group.rows] - group.mean) / scales for group in groups])
@@ -180,6 +195,24 @@ class LinearDiscriminantAnalysis(
         self.scalings_ = whitening @ axes[lengths > self.tol * lengths[0]].T
         self._n_features_out = min(self._n_features_out, self.scalings_.shape[1])
         return centred @ self.scalings_ @ self.scalings_.T, self.xbar_
+
+    def _warn_if_unseen(self, groups: list[Group], within: np.ndarray, kept: np.ndarray) -> None:
+        """The directions in which no class varies are left out, even if the classes differ there.
+
+        With few rows there are many such by chance, so only whole columns count.
+        """
+        centred = self.means_ - self.means_[0]
+        unseen = np.abs(centred - centred @ kept @ (kept.T @ within)).max(0)
+        if len(groups[0].X) < 2 * len(within) + len(groups):
+            unseen *= within.diagonal() == 0
+        shares = unseen / spreads(within.diagonal() + centred.var(0))
+        if shares.max() > _UNSEEN:
+            name = column_name(fitted_labels(self), shares.argmax())
+            warn(
+                f"Column {name} of X, alone or with others, is constant within each class but "
+                "differs between them, and the fit leaves that out. If it gives the label away, "
+                "drop it; to use it, set solver='lsqr' and shrinkage=1e-6."
+            )
 
     def _solve_pooled(self, whitening: np.ndarray) -> tuple[np.ndarray, Any]:
         """Around 0, as in scikit-learn, unless the part that all scores share would drown them."""

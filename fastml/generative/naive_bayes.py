@@ -1,6 +1,5 @@
 """Classes within which the columns are independent."""
 
-import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -11,8 +10,12 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.arrays import checked_array
-from fastml._fitting.inputs import Matrix, as_matrix, check_dense_X, check_X
+from fastml._fitting.atomic import atomic_reads
+from fastml._fitting.columns import column_name, fitted_labels
+from fastml._fitting.inputs import Matrix, check_dense_X, check_X, require_finite
+from fastml._storage import needed, optional, private, record
 from fastml.generative._base import GaussianClassifier, affine, log
 from fastml.generative._tallies import Counts, NaiveBayes
 from fastml.kernels.counts import class_sums
@@ -21,8 +24,14 @@ from fastml.kernels.moments import Moments, column_moments
 from fastml.kernels.scan import all_finite
 
 _MIN_ALPHA = 1e-10
+# Up to this, var_smoothing is meant only to avoid a division by zero.
+_SLIGHT_SMOOTHING = 1e-8
+# The share of a column's variance that the classes must explain for it to tell them apart, and
+# the share of all that is explained which smoothing must leave.
+_TELLING = 0.1
 
 
+@atomic_reads
 class GaussianNB(GaussianClassifier, NaiveBayes):
     """Naive Bayes with a normal distribution for each class and column.
 
@@ -48,6 +57,16 @@ class GaussianNB(GaussianClassifier, NaiveBayes):
         "var_smoothing": [Interval(Real, 0, None, closed="left")],
         "n_jobs": [Integral, None],
     }
+    _stores = (
+        *needed("n_features_in_:d theta_:cd var_:cd class_prior_:c"),
+        *optional("class_count_:c epsilon_"),
+        private(
+            "row summary",
+            "_summary",
+            record(Moments, *needed("counts:cd means:cd variances:cd")),
+            needed=False,
+        ),
+    )
 
     def __init__(
         self,
@@ -69,8 +88,9 @@ class GaussianNB(GaussianClassifier, NaiveBayes):
         classes = len(self.classes_)
         moments = column_moments(X[rows], weights, codes, classes, self.n_jobs, round_up=True)
         whole = weights is None and moments.counts.sum() == len(codes) * X.shape[1]
-        if not (whole and np.isfinite(moments.variances).all()):
-            _require_finite(X, rows, self.n_jobs)
+        doubtful = not (whole and np.isfinite(moments.variances).all())
+        if doubtful and not all_finite(X[rows], None, self.n_jobs):
+            require_finite(self, X)  # all of it, since the message counts rows from the first
         return moments
 
     def _adopt(self, summary: Moments) -> None:
@@ -94,14 +114,30 @@ class GaussianNB(GaussianClassifier, NaiveBayes):
             if not np.isclose(priors.sum(), 1):
                 raise ValueError(f"The sum of the priors should be 1, but is {priors.sum():g}.")
             self.class_prior_ = priors
+        self._warn_if_drowned(gaps, (shares * summary.variances).sum(0), shares)
+
+    def _warn_if_drowned(self, gaps: np.ndarray, within: np.ndarray, shares: np.ndarray) -> None:
+        """Smoothing follows the largest column, and may hide what a far smaller one tells."""
+        between = (shares * gaps**2).sum(0)
+        varied = np.where(between > 0, between + within, 1)
+        explained, smoothed = between / varied, between / (varied + self.epsilon_)
+        drowned = explained.max() > _TELLING and smoothed.sum() < _TELLING * explained.sum()
+        if drowned and self.var_smoothing <= _SLIGHT_SMOOTHING:
+            name = column_name(fitted_labels(self), (explained - smoothed).argmax())
+            warn(
+                f"Column {name} of X tells the classes apart, but its variance is below the "
+                f"{self.epsilon_:.3g} that var_smoothing adds for the sake of the largest column. "
+                "Standardise X, as with make_pipeline(StandardScaler(), model)."
+            )
 
     def _gaussians(self, dtype: np.dtype) -> Gaussians:
         shape = len(self.classes_), self.n_features_in_
         variances = checked_array(self, "var_", shape, "finite and at least 0")
         if not variances.all():
             k, column = np.argwhere(variances == 0)[0]
+            name = column_name(fitted_labels(self), column)
             raise ValueError(
-                f"Column {column} is constant in the class {self.classes_[k]}, so it has no "
+                f"Column {name} is constant in the class {self.classes_[k]}, so it has no "
                 "density; fit with a var_smoothing above 0."
             )
         priors = checked_array(self, "class_prior_", shape[:1], "finite and at least 0")
@@ -110,6 +146,7 @@ class GaussianNB(GaussianClassifier, NaiveBayes):
         return gaussians(means, 1 / np.sqrt(variances), offsets, dtype)
 
 
+@atomic_reads
 class MultinomialNB(NaiveBayes):
     """Naive Bayes for counts, dense or sparse: each class draws words from a distribution.
 
@@ -139,6 +176,11 @@ class MultinomialNB(NaiveBayes):
         "class_prior": ["array-like", None],
         "n_jobs": [Integral, None],
     }
+    _stores = (
+        *needed("feature_log_prob_:cd class_log_prior_:c"),
+        *optional("class_count_:c feature_count_:cd"),
+        private("row summary", "_summary", record(Counts, *needed("rows:c sums:cd")), needed=False),
+    )
 
     def __init__(
         self,
@@ -164,7 +206,7 @@ class MultinomialNB(NaiveBayes):
         classes = len(self.classes_)
         sums = class_sums(X, rows, weights, codes, classes, self.n_jobs)
         if not np.isfinite(sums).all():
-            as_matrix(X, n_jobs=self.n_jobs)  # names the place of a NaN or an infinity
+            require_finite(self, X)  # names the place of a NaN or an infinity
             if (least := (X.data if sp.issparse(X) else X).min()) < 0:
                 raise ValueError(
                     f"Negative values in data passed to MultinomialNB, such as {least:g}. "
@@ -193,10 +235,7 @@ class MultinomialNB(NaiveBayes):
         alpha = checked_array(self, "alpha", shape, "finite and at least 0")
         if self.force_alpha or alpha.min() >= _MIN_ALPHA:
             return alpha
-        warnings.warn(
-            f"alpha too small: it is raised to {_MIN_ALPHA}. Set force_alpha=True to keep it.",
-            stacklevel=2,
-        )
+        warn(f"alpha too small: it is raised to {_MIN_ALPHA}. Set force_alpha=True to keep it.")
         return np.maximum(alpha, _MIN_ALPHA)
 
     def _log_joint(self, X: Any) -> np.ndarray:
@@ -224,9 +263,3 @@ class MultinomialNB(NaiveBayes):
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         tags.classifier_tags.poor_score = True
         return tags
-
-
-def _require_finite(X: np.ndarray, rows: slice, n_jobs: int | None) -> None:
-    """Scan a block, and all of X only for the message, which counts rows from the first."""
-    if not all_finite(X[rows], None, n_jobs):
-        as_matrix(X, n_jobs=n_jobs)

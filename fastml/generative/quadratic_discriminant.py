@@ -8,17 +8,19 @@ from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastml._fitting.arrays import checked_array
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._storage import needed, optional
 from fastml.generative._base import GaussianClassifier, log
 from fastml.generative._covariance import CONSTRAINTS, Group, estimate, read_classes, spreads
 from fastml.kernels.gaussians import Gaussians, gaussians
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces, team
 
 _SECONDS_PER_CUBED_COLUMN = 2e-10
 # An eigenvalue below this share of the largest has lost half its digits.
 _RESOLVED = 1e-8
 
 
+@atomic_reads
 class QuadraticDiscriminantAnalysis(GaussianClassifier):
     """A classifier from each class's mean and covariance.
 
@@ -55,6 +57,10 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
         "solver": [StrOptions({"svd", "eigen"})],
         "reg_param": [Interval(Real, 0, 1, closed="both")],
     }
+    _stores = (
+        *needed("n_features_in_:d means_:cd priors_:c scalings_:c rotations_:c"),
+        *optional("covariance_:c"),
+    )
 
     def __init__(
         self,
@@ -82,7 +88,7 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
         """Fit to X (n_samples, n_features) and the labels y."""
         groups, _ = read_classes(self, X, y)
         seconds = len(groups) * self.n_features_in_**3 * _SECONDS_PER_CUBED_COLUMN
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             covariances = list(map(self._covariance, self.classes_, groups))
             spectra = pieces.each(_spectrum, covariances, team.threads_for(self.n_jobs, seconds))
         for label, (variances, _) in zip(self.classes_, spectra, strict=True):

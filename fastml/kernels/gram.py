@@ -125,5 +125,6 @@ def rough_centre(X: Any, weights: np.ndarray | None = None) -> np.ndarray:
     if isinstance(sample, np.ndarray):
         mean = np.einsum("i,ij->j", shares / shares.sum(), sample)  # BLAS's bits vary with threads
     else:
-        mean, low, high = shares / shares.sum() @ sample, low.toarray(), high.toarray()
+        mean = shares / shares.sum() @ sample
+        low, high = low.toarray().ravel(), high.toarray().ravel()  # 2-D in SciPy 1.13
     return mean.clip(low, high).astype(X.dtype)

@@ -5,20 +5,27 @@ whose atomic operations would make threads fight over every array that they slic
 """
 
 import gc
-import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import config, njit
 from numba.core.compiler_lock import global_compiler_lock
+
+from fastml.kernels.cache import KernelFiles, digest_of_sources
+
+if config.DISABLE_JIT:
+    raise ImportError(
+        "NUMBA_DISABLE_JIT is set, but fastml's kernels use vector instructions and native calls "
+        "that exist only in compiled code. Unset it, or set it to 0."
+    )
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+
+digest_of_sources()  # now, since the files may change while this process runs the old code
 
 # A fork waits for any compilation, or the child would inherit a lock that nobody releases.
 os.register_at_fork(
@@ -35,9 +42,9 @@ def kernel(function: Callable[..., Any]) -> Any:
     # With no folder to write to, Numba raises; each process then compiles for itself.
     with suppress(RuntimeError, AttributeError):
         compiled.enable_caching()
-        # Numba would watch the kernel's own file only, and miss a change in what it calls.
-        compiled._cache._cache_file._source_stamp = _digest_of_sources()
-        compiled._cache.save_overload = _if_the_disk_allows()(compiled._cache.save_overload)
+        disk, name = compiled._cache, f"{function.__module__}.{function.__name__}"
+        disk._cache_file = KernelFiles(disk.cache_path, name)
+        disk.save_overload = _if_the_disk_allows()(disk.save_overload)
     return compiled
 
 
@@ -85,9 +92,3 @@ def _without_collections() -> Iterator[None]:
 def _if_the_disk_allows() -> Iterator[None]:
     with suppress(OSError):
         yield
-
-
-@cache
-def _digest_of_sources() -> bytes:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()

@@ -31,6 +31,18 @@ class Panels:
             self._packed[name] = self.flat[start : start + math.prod(layout)].reshape(layout)
             start += math.prod(layout)
 
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray], dtype: np.dtype) -> "Panels":
+        """The reverse of `unpacked`."""
+        if dtype not in (np.float32, np.float64) or any(a.dtype != dtype for a in arrays.values()):
+            raise ValueError(
+                f"The network's weights are not all {dtype}, or that is no float type."
+            )
+        panels = cls({name: array.shape for name, array in arrays.items()}, dtype)
+        for name, array in arrays.items():
+            panels[name] = np.require(array, requirements="A")
+        return panels
+
     def packed(self, name: str) -> np.ndarray:
         return self._packed[name]
 
@@ -59,4 +71,4 @@ class Panels:
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Panels, (self.shapes, self.dtype), None, None, iter(self.unpacked().items())
+        return Panels.of, (self.unpacked(), self.dtype)

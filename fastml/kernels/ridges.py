@@ -9,7 +9,7 @@ import scipy.linalg
 
 from fastml.kernels import compiled
 from fastml.kernels.grouping import Entries
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces, team
 from fastml.runtime.memory import aligned_zeros
 
 # The kernel factorises a vector's worth of systems at once. Larger ones would overflow the cache
@@ -67,7 +67,7 @@ def solve_ridges(
 
     large = np.count_nonzero(sizes > MAX_BATCHED)
     if large:
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             pieces.each(
                 partial(_solve_large, problem, coefficients, fitted),
                 order[:large].tolist(),

@@ -1,4 +1,4 @@
-"""The scores of a few linear models on dense rows: the kernel behind `predict`.
+"""The scores of linear models on dense rows: the kernel behind `predict`.
 
 One call replaces NumPy's product, sum, finiteness check and argmax, each of which costs more to
 start than a single row takes. A row's bits do not depend on the rows around it.
@@ -11,10 +11,10 @@ import numpy as np
 from fastml.kernels.jit import kernel
 from fastml.kernels.simd import dots, on_stack
 
-# With more models than this, a matrix product makes better use of each row.
-MAX_MODELS = 32
+# Models are scored in groups of this many, whose products lie on the stack.
+GROUP = 32
 
-_MODELS = np.arange(MAX_MODELS)
+_MODELS = np.arange(GROUP)
 
 
 @kernel
@@ -30,15 +30,16 @@ def score_rows(
     The class is the model with the highest score or, for a lone model, whether its score is
     positive. Returns whether every score is finite.
     """
-    models, products = _MODELS[: len(weights)], on_stack(MAX_MODELS)
-    finite = True
+    products, finite = on_stack(GROUP), True
     for row in range(len(X)):
-        dots(X[row], weights, models, products, X[min(row + 2, len(X) - 1)])
         best = 0
-        for k in range(len(models)):
-            scores[row, k] = products[k] + intercepts[k]
-            finite &= math.isfinite(scores[row, k])
-            if scores[row, k] > scores[row, best]:
-                best = k
-        winners[row] = best if len(models) > 1 else scores[row, 0] > 0
+        for first in range(0, len(weights), GROUP):
+            models = _MODELS[: min(GROUP, len(weights) - first)]
+            dots(X[row], weights[first:], models, products, X[min(row + 2, len(X) - 1)])
+            for k in range(first, first + len(models)):
+                scores[row, k] = products[k - first] + intercepts[k]
+                finite &= math.isfinite(scores[row, k])
+                if scores[row, k] > scores[row, best]:
+                    best = k
+        winners[row] = best if len(weights) > 1 else scores[row, 0] > 0
     return finite

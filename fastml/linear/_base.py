@@ -5,30 +5,32 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._fitting.atomic import atomic_update
+from fastml._fitting.blocks import in_blocks
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, check_X
-from fastml.kernels.rows import seconds_per_row
-from fastml.kernels.scores import MAX_MODELS, score_rows
-from fastml.runtime import team
-
-# Input smaller than this is scored without a thought of threads.
-_FEW_VALUES = 1 << 14
+from fastml._storage import needed
+from fastml.linear._scoring import evaluate
 
 
-class LinearModel(BaseEstimator):
+class LinearModel(Estimator):
     coef_: Any
     intercept_: Any
     n_jobs: int | None
+    _stores = needed("coef_:*d intercept_")
 
+    @atomic_update
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR matrix, which saves memory when most weights are zero."""
         check_is_fitted(self)
         self.coef_ = sp.csr_matrix(self.coef_)
         return self
 
+    @atomic_update
     def densify(self) -> Self:
         """Store `coef_` as an array again."""
         check_is_fitted(self)
@@ -43,6 +45,11 @@ class LinearModel(BaseEstimator):
             check_is_fitted(self, "coef_")
         return evaluate(check_X(self, X, reset=False), self.coef_, self.intercept_, self.n_jobs)
 
+    def _answers(self, X: Matrix) -> np.ndarray:
+        """For checked rows: a classifier's class numbers, or else the scores."""
+        answers = evaluate(X, self.coef_, self.intercept_, self.n_jobs)
+        return answers[isinstance(self, ClassifierMixin)]
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -51,6 +58,7 @@ class LinearModel(BaseEstimator):
 
 class LinearClassifier(ClassifierMixin, LinearModel):
     classes_: np.ndarray
+    _stores = needed("coef_:kd intercept_:k classes_:c")
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Scores of shape (n_samples, n_classes); for two classes, the second's (n_samples,)."""
@@ -59,7 +67,10 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The class with the highest score, for each row of X."""
-        winners = self._evaluate(X)[1]
+        if len(self.__dict__.get("classes_", ())) > 2:
+            winners = in_blocks(lambda rows: self._evaluate(rows)[1], X, len(self.classes_))
+        else:
+            winners = self._evaluate(X)[1]
         return self.classes_[winners]
 
 
@@ -68,50 +79,3 @@ class LinearRegressor(RegressorMixin, LinearModel):
         """`X @ coef_ + intercept_`."""
         scores = self._evaluate(X)[0]
         return scores[:, 0] if scores.shape[1] == 1 else scores
-
-
-def evaluate(
-    X: Matrix, coef: Any, intercept: Any, n_jobs: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The finite scores (rows, models) of a checked X, and the number of each row's class."""
-    if type(coef) is not np.ndarray and not sp.issparse(coef):  # memory-mapped, or a user's list
-        coef = np.asarray(coef)
-    if coef.ndim == 1:
-        coef = coef.reshape(1, -1)
-    intercept = np.asarray(intercept)
-    if _suits_kernel(X, coef, intercept):
-        scores, winners = np.empty((len(X), len(coef)), X.dtype), np.empty(len(X), np.intp)
-        if X.size < _FEW_VALUES:
-            finite = score_rows(X, coef, intercept, scores, winners)
-        else:
-
-            def score(member: team.Member) -> bool:
-                part = member.share(len(X))
-                return score_rows(X[part], coef, intercept, scores[part], winners[part])
-
-            threads = team.threads_for(n_jobs, scores.size * seconds_per_row(X))
-            finite = all(team.run(score, threads))
-    else:
-        with np.errstate(over="ignore", invalid="ignore"):
-            product = X @ coef.T
-            scores = (product.toarray() if sp.issparse(product) else product) + intercept
-        winners = scores.argmax(1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(np.intp)
-        finite = np.isfinite(scores).all()
-    if not finite:
-        raise FloatingPointError(
-            f"The score of row {np.isfinite(scores).all(1).argmin()} overflows {scores.dtype}. "
-            "Scale the data as the training data was scaled."
-        )
-    return scores, winners
-
-
-def _suits_kernel(X: Matrix, coef: Any, intercept: np.ndarray) -> bool:
-    """The kernel trusts its arguments, and users may assign anything to `coef_`."""
-    return (
-        type(X) is type(coef) is np.ndarray
-        and X.dtype == coef.dtype == intercept.dtype
-        and coef.shape == (intercept.size, X.shape[1])
-        and intercept.ndim == 1
-        and 0 < len(coef) <= MAX_MODELS
-        and coef.flags.c_contiguous
-    )

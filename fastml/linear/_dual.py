@@ -8,7 +8,7 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from fastml._fitting.inputs import Matrix
 from fastml.kernels.kernel_perceptron import correct_block
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces, team
 
 # The side of a tile: enough for a matrix product to near its peak, and half a megabyte of cache.
 BLOCK = 256
@@ -56,7 +56,7 @@ class Kernel(NamedTuple):
                 with np.errstate(over="ignore", invalid="ignore"):
                     scores[part] += self.tile(self.prepare(X[part], dense), B) @ weights
 
-            with team.single_threaded_blas():
+            with blas.single_threaded():
                 pieces.each(add, pieces.of_size(X.shape[0], BLOCK), threads)
         return _finite(scores)
 

@@ -9,16 +9,19 @@ import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.extmath import row_norms
 
-from fastml._fitting.inputs import Matrix, as_matrix
+from fastml._fitting.inputs import Matrix, require_finite
 from fastml._fitting.stopping import diverged, hold_out, warn_if_blown_up, warn_not_converged
+from fastml._fitting.units import check_units
+from fastml._storage import needed, optional, private, record
 from fastml.kernels.jit import frozen
 from fastml.kernels.losses import LOG, UNBOUNDED_SLOPE, saturation
 from fastml.kernels.rows import as_rows, rows_ahead, zero_vectors
 from fastml.kernels.sgd import GRADIENT, REGRESSION, Data, Settings, State
-from fastml.linear._base import LinearModel, evaluate
+from fastml.linear._base import LinearModel
 from fastml.linear._descent import Descent, Plan
 from fastml.linear._passes import choose_passes
 from fastml.linear._recipes import Recipe
+from fastml.linear._scoring import evaluate
 from fastml.runtime.streams import draw, key_from
 
 # How small the scale of the weights may get: far from overflowing the vector that it scales,
@@ -33,6 +36,9 @@ _SPLIT_STREAM = 2**63
 _SAMPLED_ROWS = 32
 _MOSTLY_ZEROS = 0.05
 
+# After so many steps a stream of chunks is judged, in its calls number 1, 2, 4, 8 and so on.
+_FAIR_STEPS = 1000
+
 _ABSENT = np.empty(0)
 
 
@@ -46,6 +52,32 @@ class Sample(NamedTuple):
     def take(self, rows: np.ndarray) -> "Sample":
         weights = None if self.weights is None else self.weights[rows]
         return Sample(self.X[rows], self.targets[rows], weights)
+
+
+class RunningAverage(NamedTuple):
+    """Where a descent stands whose `coef_` is the mean of its iterates. A row for each model."""
+
+    iterate: np.ndarray
+    sums: np.ndarray
+    intercept: np.ndarray
+    intercept_sums: np.ndarray
+    steps: np.ndarray  # in the sums
+
+    @classmethod
+    def of(cls, state: State, columns: int) -> "RunningAverage":
+        vectors = (part[:, :columns].copy() for part in (state.vectors, state.sums))
+        return cls(*vectors, *(state.models[field].copy() for field in _AVERAGED_FIELDS))
+
+    def resume(self, state: State, columns: int) -> None:
+        state.vectors[:, :columns], state.sums[:, :columns] = self[:2]
+        for field, values in zip(_AVERAGED_FIELDS, self[2:], strict=True):
+            state.models[field] = values
+
+
+_AVERAGED_FIELDS = "intercept", "intercept_sum", "averaged"
+_AVERAGE = record(
+    RunningAverage, *needed("iterate:kd sums:kd intercept:k intercept_sums:k steps:k")
+)
 
 
 class OnlineModel(LinearModel):
@@ -68,6 +100,13 @@ class OnlineModel(LinearModel):
         "average": [Interval(Integral, 0, 2**63, closed="left"), "boolean"],
         "asynchronous": ["boolean"],
     }
+    _stores = (
+        *optional("n_iter_ t_ loss_curve_ validation_scores_"),
+        private("damped intercept", "_damped", needed=False),
+        private("running average", "_averaging", _AVERAGE, needed=False),
+        private("untrained loss", "_untrained_loss", needed=False),
+    )
+    _averaging: RunningAverage | None
 
     def _recipe(self) -> Recipe:
         raise NotImplementedError
@@ -120,7 +159,7 @@ class OnlineModel(LinearModel):
         try:
             descent.run()
         except FloatingPointError:  # NaN and infinity show in the first epoch, which saves a scan
-            as_matrix(sample.X, n_jobs=self.n_jobs)
+            require_finite(self, sample.X)
             raise
 
         coef, self.intercept_ = _estimate(state, X.shape[1])
@@ -132,11 +171,15 @@ class OnlineModel(LinearModel):
         self.t_: float = plan.first_step + descent.epochs * steps + 1.0
         self.loss_curve_: list[float] = (self.loss_curve_ if resumed else []) + descent.loss_curve
         self.validation_scores_ = None if validation is None else descent.validation_scores
-        self._averaging: State | None = state._replace(l1_paid=None) if self.average else None
+        self._averaging = RunningAverage.of(state, X.shape[1]) if self.average else None
         self._describe(X, data, state, rows, resumed)
 
         if settings.loss in UNBOUNDED_SLOPE:
             self._check_stability(sample, models, max(descent.objectives), resumed)
+        if not partial or (self.t_ > _FAIR_STEPS and len(self.loss_curve_).bit_count() == 1):
+            real = models["label"][0] == REGRESSION
+            targets = sample.targets if real else sample.targets.astype(np.intp)
+            check_units(self, sample.X, targets, sample.weights, self._answers)
         if not partial and self.tol is not None and not descent.converged:
             warn_not_converged("max_iter", self.max_iter)
 
@@ -189,9 +232,7 @@ class OnlineModel(LinearModel):
         models["steps"] = self.t_ - 1 if resumed else 0
         if resumed and self.average and self._averaging is not None:
             # coef_ is the average. The descent goes on from the last iterate.
-            state.vectors[:], state.sums[:] = self._averaging.vectors, self._averaging.sums
-            for field in ("intercept", "intercept_sum", "averaged"):
-                models[field] = self._averaging.models[field]
+            self._averaging.resume(state, shape[1])
             return state
         if coef is not None:
             state.vectors[:, : shape[1]] = _initial(coef, shape, X.dtype, "coef")
@@ -200,7 +241,7 @@ class OnlineModel(LinearModel):
         return state
 
     def _split(self, sample: Sample, models: np.ndarray, key: int) -> tuple[np.ndarray, Sample]:
-        as_matrix(sample.X, n_jobs=self.n_jobs)  # no epoch will meet a NaN in the held-out rows
+        require_finite(self, sample.X)  # no epoch will meet a NaN in the held-out rows
         labels = None if models["label"][0] == REGRESSION else sample.targets
         rows, held = hold_out(len(sample.targets), self.validation_fraction, key, labels)
         if sample.weights is not None and not sample.weights[held].any():

@@ -5,19 +5,19 @@ make rests on merged answers, so it is the same however the rows are divided.
 """
 
 import math
-import warnings
 from collections import deque
 from itertools import count
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import diverged, warn_if_blown_up, warn_not_converged
 from fastml.linear._likelihood import Likelihood
 from fastml.linear._penalised import ROUGH_PERIOD, Point, Problem, Settings
 from fastml.linear._whitening import ExactWhitening, Whitening
-from fastml.runtime import team
+from fastml.runtime import blas
 
 _HISTORY, _BYTES_OF_HISTORY = (5, 20), 1 << 23  # pairs that L-BFGS remembers: the fewest, the most
 _SUFFICIENT, _FLATTER, _MAX_TRIALS = 1e-4, 0.9, 40  # Wolfe's conditions on a step
@@ -31,7 +31,7 @@ def minimise(
 ) -> tuple[np.ndarray, int]:
     """The best `theta`, and the iterations that it took. Warns if it is no optimum."""
     with (
-        team.single_threaded_blas(),
+        blas.single_threaded(),
         np.errstate(over="ignore", invalid="ignore"),
         Progress(settings.verbose, settings.max_iter, "iteration") as progress,
     ):
@@ -169,9 +169,8 @@ def _greatest_curvature(problem: Problem) -> float:
 
 
 def _warn_separable() -> None:
-    warnings.warn(
+    warn(
         "The classes are separable, so without a penalty no weights are best: they would grow "
         "for ever, and these are only where the fit stopped. Give C a finite value.",
         ConvergenceWarning,
-        stacklevel=2,
     )

@@ -1,5 +1,6 @@
 """What the least-squares estimators share: fitting in one go or in chunks, and the noise."""
 
+import math
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -8,23 +9,30 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.units import PENALTIES, check_units
+from fastml._storage import Field, needed, optional, private, record
 from fastml.linear._base import LinearRegressor
 from fastml.linear._rounding import warn_if_coarse
 from fastml.linear._squares import direct, iterative
 from fastml.linear._squares.solution import Solution
 from fastml.linear._squares.summary import Summary
 from fastml.linear._squares.table import Passes, Table, check_table
-from fastml.runtime import team
+from fastml.runtime import blas
 
 # `fit` keeps a summary of at most this many numbers, for `partial_fit` to carry on from.
 MAX_KEPT_VALUES = 1 << 20
 # `partial_fit` and standard errors need a square matrix of the columns: 3.2 GB at this many.
 MAX_FACTORISED_COLUMNS = 20_000
 
+_SUMMARY = record(Summary, *needed("matrix is_root origin columns:d intercept total rounding"))
+
 
 class GaussianRegressor(MultiOutputMixin, LinearRegressor):
     """A linear model whose residuals are taken for Gaussian noise."""
+
+    _stores = optional("noise_precision_ coef_stderr_:*d intercept_stderr_")
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """`X @ coef_.T + intercept_`, and with `return_std` the noise's standard deviation.
@@ -82,11 +90,18 @@ class LeastSquares(GaussianRegressor):
     positive: bool
     standard_errors: bool
     _summary: Summary | None
+    _stores: ClassVar[tuple[Field, ...]] = (
+        private("row summary", "_summary", _SUMMARY, needed=False),
+    )
 
     @atomic_fit
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to y of shape (n_samples,) or (n_samples, n_targets). Weights count as repeats."""
-        return self._fit(*check_table(self, X, y, sample_weight))
+        table, dimensions = check_table(self, X, y, sample_weight)
+        self._fit(table, dimensions)
+        if self._penalties(table.Y.shape[1]).any():
+            check_units(self, table.X, table.Y, table.weights, self._answers, PENALTIES)
+        return self
 
     @atomic_fit
     def partial_fit(
@@ -128,7 +143,7 @@ class LeastSquares(GaussianRegressor):
             check_factorisable(columns, "partial_fit or standard_errors=True", instead)
         alphas = self._penalties(targets)
         # Overflow on a cheap route only sends the solver to the next; `_adopt` checks the last.
-        with team.single_threaded_blas(), np.errstate(all="ignore"):
+        with blas.single_threaded(), np.errstate(all="ignore"):
             if isinstance(table, Table) and iterative.suits(table.X) and not factorise:
                 max_iter = getattr(self, "max_iter", None)
                 solution, self._summary = iterative.solve(table, alphas, self.tol, max_iter), None
@@ -139,6 +154,8 @@ class LeastSquares(GaussianRegressor):
                 )
                 total = self._summary.total
         self._finish(solution, total, dtype, dimensions)
+        if self.standard_errors:
+            warn_unless_repeats(table, total, "The standard errors are")
         warn_if_coarse(self.intercept_, table.spread())
         return self
 
@@ -150,6 +167,22 @@ class LeastSquares(GaussianRegressor):
 
     def _forget_summary(self) -> None:
         self._summary = None
+
+
+def warn_unless_repeats(table: Passes, total: float, subject: str) -> None:
+    """Fractional weights are most often precisions, whose sum is no number of rows."""
+    rows, fractional = table.layout.rows, total % 1  # all that is known of rows on a cluster
+    if isinstance(table, Table):
+        if table.weights is None:
+            return
+        weights = table.weights
+        rows, total, fractional = int(np.count_nonzero(weights)), table.total, (weights % 1).any()
+    if fractional and not math.isclose(total, rows, rel_tol=0.01):
+        warn(
+            f"sample_weight counts as repeats of rows. {subject} therefore those of {total:.4g} "
+            f"rows, and not of {rows}. If the weights are precisions or shares, such as "
+            "1 / variance, divide them by their mean."
+        )
 
 
 def check_factorisable(columns: int, what: str, instead: str) -> None:

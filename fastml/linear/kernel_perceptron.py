@@ -1,13 +1,12 @@
 """The perceptron in the basis of a polynomial or radial kernel."""
 
-import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -15,16 +14,22 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import targets
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.alerts import warn
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.blocks import in_blocks
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, check_X
 from fastml._fitting.progress import Progress
+from fastml._fitting.units import check_units
+from fastml._storage import needed, optional, private, record
 from fastml.kernels.moments import column_moments
 from fastml.linear._dual import BLOCK, DualPerceptron, Kernel
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces
 from fastml.runtime.streams import draw, key_from, shuffled
 
 
-class KernelPerceptron(ClassifierMixin, BaseEstimator):
+@atomic_reads
+class KernelPerceptron(ClassifierMixin, Estimator):
     """The perceptron on a basis that is never built, one class against the rest.
 
     The score of x is ``sum(dual_coef_[i] * K(support_vectors_[i], x)) + intercept_``. A row with
@@ -84,6 +89,15 @@ class KernelPerceptron(ClassifierMixin, BaseEstimator):
         "verbose": ["verbose"],
         "n_jobs": [Integral, None],
     }
+    _stores = (
+        *needed("classes_:c support_vectors_:sd dual_coef_:ks intercept_:k"),
+        *optional("support_ gamma_ mistakes_:k n_iter_"),
+        private(
+            "kernel function",
+            "_kernel",
+            record(Kernel, *needed("radial gamma coef0 degree centre:d")),
+        ),
+    )
 
     def __init__(
         self,
@@ -125,27 +139,32 @@ class KernelPerceptron(ClassifierMixin, BaseEstimator):
         self.gamma_ = self._kernel.gamma
         steps = self._steps(labels, weights)
         solver = DualPerceptron(matrix, steps, self._kernel, self.fit_intercept, self.n_jobs)
-        with team.single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
+        with blas.single_threaded(), np.errstate(over="ignore", invalid="ignore"):
             self.n_iter_ = self._train(solver, np.arange(len(labels)))
         dual = solver.mean_dual if self.average else solver.dual
         self.support_ = np.flatnonzero(dual.any(axis=0))
         self.support_vectors_, self.dual_coef_ = matrix[self.support_], dual[:, self.support_]
         self.intercept_ = dual.sum(axis=1) if self.fit_intercept else np.zeros(len(dual))
         self.mistakes_ = solver.mistakes
+        codes = targets.encode_labels(labels, self.classes_)
+        check_units(self, matrix, codes, weights, lambda rows: _winners(self._scores(rows)))
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Scores of shape (n_samples, n_classes); for two classes, the second's (n_samples,)."""
         check_is_fitted(self)
-        matrix = _canonical(check_X(self, X, reset=False))
-        scores = self._kernel.sums(matrix, self.support_vectors_, self.dual_coef_, self.n_jobs)
-        scores += self.intercept_
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self._scores(_canonical(check_X(self, X, reset=False)))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The class with the highest score, for each row of X."""
-        scores = self.decision_function(X)
-        return self.classes_[scores.argmax(1) if scores.ndim == 2 else (scores > 0).astype(np.intp)]
+        classes = len(self.__dict__.get("classes_", ()))
+        winners = in_blocks(lambda rows: _winners(self.decision_function(rows)), X, classes)
+        return self.classes_[winners]
+
+    def _scores(self, X: Matrix) -> np.ndarray:
+        scores = self._kernel.sums(X, self.support_vectors_, self.dual_coef_, self.n_jobs)
+        scores += self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def _choose_kernel(self, X: Matrix, weights: np.ndarray | None) -> Kernel:
         _, centre, variances = column_moments(X, weights, n_jobs=self.n_jobs)
@@ -186,11 +205,10 @@ class KernelPerceptron(ClassifierMixin, BaseEstimator):
                     return epoch + 1
                 progress.show(mistakes=mistakes)
         if not self.average:
-            warnings.warn(
+            warn(
                 f"KernelPerceptron still made {mistakes} mistakes in epoch {self.max_iter}. Raise "
                 "max_iter, gamma or degree; or, if the classes overlap, set average=True.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         return self.max_iter
 
@@ -198,6 +216,10 @@ class KernelPerceptron(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _winners(scores: np.ndarray) -> np.ndarray:
+    return scores.argmax(1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
 
 
 def _canonical(X: Matrix) -> Matrix:

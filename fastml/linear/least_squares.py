@@ -3,11 +3,14 @@
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._fitting.atomic import atomic_reads
+from fastml._storage import optional, private
 from fastml.linear._regression import LeastSquares
 from fastml.linear._squares.solution import Solution
-from fastml.runtime import team
+from fastml.runtime import blas
 
 
+@atomic_reads
 class LinearRegression(LeastSquares):
     """Ordinary least squares. Where columns are dependent, the shortest coefficients.
 
@@ -37,6 +40,8 @@ class LinearRegression(LeastSquares):
         The singular values of the centred X.
     """
 
+    _stores = (*optional("rank_"), private("singular values", "_singular", needed=False))
+
     def __init__(
         self,
         *,
@@ -58,7 +63,7 @@ class LinearRegression(LeastSquares):
     def singular_(self) -> np.ndarray:
         check_is_fitted(self)
         if self._summary:  # on demand, since they cost more than the factorisation
-            with team.single_threaded_blas():
+            with blas.single_threaded():
                 singular = self._summary.singular_values()
             return np.where(np.arange(len(singular)) < self.rank_, singular, 0)
         if self._singular is None:

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.alerts import warn
+from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._fitting.targets import (
     check_labels,
@@ -19,17 +20,20 @@ from fastml._fitting.targets import (
     find_classes,
     weights_by_class,
 )
+from fastml._fitting.units import PENALTIES, check_units
+from fastml._storage import optional
 from fastml.linear import _span
 from fastml.linear._base import LinearClassifier
 from fastml.linear._likelihood import Rows
 from fastml.linear._optimum import minimise
 from fastml.linear._penalised import Settings
 from fastml.linear._rounding import warn_if_coarse
-from fastml.runtime import team
+from fastml.runtime import blas
 
 _SOLVERS = {"gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
 
 
+@atomic_reads
 class LogisticRegression(LinearClassifier):
     """Minimises the weighted sum of the log losses plus |coef|² / 2C. The columns need no scaling.
 
@@ -88,6 +92,7 @@ class LogisticRegression(LinearClassifier):
         "warm_start": ["boolean"],
         "n_jobs": [None, Integral],
     }
+    _stores = optional("n_iter_")
 
     def __init__(
         self,
@@ -140,7 +145,7 @@ class LogisticRegression(LinearClassifier):
         data = Rows(design, codes, weights, len(classes), self.n_jobs)
         data.summary.require_two_classes()
         if start is None and _span.suits(data.summary, settings):
-            with team.single_threaded_blas():
+            with blas.single_threaded():
                 span = _span.span_of(design, weights, data.summary, settings, self.n_jobs)
                 data = Rows(span.coordinates, codes, weights, len(classes), self.n_jobs)
                 theta, iterations = minimise(data, settings)
@@ -148,6 +153,7 @@ class LogisticRegression(LinearClassifier):
         else:
             theta, iterations = minimise(data, settings, start)
         self._adopt(theta, iterations, classes, matrix.dtype)
+        check_units(self, matrix, codes, weights, self._answers, PENALTIES)
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
@@ -169,6 +175,7 @@ class LogisticRegression(LinearClassifier):
         return self.solver == "liblinear" and self.fit_intercept
 
     def _settings(self) -> Settings:
+        self._check_penalty()
         strength = 0.0 if self.penalty is None else 1 / self.C
         by_ratio = self.penalty in ("deprecated", "elasticnet") and self.l1_ratio
         if strength and (by_ratio or self.penalty == "l1"):
@@ -186,6 +193,18 @@ class LogisticRegression(LinearClassifier):
             learning_rate=None if self.learning_rate == "auto" else float(self.learning_rate),
             verbose=self.verbose,
         )
+
+    def _check_penalty(self) -> None:
+        """`penalty`, if it is given, overrules the other two parameters."""
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
+        if self.penalty == "l2" and self.l1_ratio:
+            warn(
+                f"Inconsistent values: penalty=l2 with l1_ratio={self.l1_ratio}. The penalty is "
+                "L2 alone; leave out one of the two."
+            )
+        if self.penalty is None and (self.C not in (1, math.inf) or self.l1_ratio):
+            warn("Setting penalty=None will ignore the C and l1_ratio parameters; leave them out.")
 
     def _class_factors(self, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
         """What multiplies the weights of each class's rows, given the sum of those weights."""

@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
+from fastml._fitting.atomic import atomic_reads
 from fastml._fitting.inputs import Matrix
 from fastml._fitting.progress import Pacer
+from fastml._storage import optional
 from fastml.kernels.losses import HINGE
 from fastml.kernels.perceptron import lower_margins
 from fastml.kernels.rows import seconds_per_row, zero_vectors
@@ -19,6 +21,7 @@ from fastml.runtime import team
 from fastml.runtime.memory import aligned_copy
 
 
+@atomic_reads
 class Perceptron(OnlineClassifier):
     """The mistake-driven linear classifier, one class against the rest.
 
@@ -91,6 +94,7 @@ class Perceptron(OnlineClassifier):
         **OnlineClassifier._parameter_constraints,
         "margin": [Interval(Real, 0, None, closed="left")],
     }
+    _stores = optional("mistakes_:k margin_:k")
 
     def __init__(
         self,

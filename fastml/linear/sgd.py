@@ -8,6 +8,7 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
+from fastml._fitting.atomic import atomic_read, atomic_reads
 from fastml.kernels.losses import LOSSES, RESIDUAL_LOSSES
 from fastml.linear._fits import OnlineClassifier, OnlineRegressor
 from fastml.linear._recipes import SGD_CONSTRAINTS, Recipe, sgd_recipe
@@ -22,6 +23,7 @@ def _has_probabilities(classifier: "SGDClassifier") -> bool:
     return True
 
 
+@atomic_reads
 class SGDClassifier(OnlineClassifier):
     """A linear classifier trained by stochastic gradient descent, one class against the rest.
 
@@ -150,6 +152,7 @@ class SGDClassifier(OnlineClassifier):
         self.asynchronous = asynchronous
 
     @available_if(_has_probabilities)
+    @atomic_read
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's probability against the rest, scaled so that a row sums to 1."""
         scores = self.decision_function(X)
@@ -163,6 +166,7 @@ class SGDClassifier(OnlineClassifier):
         return shares / shares.sum(axis=1, keepdims=True)
 
     @available_if(_has_probabilities)
+    @atomic_read
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         if self.loss == "log_loss":  # finite even where the probability rounds to 0
@@ -177,6 +181,7 @@ class SGDClassifier(OnlineClassifier):
         return sgd_recipe(self, passive_aggressive_loss="hinge")
 
 
+@atomic_reads
 class SGDRegressor(OnlineRegressor):
     """Linear regression by stochastic gradient descent.
 

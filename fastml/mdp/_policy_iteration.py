@@ -15,7 +15,7 @@ from fastml.mdp._bounds import certified
 from fastml.mdp._graph import Graph
 from fastml.mdp._problem import Problem
 from fastml.mdp._sweeps import Backup, back_up
-from fastml.runtime import team
+from fastml.runtime import blas
 
 # Up to this many states, a dense factorisation costs less than a few rounds of sweeps.
 _FEW_STATES = 200
@@ -103,7 +103,7 @@ def iterate_policies(
 def _solved(chain: Problem, fallback: np.ndarray) -> np.ndarray:
     """The solution of v = r + discount P v, or the `fallback` if rounding makes that singular."""
     states, values = chain.n_states, fallback
-    with team.single_threaded_blas(), suppress(RuntimeError):
+    with blas.single_threaded(), suppress(RuntimeError):
         if sp.issparse(chain.rows) and states > _FEW_STATES:
             system = sp.eye_array(states) - chain.discount * chain.sparse_rows()
             # The diagonal dominates, so no pivoting need spoil the sparse ordering.

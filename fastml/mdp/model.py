@@ -48,7 +48,7 @@ class MDP(Stored):
     _stores = needed(
         "transitions rewards discount terminal start states actions outcomes max_steps"
     )
-    _derived = (
+    _not_stored = (
         *("_rows", "_rewards", "_discount", "_terminal", "_start", "_states", "_actions"),
         *("_entry_rewards", "_ends", "_planned"),
     )
@@ -138,10 +138,10 @@ class MDP(Stored):
         model._set_outcomes(np.asarray(rewards[order], float), np.asarray(ends[order], bool))
         return model
 
-    def _attributes(self) -> dict[str, Any]:
+    def _attributes_to_store(self) -> dict[str, Any]:
         """Plain data, from which the same process is built again with all the usual checks."""
         dense_shape = self.n_states, self.n_actions, self.n_states
-        return super()._attributes() | {
+        return super()._attributes_to_store() | {
             "transitions": self._rows
             if sp.issparse(self._rows)
             else self._rows.reshape(dense_shape),

@@ -6,21 +6,28 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, Options
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import stopping
+from fastml._fitting.columns import fitted_labels
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, as_matrix, check_X
+from fastml._storage import needed, optional, private
+from fastml.nn._advice import warn_if_output_twice
 from fastml.nn._data import INPUT_DTYPES, Examples
+from fastml.nn._history import HISTORY, History
 from fastml.nn._layer import Layer, Shape
 from fastml.nn._session import SPLIT_STREAM
-from fastml.nn._solver import History, Settings, Solver, Validation
+from fastml.nn._solver import Settings, Solver, Validation
 from fastml.nn.network import Network
 from fastml.runtime import streams
 
+# After so many steps a stream of chunks is judged, in its calls number 1, 2, 4, 8 and so on.
+_FAIR_STEPS = 100
 
-class NetworkEstimator(BaseEstimator, ABC):
+
+class NetworkEstimator(Estimator, ABC):
     """A subclass turns its input into `Examples`, and gives the layers, head and settings."""
 
     _parameter_constraints: ClassVar[dict] = {
@@ -35,6 +42,11 @@ class NetworkEstimator(BaseEstimator, ABC):
         "verbose": ["verbose"],
     }
     _allow_nd = True
+    _stores = (
+        *needed("network_"),
+        *optional("n_iter_ loss_ loss_curve_ validation_loss_curve_"),
+        private("training history", "_history", HISTORY),
+    )
 
     @abstractmethod
     def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
@@ -57,6 +69,21 @@ class NetworkEstimator(BaseEstimator, ABC):
         """Keep a constructor's arguments as they came, under their own names."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
+    def _schedule(self) -> Any:
+        """That of the optimiser which the next fit would use."""
+        return None
+
+    def _attributes_to_store(self) -> dict[str, Any]:
+        attributes = super()._attributes_to_store()
+        if history := attributes.get("_history"):
+            attributes["_history"] = history.under(self._schedule())
+        return attributes
+
+    def _take_attributes(self, attributes: dict[str, Any]) -> None:
+        super()._take_attributes(attributes)
+        if history := attributes.get("_history"):
+            history.schedule = self._schedule()
+
     def summary(self) -> str:
         """A table of the fitted network's layers, output shapes and numbers of parameters."""
         return self._network().summary()
@@ -69,7 +96,7 @@ class NetworkEstimator(BaseEstimator, ABC):
     def _check_array(self, X: Any, dtype: np.dtype, reset: bool, folded: bool, name: str) -> Matrix:
         """Tables are matched by their columns. A network of `folded` samples checks its own."""
         dtypes = INPUT_DTYPES[dtype]
-        if folded and not (hasattr(X, "columns") and "feature_names_in_" in self.__dict__):
+        if folded and not (hasattr(X, "columns") and fitted_labels(self)):
             return as_matrix(X, dtypes, True, dtype, self.n_jobs, name)
         return check_X(
             self,
@@ -101,10 +128,23 @@ class NetworkEstimator(BaseEstimator, ABC):
         settings = self._settings(len(examples.rows), validated=held_out is not None)
         if incremental:
             settings = settings._replace(epochs=1, tol=None)
-        history = History() if self._starts_afresh(incremental) else self._history
+        if fresh := self._starts_afresh(incremental):
+            self._advise(network)
+        history = History() if fresh else self._history
         self._train(network, history, examples, held_out, settings)
-        self.network_ = network
+        self.network_, history = network, self._history
+        if not incremental or (
+            history.steps >= _FAIR_STEPS and len(history.losses).bit_count() == 1
+        ):
+            self._check_units(examples)
         return self
+
+    def _advise(self, network: Network) -> None:
+        """Warn of what is amiss in a new network."""
+        warn_if_output_twice(network._plan.stages)
+
+    def _check_units(self, examples: Examples) -> None:
+        """Warn if those of X or y have defeated the fit."""
 
     def _splits_off_validation(self) -> bool:
         return self.early_stopping

@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, snapshot
 from fastml._fitting.stopping import warn_not_converged
+from fastml._storage import optional, private
 from fastml.nn._data import Examples
+from fastml.nn._history import History
 from fastml.nn._layer import Layer, Shape
 from fastml.nn._lbfgs import fit_lbfgs
-from fastml.nn._solver import History, Settings
+from fastml.nn._solver import Settings
 from fastml.nn._supervised import Supervised
 from fastml.nn.layers import Activation, BatchNorm, Dense, Dropout, GaussianNoise
 from fastml.nn.network import Network
@@ -40,6 +42,9 @@ _EPOCH_RECORDS = (
 class _ScikitAdam(Adam):
     """Adds epsilon before the bias correction, not after."""
 
+    def _rule(self) -> str:
+        return "MLP:adam"
+
     def _coefficients(self, rates: np.ndarray, steps: np.ndarray) -> _Coefficients:
         return super()._coefficients(rates, steps)._replace(epsilon=self.epsilon)
 
@@ -50,6 +55,9 @@ class _ScikitSGD(SGD):
 
     def __post_init__(self) -> None:
         """The estimator has checked the values, and allows a momentum of 1."""
+
+    def _rule(self) -> str:
+        return f"MLP:{self._kind()}"
 
     def _coefficients(self, rates: np.ndarray, steps: np.ndarray) -> _Coefficients:
         return _Coefficients(1.0, first_decay=self.momentum, first_gain=rates)
@@ -79,6 +87,12 @@ class BaseMLP(Supervised):
     }
     _allow_nd = False
     _plain: dict[str, list[np.ndarray]]
+    _stores = (
+        *optional(
+            "n_layers_ out_activation_ t_ best_loss_ validation_scores_ best_validation_score_"
+        ),
+        private("edited weights", "_plain"),
+    )
 
     @atomic_fit
     def fit(
@@ -113,15 +127,17 @@ class BaseMLP(Supervised):
         self._plain = {**self._plain, "bias": arrays}
 
     def _handed_out(self, kind: str) -> list[np.ndarray]:
-        weights = super()._network()._weights
-        if kind not in self._plain:
-            self._plain[kind] = [weights[name] for name in self._dense_names[kind]]
-        return self._plain[kind]
+        model = snapshot(self)
+        network = super(BaseMLP, model)._network()
+        if kind not in model._plain:
+            arrays = [network._weights[name] for name in _dense_names(network, kind)]
+            model._plain.setdefault(kind, arrays)
+        return model._plain[kind]
 
     def _network(self) -> Network:
         network = super()._network()
         for kind, arrays in tuple(self._plain.items()):
-            for name, array in zip(self._dense_names[kind], arrays, strict=True):
+            for name, array in zip(_dense_names(network, kind), arrays, strict=True):
                 network._weights[name] = array
         return network
 
@@ -143,9 +159,6 @@ class BaseMLP(Supervised):
     def _new_network(self, sample_shape: Shape, dtype: np.dtype) -> Network:
         network = super()._new_network(sample_shape, dtype)
         dense = [stage for stage in network._plan.stages if isinstance(stage.layer, Dense)]
-        self._dense_names = {
-            kind: [f"{stage.position}.{kind}" for stage in dense] for kind in ("weight", "bias")
-        }
         # scikit-learn's start: biases are random too, and the range is narrower for a sigmoid.
         rng = np.random.default_rng(network._key)
         for stage in dense:
@@ -174,6 +187,9 @@ class BaseMLP(Supervised):
             adaptive=schedule == "adaptive",
         )
 
+    def _advise(self, network: Network) -> None:
+        """Its layers are not the user's."""
+
     def _splits_off_validation(self) -> bool:
         return self.early_stopping and self.solver != "lbfgs"
 
@@ -189,7 +205,7 @@ class BaseMLP(Supervised):
         settings: Settings,
     ) -> bool:
         self._plain = {}
-        self.n_layers_ = len(self._dense_names["weight"]) + 1
+        self.n_layers_ = len(_dense_names(network, "weight")) + 1
         activation = network.layers[-1].activation  # type: ignore[attr-defined]
         link = "exp" if network.loss == "poisson" else activation or "identity"
         self.out_activation_ = "logistic" if link == "sigmoid" else link
@@ -219,3 +235,8 @@ class BaseMLP(Supervised):
         if self.solver == "lbfgs":
             raise AttributeError("partial_fit needs a stochastic solver, not 'lbfgs'.")
         return True
+
+
+def _dense_names(network: Network, kind: str) -> list[str]:
+    stages = network._plan.stages
+    return [f"{stage.position}.{kind}" for stage in stages if isinstance(stage.layer, Dense)]

@@ -39,6 +39,9 @@ class Optimized(NetworkEstimator):
             params["optimizer"] = replace(optimizer, **nested)
         return super().set_params(**params)
 
+    def _schedule(self) -> Any:
+        return getattr(self.optimizer or self._default_optimizer, "schedule", None)
+
     def _settings(self, samples: int, validated: bool) -> Settings:
         return Settings(
             self.optimizer or self._default_optimizer,

@@ -1,11 +1,12 @@
 """Sequences of different lengths, held end to end, and the checks that make them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from fastml._fitting.causes import TEXT_CURE, is_number
 from fastml._fitting.inputs import as_matrix
 from fastml.kernels.scan import all_finite
 
@@ -103,11 +104,12 @@ def dense(X: Any, name: str) -> np.ndarray:
 
 def in_order(item: Any, labels: Any, columns: list, which: str) -> Any:
     """A frame, or a row of one, with its `labels` put in the order of `columns`."""
-    if list(labels) == columns:
+    given, wanted = {str(label): label for label in labels}, [*map(str, columns)]
+    if [*map(str, labels)] == wanted:
         return item
-    if len(labels) != len(columns) or set(labels) != set(columns):
+    if len(labels) != len(wanted) or sorted(given) != sorted(wanted):
         raise ValueError(f"{which} has the columns {list(labels)}, not {columns}.")
-    return item[columns]
+    return item[[given[label] for label in wanted]]
 
 
 def _numbers(item: Any, dtypes: tuple, columns: list | None, i: int, name: str) -> np.ndarray:
@@ -116,6 +118,11 @@ def _numbers(item: Any, dtypes: tuple, columns: list | None, i: int, name: str) 
     which = f"Sequence {i} of {name}"
     if columns is not None and hasattr(item, "columns"):
         item = in_order(item, item.columns, columns, which)
+    first = item[0] if isinstance(item, list | tuple) and item else item
+    if isinstance(first, str) and not is_number(first):
+        raise ValueError(f"{which} has the text {first[:40]!r}, but must hold numbers. {TEXT_CURE}")
+    if isinstance(item, Mapping):
+        raise TypeError(f"{which} is a dict; pass an array or a frame, with a row for each step.")
     if np.isscalar(item) or not hasattr(item, "__len__") or getattr(item, "ndim", 1) == 0:
         raise ValueError(
             f"{which} is {str(item)[:40]!r}, but must be an array of numbers. "

@@ -1,19 +1,17 @@
 """The loop over epochs: batches, stopping, progress and warnings."""
 
-import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastml._fitting import stopping
 from fastml._fitting.progress import Progress
-from fastml.kernels.panels import Panels
 from fastml.kernels.scan import all_finite
+from fastml.nn._advice import warn_if_idle
 from fastml.nn._data import Examples
+from fastml.nn._history import History
 from fastml.nn._layer import STEPS
 from fastml.nn._session import SHUFFLE_STREAM, batch_bounds, weighted_mean
 from fastml.nn.layers import BatchNorm
@@ -21,15 +19,6 @@ from fastml.nn.network import Network
 from fastml.nn.optimizers import Optimizer
 from fastml.runtime import streams
 
-# Which of the two moments each rule keeps.
-_MOMENTS = {
-    "descent": (False, False),
-    "momentum": (True, False),
-    "nesterov": (True, False),
-    "adaptive": (False, True),
-    "adadelta": (True, True),
-    "adam": (True, True),
-}
 _PROBE_SAMPLES = 64  # enough to know the order of magnitude of the untrained loss
 _MANY_STEPS = 100  # stands in for an epoch's number of windows, in choosing the threads
 _SMALLEST_ADAPTIVE_RATE = 1e-6
@@ -57,37 +46,6 @@ class Validation(NamedTuple):
 
     examples: Examples
     score: Callable[[Examples, np.ndarray], float] | None
-
-
-@dataclass
-class History:
-    """What a later call needs to go on where this one stopped, bit for bit."""
-
-    rule: str = ""
-    moments: tuple[Panels | None, ...] = ()
-    steps: int = 0
-    rule_steps: int = 0  # since the moments were last zero
-    samples_seen: int = 0
-    rate_factor: float = 1.0
-    untrained_loss: float = math.nan
-    untrained_terms: float = 1.0  # how many steps' losses that is the sum of
-    losses: list[float] = field(default_factory=list)
-    validation_losses: list[float] = field(default_factory=list)
-    validation_scores: list[float] = field(default_factory=list)
-
-    def continued(self, optimizer: Optimizer, weights: Panels) -> "History":
-        """A copy for `optimizer` to write to. Another kind of optimiser starts from rest."""
-        twin = copy.copy(self)
-        for curve in ("losses", "validation_losses", "validation_scores"):
-            setattr(twin, curve, list(getattr(self, curve)))
-        twin.rule = f"{type(optimizer).__name__}:{optimizer._kind()}"
-        if twin.rule == self.rule:
-            twin.moments = tuple(moment and moment.copy() for moment in self.moments)
-        else:
-            kept = _MOMENTS[optimizer._kind()]
-            twin.moments = tuple(weights.zeros_like() if keep else None for keep in kept)
-            twin.rule_steps = 0
-        return twin
 
 
 class Solver:
@@ -121,7 +79,7 @@ class Solver:
             history.untrained_loss = settings.loss_scale * untrained
             history.untrained_terms = self._terms(self.examples.rows[:_PROBE_SAMPLES])
         plateau, best = stopping.Plateau(settings.tol, settings.patience), None
-        epochs = 0
+        epochs, first_step = 0, history.schedule_steps
         with Progress(settings.verbose, settings.epochs) as progress:
             while epochs < settings.epochs and not plateau.reached:
                 loss = self._epoch(progress)
@@ -143,6 +101,7 @@ class Solver:
         untrained = history.untrained_loss * longer
         recovered = curve[-1] < untrained / 2
         stopping.warn_if_blown_up(curve[-1] if recovered else max(curve), untrained)
+        warn_if_idle(settings.optimizer.schedule, first_step, history.schedule_steps)
         return epochs, plateau.reached
 
     def _terms(self, rows: np.ndarray) -> float:
@@ -162,8 +121,7 @@ class Solver:
             examples, bounds = self.session.batches(examples)
         batches = len(bounds) - 1
         factor = history.rate_factor / (history.samples_seen + 1) ** settings.power_t
-        table = partial(optimizer._table, factor=factor)
-        restart = history.steps - history.rule_steps
+        restart, start = history.steps - history.rule_steps, history.steps - history.schedule_steps
         before = self._squared_weights()
 
         records = []
@@ -171,7 +129,7 @@ class Solver:
             examples,
             bounds,
             history.steps,
-            lambda steps: table(steps - restart),
+            lambda steps: optimizer._table(steps - restart, steps - start, factor),
             training=True,
             kind=optimizer._kind(),
             l2=settings.l2,
@@ -192,6 +150,7 @@ class Solver:
             raise stopping.diverged(len(history.losses) + 1)
         history.steps += batches
         history.rule_steps += batches
+        history.schedule_steps += batches
         history.samples_seen += len(examples.rows)
         history.losses.append(loss)
         return loss

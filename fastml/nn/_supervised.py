@@ -6,12 +6,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from fastml._fitting import stopping
+from fastml._fitting import columns, stopping, units
 from fastml._fitting.inputs import Matrix
 from fastml._fitting.targets import check_sample_weight
+from fastml.nn._advice import warn_if_one_hot
 from fastml.nn._data import Examples, network_dtype
 from fastml.nn._estimator import NetworkEstimator
+from fastml.nn._layer import STEPS
 from fastml.nn._sequences import as_sequences, is_collection
+from fastml.nn.layers import BatchNorm
+from fastml.nn.network import Network
 
 
 class Supervised(NetworkEstimator):
@@ -38,25 +42,53 @@ class Supervised(NetworkEstimator):
     def _weigh(self, y: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray | None:
         return sample_weight
 
-    def _check_X(self, X: Any, dtype: np.dtype, reset: bool, name: str = "X") -> Matrix:
-        if is_collection(X) and (self._reads_sequences() if reset else self._sequential):
+    def _check_X(self, X: Any, dtype: np.dtype, reader: Network | None, name: str = "X") -> Matrix:
+        """For the network that is to read X. Before there is one, X's columns are recorded."""
+        reset, plan = reader is None, None if reader is None else reader._plan
+        sequential = self._reads_sequences() if plan is None else plan.sequential
+        if sequential and is_collection(X):
             return self._check_sequences(X, dtype, reset, name)
-        return self._check_array(X, dtype, reset, not reset and self._folded, name)
+        folded = plan is not None and (sequential or len(plan.input_shape) > 1)
+        return self._check_array(X, dtype, reset, folded, name)
 
     def _check_sequences(self, X: Any, dtype: np.dtype, reset: bool, name: str) -> Matrix:
-        columns = None if reset else self.__dict__.get("feature_names_in_")
-        X = as_sequences(X, dtype, name, columns)
+        X = as_sequences(X, dtype, name, None if reset else columns.fitted_labels(self))
         if reset:
             self.n_features_in_ = X.values[0].size
-            self.__dict__.pop("feature_names_in_", None)
-            if X.columns and all(isinstance(column, str) for column in X.columns):
-                self.feature_names_in_ = np.array(X.columns, object)
+            columns.adopt_labels(self, X.columns)
         return X
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _outputs(self, X: Any, logits: bool = False) -> np.ndarray:
         network = self._network()
-        X = self._check_X(X, network.dtype, reset=False)
-        return network._predictor(network._admit(X), self.n_jobs)
+        X = network._admit(self._check_X(X, network.dtype, network))
+        return (network._logits if logits else network._predictor)(X, self.n_jobs)
+
+    @abstractmethod
+    def _judged(self, y: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Encoded targets and the network's outputs, as a `units.Probe` takes them."""
+
+    def _check_units(self, examples: Examples) -> None:
+        X, y, weights = examples.X, examples.y, examples.sample_weight
+        plan, real = self.network_._plan, not hasattr(self, "classes_")
+        values = X.values if plan.ragged else X
+        unit_free = plan.vocabulary or isinstance(plan.stages[0].layer, BatchNorm)
+        cause = units.odd_units(self, None if unit_free else values, y if real else None)
+        if not cause:
+            return
+        size = values.size // X.shape[0]
+        rows = targets = examples.rows[units.probed_rows(len(examples.rows), size)]
+        weights = None if weights is None else weights[rows]
+        if not plan.ragged:
+            features = X[rows]
+        elif plan.output_shape[0] is STEPS:
+            targets = np.concatenate([X.firsts[i] + np.arange(X.lengths[i]) for i in rows])
+            features = values[targets]
+            weights = None if weights is None else weights.repeat(X.lengths[rows])
+        else:
+            features = values[X.firsts[rows] + X.lengths[rows] - 1]
+        outputs = self.network_._predictor(X, self.n_jobs, rows)
+        probe = units.Probe(features, *self._judged(y[targets], outputs), weights)
+        units.warn_if_defeated(self, cause, probe)
 
     def _fit(
         self,
@@ -70,19 +102,20 @@ class Supervised(NetworkEstimator):
         classes: Any = None,
     ) -> Self:
         fresh, dtype = self._starts_afresh(incremental), network_dtype(self.dtype)
-        X = self._check_X(X, dtype, reset=fresh)
+        X = self._check_X(X, dtype, None if fresh else self._network())
         samples, (y, targets) = X.shape[0], self._target_rows(y, X, "y")
         if fresh:
             self._learn_targets(y, targets, classes)
         network = self._new_network(X.shape[1:], dtype) if fresh else self._resumed(dtype)
-        self._sequential = network._plan.sequential
-        self._folded = len(network.input_shape) > 1 or self._sequential
         X, y = network._admit(X), self._encode(y, targets, dtype)
+        if fresh and getattr(self, "_multilabel", False):
+            warn_if_one_hot(y)
         examples = self._examples(X, y, check_sample_weight(sample_weight, samples))
 
         held_out = None
         if stopping.has_validation_rows(X_val, y_val):
-            X_val = network._admit(self._check_X(X_val, dtype, reset=False, name="X_val"), "X_val")
+            X_val = self._check_X(X_val, dtype, network, "X_val")
+            X_val = network._admit(X_val, "X_val")
             y_val, targets = self._target_rows(y_val, X_val, "y_val")
             held_out = self._examples(X_val, self._encode(y_val, targets, dtype, "y_val"), None)
         return self._learn(network, examples, held_out, incremental)

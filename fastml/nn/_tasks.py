@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
+from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from fastml._fitting import targets
+from fastml._fitting.blocks import in_blocks
+from fastml._storage import needed, private
 from fastml.nn._data import Examples
 from fastml.nn._layer import Layer
 from fastml.nn._losses import require_in_range
@@ -18,29 +21,50 @@ from fastml.nn._prediction import overflowed
 from fastml.nn._supervised import Supervised
 from fastml.nn.layers import Dense
 
+_BOTH_SIGNS = np.array([-1, 1], np.float32)
+
 
 class Classification(ClassifierMixin, Supervised):
     """Softmax over three or more classes, one sigmoid for two, and one for each of many labels."""
 
+    _stores = (*needed("classes_:c n_outputs_"), private("is multi-label", "_multilabel"))
+
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest class of each sample, or for multi-label targets a 0/1 matrix."""
-        return self._labels(self._outputs(X))
+        outputs = self.__dict__.get("n_outputs_", 0)
+        return in_blocks(lambda rows: self._labels(self._outputs(rows)), X, outputs)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Probabilities, (n_samples, n_classes), in the order of `classes_`."""
-        return self._probabilities(self._outputs(X))
+        return self._probabilities(self._outputs(X, logits=self._is_binary()))
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
-        """The logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self._probabilities(self._outputs(X)))
+        """Their logarithms, which stay finite where a probability is rounded to zero."""
+        logits = self._outputs(X, logits=True)
+        if self.network_._fused_loss not in ("log_loss", "binary_log_loss"):  # an assigned network
+            with np.errstate(divide="ignore"):
+                return np.log(self._probabilities(logits))
+        if self._is_binary():
+            return log_expit(logits * _BOTH_SIGNS)
+        return log_expit(logits) if self._multilabel else log_softmax(logits, axis=-1)
+
+    def _is_binary(self) -> bool:
+        """Whether there is one logit, from which even the smaller probability keeps its digits."""
+        network = self.__dict__.get("network_")
+        return bool(network and network._fused_loss == "binary_log_loss" and self.n_outputs_ == 1)
 
     def _labels(self, outputs: np.ndarray) -> np.ndarray:
         decided = self._decide(outputs)
         return decided if self._multilabel else self.classes_[decided]
 
     def _probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        """From the logit if `_is_binary`, and otherwise from the network's outputs."""
+        if self._is_binary():
+            return expit(outputs * _BOTH_SIGNS)
         return np.concatenate([1 - outputs, outputs], axis=-1) if self.n_outputs_ == 1 else outputs
+
+    def _judged(self, y: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (y, outputs) if self._multilabel else (y.astype(np.int64), self._decide(outputs))
 
     def _decide(self, outputs: np.ndarray) -> np.ndarray:
         if self._multilabel:
@@ -120,6 +144,8 @@ class Classification(ClassifierMixin, Supervised):
 class Regression(RegressorMixin, Supervised):
     """One linear output for each target."""
 
+    _stores = (*needed("n_outputs_"), private("target shape", "_target_shape"))
+
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predictions shaped like the targets; float64 unless X and `dtype` are both float32."""
         outputs = _mean(self._outputs(X), self.network_.loss)
@@ -140,6 +166,9 @@ class Regression(RegressorMixin, Supervised):
             )
         require_in_range(y, self._loss())
         return y.reshape(samples, -1)
+
+    def _judged(self, y: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return y, _mean(outputs, self._loss())
 
     def _loss(self) -> str:
         return "squared_error"

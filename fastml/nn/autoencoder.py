@@ -12,9 +12,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastml._fitting.atomic import atomic_fit
-from fastml._fitting.inputs import Matrix, as_matrix, in_output_order
+from fastml._fitting import units
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.columns import in_output_order
+from fastml._fitting.inputs import Matrix, as_matrix
 from fastml._fitting.targets import check_sample_weight
+from fastml._storage import private
 from fastml.nn._admission import check_input_shape
 from fastml.nn._data import INPUT_DTYPES, Examples, dense_samples, network_dtype
 from fastml.nn._layer import Layer, Shape
@@ -29,6 +32,7 @@ from fastml.runtime import pieces
 _VALUES_AT_ONCE = 1 << 20  # of the reconstructions whose errors are wanted
 
 
+@atomic_reads
 class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
     """An encoder and a decoder, trained together to give back their input.
 
@@ -61,6 +65,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
         "masking": [Interval(Real, 0, 1, closed="left")],
         "loss": [StrOptions({"squared_error", "log_loss"})],
     }
+    _stores = (private("sample shape", "_sample_shape"), private("encoder layers", "_code_at"))
 
     def __init__(
         self,
@@ -168,6 +173,18 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
                     "Scale the data, or use 'squared_error'."
                 )
         return Examples.of(X, None, check_sample_weight(sample_weight, X.shape[0]))
+
+    def _check_units(self, examples: Examples) -> None:
+        X, network, weights = examples.X, self.network_, examples.sample_weight
+        if cause := units.odd_units(self, X, None):
+            rows = examples.rows[units.probed_rows(len(examples.rows), math.prod(X.shape[1:]))]
+            clean = dense_samples(X, rows, network.dtype)
+            rebuilt = network._predictor(clean, self.n_jobs)
+            # Without features the rival is the mean row, which a code of any size should beat.
+            probe = units.Probe(
+                clean[:, :0], clean, rebuilt, weights if weights is None else weights[rows]
+            )
+            units.warn_if_defeated(self, cause, probe)
 
     def _checked_for(self, network: Network, X: Any, name: str = "X") -> Matrix:
         folded = len(network.input_shape) > 1

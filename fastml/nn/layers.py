@@ -115,7 +115,8 @@ class BatchNorm(Layer):
     """Standardises each channel over the batch, then applies a learnt `weight` and `bias`.
 
     Prediction uses `running_mean` and `running_variance`, which each training step moves by
-    `momentum` towards the batch's mean and unbiased variance.
+    `momentum` towards the batch's mean and unbiased variance. For the first 1 / `momentum` steps
+    they are plain means of the batches so far, so they owe nothing to their initial values.
     """
 
     momentum: float = 0.1

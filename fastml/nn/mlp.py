@@ -6,11 +6,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml.nn._mlp_base import BaseMLP
 from fastml.nn._tasks import Classification, Regression
 
 
+@atomic_reads
 class MLPClassifier(Classification, BaseMLP):
     """scikit-learn's multi-layer perceptron classifier, on the compiled engine.
 
@@ -90,6 +91,7 @@ class MLPClassifier(Classification, BaseMLP):
         return self._partial_fit(X, y, sample_weight, classes)
 
 
+@atomic_reads
 class MLPRegressor(Regression, BaseMLP):
     """scikit-learn's multi-layer perceptron regressor, on the compiled engine.
 

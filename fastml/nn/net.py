@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.columns import fitted_labels
 from fastml.nn._admission import check_input_shape, planned_shape
 from fastml.nn._layer import Layer, Shape
 from fastml.nn._optimized import Optimized
@@ -72,11 +73,14 @@ class Net(Optimized, Supervised):
             sample_shape = (*sample_shape, 1)
         return super()._new_network(sample_shape, dtype)
 
-    def _stream(self, count: int | None, decode: Callable[[np.ndarray], Any]) -> Stream:
-        network, names = self._network(), self.__dict__.get("feature_names_in_", ())
+    def _stream(
+        self, count: int | None, decode: Callable[[np.ndarray], Any], logits: bool = False
+    ) -> Stream:
+        network, names = self._network(), fitted_labels(self) or ()
         # The columns of a table of series name its steps, not their features.
         of_a_step = network.input_shape[1:] == (len(names),)
-        return Stream(network._predictor, count, decode, names if of_a_step else None)
+        predictor = network._logits if logits else network._predictor
+        return Stream(predictor, count, decode, names if of_a_step else None)
 
     def _reads_sequences(self) -> bool:
         return reads_sequences(self._hidden())
@@ -96,6 +100,7 @@ class Net(Optimized, Supervised):
         return (*hidden, *(() if flat else (Flatten(),)), self._head()[0])
 
 
+@atomic_reads
 class NetClassifier(Classification, Net):
     """A network of the given layers, with an output layer and log loss to suit the labels.
 
@@ -177,9 +182,10 @@ class NetClassifier(Classification, Net):
         """A `Stream` whose steps give the label so far or, with `proba`, the probabilities."""
         frozen = copy.copy(self)  # a later fit must not change what the outputs mean
         decode = frozen._probabilities if proba else frozen._labels
-        return self._stream(count, decode)
+        return self._stream(count, decode, logits=proba and self._is_binary())
 
 
+@atomic_reads
 class NetRegressor(Regression, Net):
     """A network of the given layers, with a linear output layer and the squared error.
 

@@ -1,5 +1,6 @@
 """A chain of layers with its weights: the level below the estimators."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,9 +10,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from fastml._fitting.arguments import require_choice
 from fastml._fitting.inputs import Matrix, as_matrix
 from fastml._fitting.targets import check_sample_weight
+from fastml._storage import Form, Stored, needed, private
 from fastml.kernels.panels import Panels
-from fastml.kernels.scan import all_finite
 from fastml.nn import _admission, _data, _losses, _sequences
+from fastml.nn._advice import warn_if_channels_first
 from fastml.nn._layer import STEPS, Layer
 from fastml.nn._plan import Plan
 from fastml.nn._prediction import Predictor
@@ -20,7 +22,7 @@ from fastml.nn.stream import Stream
 from fastml.runtime import streams
 
 
-class Network:
+class Network(Stored):
     """Layers with their weights. Unlike the estimators, it adds no layer of its own.
 
     Parameters
@@ -40,6 +42,20 @@ class Network:
         The most threads to use; None for all cores. It never changes a result.
     """
 
+    _stores = (
+        *needed("layers input_shape loss dtype n_jobs"),
+        private("random key", "_key"),
+        private("named weights", "_weights", Form(Panels, Panels.unpacked, dict)),
+    )
+    _not_stored = (
+        "output_shape",
+        "_plan",
+        "_training_plan",
+        "_fused_loss",
+        "_predictor",
+        "_logits",
+    )
+
     def __init__(
         self,
         layers: Iterable[Layer],
@@ -50,9 +66,9 @@ class Network:
         n_jobs: int | None = None,
     ) -> None:
         self._arrange(layers, input_shape, loss, dtype)
+        warn_if_channels_first(self._plan)
         self.n_jobs, self._key = n_jobs, streams.key_from(random_state)
-        self._weights = Panels(self._plan.shapes, self.dtype)
-        self._predictor = Predictor(self._plan, self._weights)
+        self._hold(Panels(self._plan.shapes, self.dtype))
         rng = np.random.default_rng(self._key)
         for name, weight in self._plan.weights.items():
             self._weights[name] = np.broadcast_to(weight.initial(rng), weight.shape)
@@ -64,9 +80,6 @@ class Network:
         if not self.layers or not self.input_shape:
             raise ValueError("A Network needs at least one layer and one input axis.")
         self.dtype = _data.network_dtype(dtype)
-        self._lay_out()
-
-    def _lay_out(self) -> None:
         shape = _admission.planned_shape(self.layers, self.input_shape)
         self._plan = Plan(self.layers, shape)
         self.output_shape = tuple(
@@ -74,6 +87,10 @@ class Network:
         )
         trained, self._fused_loss = _losses.fuse(self.layers, self.loss, self.output_shape[-1])
         self._training_plan = Plan(trained, shape)
+
+    def _hold(self, weights: Panels) -> None:
+        self._weights, self._predictor = weights, Predictor(self._plan, weights)
+        self._logits = Predictor(self._training_plan, weights)  # before the loss's link function
 
     def forward(self, X: ArrayLike) -> Any:
         """The last layer's output, (n_samples, *output_shape), without dropout or noise.
@@ -139,36 +156,18 @@ class Network:
     def __repr__(self) -> str:
         return f"Network({list(self.layers)}, {self.input_shape}, loss={self.loss!r})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        derived = ("_plan", "_training_plan", "_predictor")
-        return {name: value for name, value in self.__dict__.items() if name not in derived}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._lay_out()
-        self._predictor = Predictor(self._plan, self._weights)
-
-    def _description(self) -> dict[str, Any]:
-        names = ("layers", "input_shape", "loss", "dtype", "n_jobs", "_key", "_weights")
-        return {name: self.__dict__[name] for name in names}
-
-    @classmethod
-    def _restored(cls, state: dict[str, Any]) -> "Network":
-        """From a `_description`, which is checked as the constructor's arguments are."""
-        network, weights = cls.__new__(cls), state["_weights"]
-        network._arrange(*(state[name] for name in ("layers", "input_shape", "loss", "dtype")))
-        network.n_jobs, network._key = state["n_jobs"], int(np.uint64(state["_key"]))
-        if [*weights.shapes.items()] != [*network._plan.shapes.items()]:
+    def _take_attributes(self, attributes: dict[str, Any]) -> None:
+        """They are checked as the constructor's arguments are."""
+        super()._take_attributes(attributes)
+        self._arrange(self.layers, self.input_shape, self.loss, self.dtype)
+        self._key, arrays = int(np.uint64(self._key)), attributes["_weights"]
+        if {name: array.shape for name, array in arrays.items()} != self._plan.shapes:
             raise ValueError("The network's weights do not have the shapes that its layers need.")
-        if weights.dtype != network.dtype or not all_finite(weights.flat):
-            raise ValueError(f"The network's weights are not all finite {network.dtype}.")
-        network._weights, network._predictor = weights, Predictor(network._plan, weights)
-        return network
+        self._hold(Panels.of({name: arrays[name] for name in self._plan.shapes}, self.dtype))
 
     def _copy(self) -> "Network":
-        twin = object.__new__(Network)
-        twin.__dict__.update(self.__dict__, _weights=self._weights.copy())
-        twin._predictor = Predictor(twin._plan, twin._weights)
+        twin = copy.copy(self)
+        twin._hold(self._weights.copy())
         return twin
 
     def _check(self, X: ArrayLike) -> Matrix:

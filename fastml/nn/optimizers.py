@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._fitting.arguments import require_choice, require_number
+from fastml._fitting.schedules import values_at
 
 
 class _Coefficients(NamedTuple):
@@ -61,6 +62,10 @@ class Optimizer(ABC):
         if hasattr(self, "epsilon"):
             require_number(self, "epsilon", above=0)
 
+    def _rule(self) -> str:
+        """Optimisers of one rule can take over each other's moments. Saved models hold this."""
+        return f"{type(self).__name__}:{self._kind()}"
+
     @abstractmethod
     def _kind(self) -> str:
         """The engine's name for the rule."""
@@ -68,11 +73,14 @@ class Optimizer(ABC):
     @abstractmethod
     def _coefficients(self, rates: np.ndarray, steps: np.ndarray) -> _Coefficients: ...
 
-    def _table(self, steps: np.ndarray, factor: float = 1.0) -> np.ndarray:
-        """A row for each step: its coefficients, then the factor of weight decay."""
+    def _table(self, steps: np.ndarray, scheduled: np.ndarray, factor: float) -> np.ndarray:
+        """A row for each step: its coefficients, then the factor of weight decay.
+
+        `steps` count from when the moments were zero, and `scheduled` from the schedule's start.
+        """
         rates = np.full(len(steps), self.learning_rate * factor)
         if self.schedule is not None:
-            rates *= self.schedule(steps)
+            rates *= values_at("The schedule", self.schedule, scheduled)
             if not (np.isfinite(rates) & (rates >= 0)).all():
                 raise ValueError(f"{self.schedule!r} gave a negative or non-finite step size.")
         table = np.empty((len(steps), 7))

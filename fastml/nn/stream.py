@@ -103,7 +103,7 @@ class Stream:
             raise ValueError("The step has masked entries; fill them in.")
         if self._columns and hasattr(x, "columns"):
             x = in_order(x, x.columns, self._columns, "The step")
-        elif self._columns and hasattr(x, "iloc") and x.index.isin(self._columns).any():
+        elif self._columns and hasattr(x, "iloc") and {*map(str, x.index)} & {*self._columns}:
             x = in_order(x, x.index, self._columns, "The step")
         return np.asarray(x)
 

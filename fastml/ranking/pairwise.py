@@ -9,22 +9,24 @@ from scipy.optimize import minimize
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.ids import read_ids
 from fastml._fitting.inputs import Matrix, check_X
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import warn_not_converged
 from fastml._fitting.targets import check_real_targets
+from fastml._storage import optional
 from fastml.features.thermometer import ordered_levels
 from fastml.kernels.moments import column_moments
 from fastml.kernels.pairs import Queries
 from fastml.kernels.rows import seconds_per_row
 from fastml.linear._base import LinearModel
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces, team
 
 _BLOCK_VALUES = 1 << 17
 
 
+@atomic_reads
 class PairwiseRanker(LinearModel):
     """Scores rows so that, within a query, those of higher grade come first.
 
@@ -58,6 +60,7 @@ class PairwiseRanker(LinearModel):
     }
     __metadata_request__fit: ClassVar[dict] = {"groups": True}
     __metadata_request__score: ClassVar[dict] = {"groups": True}
+    _stores = optional("n_pairs_ n_iter_")
 
     def __init__(
         self,
@@ -83,7 +86,7 @@ class PairwiseRanker(LinearModel):
         """
         X = check_X(self, X, reset=True)
         queries = self._queries(X.shape[0], y, groups)
-        with team.single_threaded_blas(), Progress(self.verbose, self.max_iter, "step") as progress:
+        with blas.single_threaded(), Progress(self.verbose, self.max_iter, "step") as progress:
             objective = _Objective(X, queries, self.C, self.n_jobs)
             start = np.zeros(X.shape[1])
             goal = max(self.tol * np.linalg.norm(objective(start)[1]), np.finfo(float).tiny)

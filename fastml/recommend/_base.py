@@ -2,27 +2,43 @@
 
 from collections.abc import Set
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.alerts import warn
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.ids import find_ids
+from fastml._storage import Field, either, needed, private, record
 from fastml.kernels import factors
+from fastml.kernels.grouping import Entries
 from fastml.kernels.top_k import Excluded, top_k
-from fastml.recommend._objectives import Implicit, Objective
+from fastml.recommend._objectives import Explicit, Implicit, Objective
 from fastml.recommend._ratings import History, id_columns, read_ratings
 
 Lists = tuple[np.ndarray, np.ndarray]
 
 _LONGEST_PADDED = 1000  # a list longer than the catalogue is mostly mask, and may fill the memory
 _JUDGE_LISTS = "Judge the lists instead, as with scoring=fastml.recommend.RankingScorer()."
+
+_ENTRIES = record(Entries, *needed("starts columns:n values:n weights:n"))
+_HISTORY = record(
+    History, *needed("user_ids:u item_ids:i"), private("by_user", "by_user", _ENTRIES)
+)
+_FACTORS = record(
+    factors.Factors,
+    *needed("mean user_bias:u item_bias:i user_factors:uk item_factors:ik stranger:k"),
+)
+_OBJECTIVE = either(
+    explicit=record(Explicit, *needed("mean alpha bias_alpha")),
+    implicit=record(Implicit, *needed("alpha confidence")),
+)
 
 
 class _Fitted:
@@ -47,7 +63,7 @@ class _Fitted:
         return getattr(getattr(estimator, self._owner), self._field)
 
 
-class Recommender(RegressorMixin, BaseEstimator):
+class Recommender(RegressorMixin, Estimator):
     n_jobs: int | None
     _history: History
     _model: factors.Factors
@@ -60,6 +76,11 @@ class Recommender(RegressorMixin, BaseEstimator):
     item_bias_ = _Fitted("_model", "item_bias")
     user_factors_ = _Fitted("_model", "user_factors")
     item_factors_ = _Fitted("_model", "item_factors")
+    _stores: ClassVar[tuple[Field, ...]] = (
+        private("rating history", "_history", _HISTORY),
+        private("factor model", "_model", _FACTORS),
+        private("fitted objective", "_objective", _OBJECTIVE),
+    )
 
     def predict(self, X: Any) -> np.ndarray:
         """The rating of each pair (user, item), or of each entry that a sparse X stores.

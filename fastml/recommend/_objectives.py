@@ -9,7 +9,7 @@ from fastml.kernels.factors import Factors, predict, squared_error
 from fastml.kernels.gram import scatter
 from fastml.kernels.grouping import Entries, starts_of
 from fastml.kernels.ridges import solve_ridges
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces, team
 
 _ROWS_PER_PIECE = 4096
 _SECONDS_PER_PRODUCT = 3e-11
@@ -75,7 +75,7 @@ class Implicit(NamedTuple):
     def solve(
         self, matrix: Entries, factors: np.ndarray, bias: np.ndarray, n_jobs: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             spectrum, axes = scipy.linalg.eigh(_gram(factors, n_jobs))
         whiten = (axes / np.sqrt(spectrum.clip(0) + self.alpha)).astype(factors.dtype)
         solved, zeros = solve_ridges(matrix, _product(factors, whiten, n_jobs), 1, n_jobs=n_jobs)
@@ -138,7 +138,7 @@ def _gram(factors: np.ndarray, n_jobs: int | None) -> np.ndarray:
 
 def _product(tall: np.ndarray, square: np.ndarray, n_jobs: int | None) -> np.ndarray:
     result = np.empty_like(tall)
-    with team.single_threaded_blas():
+    with blas.single_threaded():
         pieces.each(
             lambda rows: np.matmul(tall[rows], square, result[rows]),
             pieces.of_size(len(tall), _ROWS_PER_PIECE),

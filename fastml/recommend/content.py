@@ -9,10 +9,11 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval
 
 from fastml._fitting.alerts import warn
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.columns import labels_of
 from fastml._fitting.ids import Ids, read_ids
 from fastml._fitting.inputs import as_matrix
+from fastml._storage import optional, private
 from fastml.kernels.factors import Factors
 from fastml.kernels.grouping import Entries
 from fastml.linear import Ridge
@@ -23,6 +24,7 @@ from fastml.recommend._start import mean_rating
 from fastml.recommend._unrated import with_unrated
 
 
+@atomic_reads
 class ContentRecommender(Recommender):
     """A ridge regression for each user on the features of items, rated or not.
 
@@ -64,6 +66,10 @@ class ContentRecommender(Recommender):
         "shared": ["boolean"],
         "n_jobs": [Integral, None],
     }
+    _stores = (
+        *optional("centre_:k shared_coef_:k"),
+        private("item feature names", "_feature_names"),
+    )
 
     def __init__(
         self,

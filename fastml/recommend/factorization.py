@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import warn_not_converged
+from fastml._storage import optional
 from fastml.kernels.factors import Factors
 from fastml.kernels.grouping import Entries
 from fastml.recommend._base import Recommender
@@ -24,6 +25,7 @@ _POSITIVE = Interval(Real, 0, None, closed="neither")
 _IMPLICIT_ALPHA = 10.0  # targets are 0 and 1 whatever the data
 
 
+@atomic_reads
 class MatrixFactorization(Recommender):
     """rating = mean + user bias + item bias + U[user] @ V[item], by penalised least squares.
 
@@ -86,6 +88,7 @@ class MatrixFactorization(Recommender):
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
+    _stores = optional("alpha_ loss_curve_ n_iter_")
 
     def __init__(
         self,

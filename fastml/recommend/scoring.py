@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from fastml._fitting.atomic import snapshot
 from fastml._fitting.ids import read_ids
 from fastml._fitting.targets import check_sample_weight
 from fastml.ranking.metrics import ndcg_at_k, precision_at_k, recall_at_k
@@ -90,7 +91,7 @@ def _recommender(estimator: Any) -> Recommender:
             "For other lists, call fastml.ranking.ndcg_at_k."
         )
     model._require_fit()
-    return model
+    return snapshot(model)
 
 
 def _require_all_rows(rows: int, last_user: int) -> None:

@@ -22,6 +22,7 @@ class Site(NamedTuple):
     weights: dict[str, np.ndarray]
     gradients: dict[str, np.ndarray]
     training: bool
+    step: int  # how many came before
     key: np.ndarray  # of its random stream
     first: bool  # nothing needs its input's gradient
     used: dict[str, np.ndarray]  # for a table, the only rows that this step may update
@@ -74,8 +75,9 @@ def batch_norm(layer: Any, site: Site, x: np.ndarray) -> Result:
         running_mean, running_variance = mean, variance
         mean, variance = rows.mean(axis=0), rows.var(axis=0)
         unbiased = variance * len(rows) / max(len(rows) - 1, 1)
-        running_mean += layer.momentum * (mean - running_mean)
-        running_variance += layer.momentum * (unbiased - running_variance)
+        momentum = max(layer.momentum, 1 / (site.step + 1))  # at first, a plain mean
+        running_mean += momentum * (mean - running_mean)
+        running_variance += momentum * (unbiased - running_variance)
     std = np.sqrt(variance + layer.epsilon)
     z = (rows - mean) / std
 

@@ -103,7 +103,7 @@ class Network:
                 n.removeprefix(prefix): w for n, w in self.weights.items() if n.startswith(prefix)
             }
             site = Site(
-                own, {}, training, keys[position], first and bool(own), {}, lengths, *decoding
+                own, {}, training, step, keys[position], first and bool(own), {}, lengths, *decoding
             )
             x, backward = _LAYERS[type(layer).__name__](layer, site, x)
             tape.append((position, site, backward))

@@ -1,27 +1,28 @@
 """What all agents share: `fit`, `predict`, and being evaluated."""
 
-import warnings
 from abc import ABC, abstractmethod
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.alerts import warn
+from fastml._fitting.atomic import atomic_fit, snapshot
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.progress import Pacer
+from fastml._storage import needed, optional, private
 from fastml.kernels import worlds
 from fastml.rl._environments import Environment, open_environment
 from fastml.rl._numbers import checked_count
-from fastml.rl._spaces import Spaces
+from fastml.rl._spaces import SPACES, Spaces
 from fastml.runtime.streams import key_from
 
 DEFAULT_DISCOUNT = 0.99
 
 
-class Agent(BaseEstimator, ABC):
+class Agent(Estimator, ABC):
     """A subclass has the parameters below, and writes `_learn`, `_greedy` and `_play`."""
 
     _parameter_constraints: ClassVar[dict] = {
@@ -36,6 +37,8 @@ class Agent(BaseEstimator, ABC):
     verbose: int
     spaces_: Spaces
     returns_: np.ndarray
+    _stores = (private("spaces_", "spaces_", SPACES), *optional("returns_"))
+    _signs_of_fit = ("spaces_", "returns_")
 
     @atomic_fit
     def fit(self, env: Any, steps: int = 100_000, *, max_steps: int | None = None) -> Self:
@@ -84,6 +87,7 @@ class TabularAgent(Agent):
     """An agent whose `policy_` holds the number of an action for each state."""
 
     policy_: np.ndarray
+    _stores = (*needed("policy_:s"), *optional("q_:sa visits_:sa"))
 
     def _greedy(self, encoded: np.ndarray) -> np.ndarray:
         return self.policy_[encoded]
@@ -110,7 +114,7 @@ def evaluate(
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"agent must be an agent of fastml.rl, but is a {type(agent).__name__}.")
-    check_is_fitted(agent)
+    check_is_fitted(agent := snapshot(agent))
     left, environment = checked_count("episodes", episodes), open_environment(env, max_steps)
     if environment.spaces != agent.spaces_:
         raise ValueError(
@@ -126,9 +130,8 @@ def evaluate(
         if not left:
             break
     if now["cut"] and not environment.limited:
-        warnings.warn(
+        warn(
             f"{now['cut']} of {episodes} episodes had not ended after {environment.max_steps} "
-            "steps, and were cut there. Pass max_steps to choose the limit.",
-            stacklevel=2,
+            "steps, and were cut there. Pass max_steps to choose the limit."
         )
     return instance.returns()

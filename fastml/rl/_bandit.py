@@ -1,5 +1,6 @@
 """What all bandits share: live use, an arm at a time, and the start of a simulation."""
 
+import copy
 import math
 import operator
 from abc import ABC, abstractmethod
@@ -11,6 +12,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from fastml._fitting.arguments import require_count
+from fastml._fitting.atomic import exclusive
+from fastml._fitting.estimator import Estimator
+from fastml._storage import needed, private
 from fastml.kernels import bandits as kernels
 from fastml.kernels.bandits import Policy
 from fastml.rl._regret import Regret, checked_arms, simulate
@@ -22,11 +26,21 @@ _NOT_BERNOULLI = (
 )
 
 
-class Bandit(BaseEstimator, ABC):
+class Bandit(Estimator, ABC):
     """A bandit has no `fit`: it is ready, and its parameters are checked, once it is made."""
 
     n_arms: int
     random_state: Any
+    _stores = (
+        *needed("counts_:a values_:a"),
+        private("random key", "_key"),
+        private("selection count", "_selections"),
+    )
+
+    @exclusive
+    def _attributes_to_store(self) -> dict[str, Any]:
+        attributes = super()._attributes_to_store()
+        return attributes | {name: copy.copy(attributes[name]) for name in ("counts_", "values_")}
 
     @abstractmethod
     def _check(self) -> None: ...
@@ -41,6 +55,7 @@ class Bandit(BaseEstimator, ABC):
     def _initial_value(self) -> float:
         return 0.0
 
+    @exclusive
     def reset(self) -> Self:
         """Forget every reward, and seed again from `random_state`."""
         require_count(self, "n_arms")
@@ -50,6 +65,7 @@ class Bandit(BaseEstimator, ABC):
         self.values_ = np.full(self.n_arms, self._initial_value())
         return self
 
+    @exclusive
     def set_params(self, **params: Any) -> Self:
         """Rewards seen so far are kept, unless `n_arms` or `likelihood` changes."""
         before = self.get_params()
@@ -63,6 +79,7 @@ class Bandit(BaseEstimator, ABC):
         self.__dict__ = changed.__dict__
         return self
 
+    @exclusive
     def select(self) -> int:
         """The arm to pull next. Rewards may arrive later, in any order, or never."""
         counts = self.counts_.astype(np.float64)
@@ -76,6 +93,7 @@ class Bandit(BaseEstimator, ABC):
             method, successes, failures, exploration, keys, counts[:, None], values, work
         )
 
+    @exclusive
     def update(self, arm: int, reward: float) -> Self:
         """Learn that a pull of `arm` paid `reward`."""
         if isinstance(arm, bool) or not isinstance(arm, int | np.integer):

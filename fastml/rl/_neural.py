@@ -1,7 +1,6 @@
 """What the agents with a network share: its layers, its input, and the run of a learner."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -12,7 +11,9 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import nn
+from fastml._fitting.alerts import warn
 from fastml._fitting.progress import Pacer, Progress
+from fastml._storage import needed, optional
 from fastml.kernels import compiled, worlds
 from fastml.kernels.learners import converse
 from fastml.kernels.panels import Panels
@@ -41,6 +42,10 @@ class NeuralAgent(Agent):
     activation: str
     dtype: Any
     network_: nn.Network
+    _stores = (
+        *needed("network_ available_:sa observation_mean_:d observation_gain_:d"),
+        *optional("n_updates_"),
+    )
 
     @property
     def policy_(self) -> np.ndarray:
@@ -135,11 +140,10 @@ class NeuralAgent(Agent):
 
     def _warn_if_idle(self, steps: int, cure: str) -> None:
         if not self.n_updates_:
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} has learned nothing: {steps} steps were too few for one "
                 f"update. Take more steps, or {cure}.",
                 ConvergenceWarning,
-                stacklevel=5,
             )
 
     def _converse(self, world: worlds.World, steps: int, learner: Any) -> None:

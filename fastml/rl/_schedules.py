@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastml._fitting.schedules import CosineDecay
+from fastml._fitting.schedules import CosineDecay, values_at
 from fastml.kernels.q_learning import grid
 
 FINAL_EPSILON = 0.1
@@ -27,14 +27,3 @@ def tabulated(name: str, setting: Setting, auto: Schedule, steps: int) -> np.nda
             f"The {name} schedule gives {table[at]} at {counts[at]}; it must stay in [0, 1]."
         )
     return table
-
-
-def values_at(subject: str, schedule: float | Schedule, counts: np.ndarray) -> np.ndarray:
-    values = np.empty(len(counts))
-    try:
-        values[:] = schedule(counts.copy()) if callable(schedule) else schedule
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"{subject} must map an array of counts to an array as long; np.vectorize makes it so."
-        ) from error
-    return values

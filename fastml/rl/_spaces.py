@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastml._storage import needed, record
 from fastml.mdp._names import Names
 from fastml.rl._numbers import finite_numbers, whole_numbers
 
@@ -131,6 +132,11 @@ class Spaces:
     @cached_property
     def _states(self) -> Names:
         return Names("state", self.n_states, self.state_names)
+
+
+SPACES = record(
+    Spaces, *needed("n_actions:a shape sizes starts first_action state_names action_names")
+)
 
 
 def _look_up(items: Any, names: Names) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._fitting.atomic import atomic_reads
 from fastml.rl._environments import Environment
 from fastml.rl._neural import LEARNER_STREAM, NeuralAgent, program, trainer
 from fastml.runtime.streams import draw
@@ -33,6 +34,7 @@ class _Settings(NamedTuple):
     exploration_steps: float
 
 
+@atomic_reads
 class DQN(NeuralAgent):
     """A network that learns each action's value from replayed experience (Mnih et al., 2015).
 

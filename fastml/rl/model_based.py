@@ -8,9 +8,10 @@ import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Pacer, Progress
 from fastml._fitting.values import faithful_array
+from fastml._storage import optional
 from fastml.kernels.model_based import explore
 from fastml.rl._agent import TabularAgent
 from fastml.rl._counts import Counts
@@ -31,6 +32,7 @@ REPLAN_GROWTH, MIN_STEPS_PER_PLAN = 0.1, 200
 _INTERIM_TOL, _INTERIM_DISCOUNT = 1e-4, 0.999
 
 
+@atomic_reads
 class ModelBased(TabularAgent):
     """Estimates an MDP by counting, and solves it. For discrete observations and actions.
 
@@ -78,6 +80,7 @@ class ModelBased(TabularAgent):
         "epsilon": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"}), callable],
         "tol": [Interval(Real, 0, None, closed="neither")],
     }
+    _stores = optional("rewards_:sa transition_counts_ smoothing_ error_bound_")
 
     def __init__(
         self,

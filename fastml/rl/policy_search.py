@@ -12,6 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._fitting.atomic import atomic_read, atomic_reads
 from fastml.kernels.panels import Panels
 from fastml.nn import Network
 from fastml.rl._environments import Environment
@@ -37,6 +38,7 @@ class _Settings(NamedTuple):
     weight_decay: float
 
 
+@atomic_reads
 class PolicySearch(NeuralAgent):
     """A policy, linear or a network, whose weights climb the discounted return.
 
@@ -127,6 +129,7 @@ class PolicySearch(NeuralAgent):
         self.verbose = verbose
 
     @available_if(lambda agent: agent.method == "reinforce")
+    @atomic_read
     def predict_proba(self, observation: Any) -> np.ndarray:
         """Each action's chance under the learned policy, for one observation or for a batch."""
         check_is_fitted(self)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Pacer, Progress
 from fastml._fitting.schedules import InverseScaling
 from fastml.kernels.q_learning import Learner, interact, replay
@@ -34,6 +34,7 @@ MIN_EPOCHS, MIN_UPDATES = 10, 5_000_000
 _SECONDS_PER_UPDATE = 2e-8
 
 
+@atomic_reads
 class QLearning(TabularAgent):
     """Q-learning with epsilon-greedy exploration, for discrete observations and actions.
 

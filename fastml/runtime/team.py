@@ -6,17 +6,13 @@ share a barrier. Workers are plain Python threads, which a forked child simply s
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
-from fastml.runtime import sharing
+from fastml.runtime import blas, sharing
 from fastml.runtime._native import Barrier, current_cpu, leave_cpu
-from fastml.runtime.cpu import usable_cores
+from fastml.runtime.cpu import unpin, usable_cores
 
 T = TypeVar("T")
 
@@ -65,7 +61,7 @@ def run(task: Callable[[Member], T], threads: int) -> list[T]:
     if threads == 1:
         return [task(Member(0, 1, barrier))]
     jobs: list[_Job[T]] = []
-    with _pool.single_threaded_blas():
+    with blas.single_threaded():
         try:
             for rank in range(1, threads):
                 jobs.append(_pool.start(_Job(task, Member(rank, threads, barrier))))
@@ -76,11 +72,6 @@ def run(task: Callable[[Member], T], threads: int) -> list[T]:
             for job in jobs:
                 job.wait()
             raise
-
-
-def single_threaded_blas() -> AbstractContextManager[None]:
-    """For a factorisation, whose bits would otherwise depend on BLAS's number of threads."""
-    return _pool.single_threaded_blas()
 
 
 class _Job(Generic[T]):
@@ -95,7 +86,8 @@ class _Job(Generic[T]):
     def execute(self) -> None:
         try:
             leave_cpu(self._callers_cpu)
-            self._value = self._task(self._member)
+            with blas.in_this_thread():
+                self._value = self._task(self._member)
         except BaseException as error:
             self._error = error
             self._member.barrier.abort()
@@ -118,9 +110,6 @@ class _Job(Generic[T]):
 class _Pool:
     def __init__(self) -> None:
         self._idle: list[SimpleQueue[_Job]] = []
-        self._lock = threading.Lock()
-        self._teams = 0
-        self._blas_limit: Any = None
 
     def start(self, job: _Job[T]) -> _Job[T]:
         try:
@@ -132,6 +121,7 @@ class _Pool:
         return job
 
     def _serve(self, inbox: SimpleQueue[_Job]) -> None:
+        unpin()
         while True:
             job = inbox.get()
             job.execute()
@@ -139,34 +129,9 @@ class _Pool:
             job.finish()
             del job  # or an idle worker would keep the caller's data alive
 
-    @contextmanager
-    def single_threaded_blas(self) -> Iterator[None]:
-        """The limit is process-wide: the first team sets it and the last one lifts it."""
-        with self._lock:
-            if self._teams == 0:
-                self._blas_limit = _blas().limit(limits=1)
-            self._teams += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._teams -= 1
-                if self._teams == 0:
-                    self._blas_limit.restore_original_limits()
-
-    def lift_blas_limit(self) -> None:
-        if self._teams:
-            self._blas_limit.restore_original_limits()
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
 
 def _start_afresh() -> None:
     global _pool
-    _pool.lift_blas_limit()
     _pool = _Pool()
 
 

@@ -17,7 +17,7 @@ from fastml._fitting.inputs import Matrix
 from fastml.kernels.gaussians import affinity_product
 from fastml.kernels.neighbours import centre_of, in_one_layout, largest_value
 from fastml.kernels.propagation import propagate
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces, team
 from fastml.semisupervised._graphs import check_weights, inverse_roots, neighbour_graph, scaled
 
 Product = Callable[[np.ndarray], np.ndarray]
@@ -72,7 +72,7 @@ class Gaussian(NamedTuple):
                 total = total * np.exp(before - top) + _exp(exponents) @ values[columns]
             return total
 
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             return np.vstack(pieces.each(sums, left, self._threads(X, fitted)))
 
     def _sparse_sums(self, left: Blocks, right: Blocks, values: np.ndarray) -> np.ndarray:
@@ -88,7 +88,7 @@ class Gaussian(NamedTuple):
                 out[rows] += weights @ values[columns]
             return out
 
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             return pieces.total(from_the_diagonal, range(len(left)), self._threads(values, values))
 
     def _factors(self, A: Matrix, B: Matrix) -> tuple[Matrix, Matrix]:
@@ -132,13 +132,13 @@ class Function(NamedTuple):
 
         def product(values: np.ndarray) -> np.ndarray:
             values = roots * values
-            with team.single_threaded_blas():
+            with blas.single_threaded():
                 return roots * sum(block @ values[run] for run, block in blocks_of_others())
 
         return product
 
     def towards(self, X: Matrix, fitted: Matrix, values: np.ndarray) -> np.ndarray:
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             return np.vstack([b.T @ values for _, b in self._blocks(fitted, X)])
 
     def _blocks(self, A: Matrix, B: Matrix) -> Iterator[tuple[slice, Matrix]]:

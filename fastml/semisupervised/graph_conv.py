@@ -8,29 +8,33 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._fitting import stopping
+from fastml._fitting import stopping, units
 from fastml._fitting.arguments import require_counts
 from fastml._fitting.arrays import checked_array
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.blocks import in_blocks
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._fitting.progress import Progress
 from fastml._fitting.targets import encode_labels, find_classes
+from fastml._storage import needed, optional, private
 from fastml.nn._data import network_dtype
 from fastml.nn._layer import random_matrix
 from fastml.nn._prediction import overflowed
-from fastml.runtime import streams, team
+from fastml.runtime import blas, streams
 from fastml.semisupervised import _graphs
 from fastml.semisupervised._adam import Adam
 from fastml.semisupervised._checks import fitted_rows, labelled_rows
 from fastml.semisupervised._convolution import Layers, Objective, attached_logits, outputs
 
 
-class GraphConvClassifier(ClassifierMixin, BaseEstimator):
+@atomic_reads
+class GraphConvClassifier(ClassifierMixin, Estimator):
     """Labels the nodes of a graph from their features and their neighbours'. -1 is "no label".
 
     Each layer is relu(S H W + b), where S is the adjacency with a loop at every node, divided by
@@ -83,6 +87,14 @@ class GraphConvClassifier(ClassifierMixin, BaseEstimator):
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
+    _stores = (
+        *needed("n_features_in_:d classes_:c coefs_:l intercepts_:l"),
+        *optional("X_:nd label_distributions_:nc transduction_:n"),
+        *optional("loss_curve_ validation_loss_curve_ n_iter_"),
+        private("neighbour count", "_k"),
+        private("inverse root degrees", "_roots", axes="n"),
+        private("hidden activations", "_hidden"),
+    )
 
     def __init__(
         self,
@@ -127,7 +139,7 @@ class GraphConvClassifier(ClassifierMixin, BaseEstimator):
         self._k = int(self.n_neighbors) if adjacency is None else None
         S, self._roots = self._normalised(nodes, adjacency)
         objectives = [Objective(S, nodes, *part, len(hidden) + 1, self.n_jobs) for part in codes]
-        with team.single_threaded_blas(), np.errstate(all="ignore"):
+        with blas.single_threaded(), np.errstate(all="ignore"):
             layers = self._train((nodes.shape[1], *hidden, len(self.classes_)), dtype, *objectives)
             *self._hidden, logits = outputs(S, nodes, layers, self.n_jobs)
         if not np.isfinite(logits).all():
@@ -135,6 +147,11 @@ class GraphConvClassifier(ClassifierMixin, BaseEstimator):
         self.coefs_, self.intercepts_ = map(list, zip(*layers, strict=True))
         self.label_distributions_ = softmax(logits, axis=1)
         self.transduction_ = self.classes_[logits.argmax(axis=1)]
+        if cause := units.odd_units(self, nodes, None):
+            chosen = units.probed_rows(len(codes[0][0]), nodes.size // nodes.shape[0])
+            rows, targets = (part[chosen] for part in codes[0])
+            probe = units.Probe(nodes[rows], targets, logits[rows].argmax(axis=1))
+            units.warn_if_defeated(self, cause, probe)
         return self
 
     def predict_proba(self, X: ArrayLike, adjacency: Any = None) -> np.ndarray:
@@ -148,7 +165,7 @@ class GraphConvClassifier(ClassifierMixin, BaseEstimator):
         nodes, layers = check_X(self, X, reset=False, dtypes=(dtype,)), self._layers(dtype)
         if adjacency is None and self._k is None:
             return self._transduced(nodes)
-        with team.single_threaded_blas(), np.errstate(all="ignore"):
+        with blas.single_threaded(), np.errstate(all="ignore"):
             if adjacency is None:
                 logits = self._attached(nodes, layers)
             else:
@@ -160,7 +177,9 @@ class GraphConvClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike, adjacency: Any = None) -> np.ndarray:
         """The likeliest class of each row, as in `predict_proba`."""
-        best = self.predict_proba(X, adjacency).argmax(axis=1)
+        apart = adjacency is None and self.__dict__.get("_k")  # each row is attached by itself
+        classes = len(self.classes_) if apart else 0
+        best = in_blocks(lambda rows: self.predict_proba(rows, adjacency).argmax(1), X, classes)
         return np.asarray(self.classes_)[best]
 
     def _normalised(self, X: Matrix, adjacency: Any) -> tuple[sp.csr_array, np.ndarray]:

@@ -1,29 +1,33 @@
 """Label spreading; `fastml.reference.propagation` states the algorithm."""
 
-import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import stopping
+from fastml._fitting.alerts import warn
 from fastml._fitting.arrays import checked_array
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.blocks import in_blocks
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import check_X
 from fastml._fitting.progress import Progress
 from fastml._fitting.targets import encode_labels, find_classes
+from fastml._storage import needed, optional
 from fastml.semisupervised._affinities import Function, Gaussian, Neighbours, Product
 from fastml.semisupervised._checks import fitted_rows, labelled_rows
 
 
-class LabelSpreading(ClassifierMixin, BaseEstimator):
+@atomic_reads
+class LabelSpreading(ClassifierMixin, Estimator):
     """Spreads the known labels over a graph of all rows. In `y`, -1 means "no label".
 
     Parameters
@@ -66,6 +70,10 @@ class LabelSpreading(ClassifierMixin, BaseEstimator):
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
+    _stores = (
+        *needed("n_features_in_:d X_:nd classes_:c label_distributions_:nc"),
+        *optional("transduction_:n n_iter_"),
+    )
 
     def __init__(
         self,
@@ -117,7 +125,8 @@ class LabelSpreading(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest class of each new row. The fitted rows' own are in `transduction_`."""
-        best = self.predict_proba(X).argmax(axis=1)
+        classes = len(self.__dict__.get("classes_", ()))
+        best = in_blocks(lambda rows: self.predict_proba(rows).argmax(axis=1), X, classes)
         return np.asarray(self.classes_)[best]
 
     def _affinity(self) -> Neighbours | Gaussian | Function:
@@ -145,11 +154,10 @@ class LabelSpreading(ClassifierMixin, BaseEstimator):
 
     def _warn_unreached(self, totals: np.ndarray, outcome: str) -> None:
         cure = "Lower gamma" if self.kernel == "rbf" else "Raise n_neighbors or alpha, lower tol"
-        warnings.warn(
+        warn(
             f"No label reached {np.count_nonzero(totals == 0)} of {len(totals)} rows. {outcome}, "
             f"for want of evidence. {cure}, or label more rows.",
             ConvergenceWarning,
-            stacklevel=3,
         )
 
     def __sklearn_tags__(self) -> Tags:

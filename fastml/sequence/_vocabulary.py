@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._storage import needed, record
 from fastml.nn._sequences import Sequences
 
 
@@ -90,6 +91,9 @@ class Vocabulary:
         if self.form == "text":
             return "".join(tokens)
         return np.array(tokens, type(self.tokens[0])) if self.form == "array" else tokens
+
+
+VOCABULARY = record(Vocabulary, *needed("tokens form"))
 
 
 def listed(X: Any, name: str) -> list:

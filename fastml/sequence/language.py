@@ -12,20 +12,21 @@ from scipy.special import softmax
 from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import Interval
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._storage import optional, private
 from fastml.nn import LSTM, Adam, Dense, Layer, Network, Optimizer, Stream
 from fastml.nn._data import Examples, network_dtype
 from fastml.nn._layer import Shape
 from fastml.nn._optimized import Optimized
-from fastml.nn._prediction import Predictor
 from fastml.nn._sequences import Sequences
 from fastml.runtime import streams
 from fastml.sequence._layers import at_every_step, declared_by, embedded
-from fastml.sequence._vocabulary import Vocabulary, listed
+from fastml.sequence._vocabulary import VOCABULARY, Vocabulary, listed
 
 _SCORING_WINDOW = 64  # bounds the memory of `perplexity`, and does not change its value
 
 
+@atomic_reads
 class LanguageModel(Optimized):
     """Predicts the next token. It embeds the tokens, runs `layers` and adds a softmax.
 
@@ -65,6 +66,7 @@ class LanguageModel(Optimized):
         "vocabulary": [Iterable, None],
     }
     _default_optimizer = Adam(5e-3)
+    _stores = (*optional("vocabulary_"), private("known tokens", "_tokens", VOCABULARY))
 
     def __init__(
         self,
@@ -211,7 +213,7 @@ class TokenStream:
     """Feeds a `LanguageModel` one token at a time."""
 
     def __init__(self, network: Network, tokens: Vocabulary, prompt: Any) -> None:
-        self._stream = Stream(Predictor(network._training_plan, network._weights))
+        self._stream = Stream(network._logits)
         self._tokens = tokens
         tokens.refuse_spelling(prompt, "The prompt")
         self.reset()

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import Interval
 
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.stopping import has_validation_rows
 from fastml._fitting.targets import check_sample_weight
+from fastml._storage import optional, private
 from fastml.nn import (
     LSTM,
     Adam,
@@ -31,9 +32,10 @@ from fastml.nn._plan import Plan
 from fastml.nn._sequences import Sequences
 from fastml.sequence._decoding import Decoder
 from fastml.sequence._layers import at_every_step, declared_by, embedded
-from fastml.sequence._vocabulary import Vocabulary, listed
+from fastml.sequence._vocabulary import VOCABULARY, Vocabulary, listed
 
 
+@atomic_reads
 class Seq2Seq(Optimized):
     """Translates: the encoder reads a source, and the decoder writes its output token by token.
 
@@ -75,6 +77,12 @@ class Seq2Seq(Optimized):
         "max_length": [Interval(Integral, 1, None, closed="left"), None],
     }
     _default_optimizer = Adam(5e-3, clip_norm=5, schedule=InverseScaling(0.5, 200))
+    _stores = (
+        *optional("source_vocabulary_ target_vocabulary_"),
+        private("source tokens", "_source", VOCABULARY),
+        private("target tokens", "_target", VOCABULARY),
+        private("longest target", "_longest"),
+    )
 
     def __init__(
         self,

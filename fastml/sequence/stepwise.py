@@ -10,6 +10,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from fastml._fitting import targets
+from fastml._fitting.atomic import atomic_reads
+from fastml._fitting.blocks import in_blocks
 from fastml.nn import LSTM, Layer, NetClassifier, NetRegressor, Network, Optimizer
 from fastml.nn._data import Examples
 from fastml.nn._layer import Shape
@@ -40,8 +42,8 @@ class _Stepwise(Net):
         features = sample_shape[1:] or ((1,) if self._reads_series() else ())
         return super()._new_network((None, *features), dtype)
 
-    def _check_X(self, X: Any, dtype: np.dtype, reset: bool, name: str = "X") -> Sequences:
-        return self._check_sequences(X, dtype, reset, name)
+    def _check_X(self, X: Any, dtype: np.dtype, reader: Any, name: str = "X") -> Sequences:
+        return self._check_sequences(X, dtype, reader is None, name)
 
     def _target_rows(self, y: Any, X: Sequences, name: str) -> tuple[np.ndarray, int]:
         y = joined_targets(y, X.lengths, name)
@@ -64,13 +66,12 @@ class _Stepwise(Net):
     def _strata(self, y: np.ndarray) -> None:
         return None
 
-    def _steps(self, X: Any) -> tuple[Sequences, np.ndarray]:
-        """X as checked, and the outputs of its steps, end to end."""
-        X = self._check_X(X, self._network().dtype, reset=False)
-        return X, self._outputs(X)
+    def _sequences(self, X: Any) -> Sequences:
+        network = self._network()
+        return self._check_X(X, network.dtype, network)
 
     def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
-        X = self._check_X(X, self._network().dtype, reset=False)
+        X = self._sequences(X)
         weights = targets.check_sample_weight(sample_weight, len(X.lengths))
         return metric(
             self._target_rows(y, X, "y")[0],
@@ -85,6 +86,7 @@ class _Stepwise(Net):
         return tags
 
 
+@atomic_reads
 class SequenceTagger(_Stepwise, NetClassifier):
     """A label for every step. A sequence's loss is the sum of its steps' log losses.
 
@@ -129,18 +131,24 @@ class SequenceTagger(_Stepwise, NetClassifier):
 
     def predict(self, X: ArrayLike) -> Any:
         """A list with each sequence's labels."""
-        sequences, outputs = self._steps(X)
-        return sequences.split(self._labels(outputs))
+        sequences, network = self._sequences(X), self.network_
+        admitted, count = network._admit(sequences), len(sequences.lengths)
+
+        def labels(rows: np.ndarray) -> np.ndarray:
+            return self._labels(network._predictor(admitted, self.n_jobs, rows))
+
+        scores = self.n_outputs_ * len(sequences.values) // count
+        return sequences.split(in_blocks(labels, np.arange(count), scores))
 
     def predict_proba(self, X: ArrayLike) -> Any:
         """A list of (steps, n_classes) arrays, in the order of `classes_`."""
-        sequences, outputs = self._steps(X)
-        return sequences.split(self._probabilities(outputs))
+        sequences = self._sequences(X)
+        return sequences.split(super().predict_proba(sequences))
 
     def predict_log_proba(self, X: ArrayLike) -> Any:
-        """The logarithms of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return [np.log(probabilities) for probabilities in self.predict_proba(X)]
+        """The logarithms of `predict_proba`, which stay finite."""
+        sequences = self._sequences(X)
+        return sequences.split(super().predict_log_proba(sequences))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of all steps that get their label."""
@@ -150,6 +158,7 @@ class SequenceTagger(_Stepwise, NetClassifier):
         return y if y[0:1].size > 1 else targets.check_labels(y.ravel(), len(y), name)
 
 
+@atomic_reads
 class SequenceRegressor(_Stepwise, NetRegressor):
     """Real outputs at every step. A sequence's loss is the sum of its squared errors.
 
@@ -182,7 +191,7 @@ class SequenceRegressor(_Stepwise, NetRegressor):
 
     def predict(self, X: ArrayLike) -> Any:
         """A list with each sequence's predictions, shaped like its targets."""
-        sequences = self._check_X(X, self._network().dtype, reset=False)
+        sequences = self._sequences(X)
         return sequences.split(super().predict(sequences))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

@@ -12,7 +12,7 @@ from fastml.kernels.moments import column_moments
 from fastml.kernels.residuals import residual_sums
 from fastml.kernels.rows import dense_rows
 from fastml.kernels.scan import all_finite
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces, team
 from fastml.unsupervised._lanczos import lanczos
 from fastml.unsupervised._scatter import Scatter
 
@@ -72,7 +72,7 @@ def from_row_products(X: Any, count: int, n_jobs: int | None) -> Axes:
         return vectors.T @ (dense_rows(X[:, strip], slice(None)) - mean[strip])
 
     threads = team.threads_for(n_jobs, rows * (count + 50) * columns * _SECONDS_PER_PRODUCT)
-    with team.single_threaded_blas():
+    with blas.single_threaded():
         spans = np.hstack(pieces.each(span, pieces.of_size(columns, _COLUMNS_PER_PIECE), threads))
         # Unlike dividing by the norms, this also gives axes that have no variance a direction.
         directions = linalg.qr(spans.T, mode="economic", overwrite_a=True, check_finite=False)[0]
@@ -83,7 +83,7 @@ def from_svd(X: Any, count: int) -> Axes:
     """Nothing is squared, so variances far below the largest keep their digits."""
     mean, Z = _centred(dense_rows(X, slice(None)))
     total = finite(np.einsum("ij,ij", Z, Z))
-    with team.single_threaded_blas():
+    with blas.single_threaded():
         if len(Z) > Z.shape[1]:
             Z = np.asarray(np.linalg.qr(Z, mode="r"))
         _, singular, directions = linalg.svd(Z, full_matrices=False, check_finite=False)
@@ -158,7 +158,7 @@ def _leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     size = len(matrix)
     if wants_lanczos(count, size):
         return lanczos(lambda v: linalg.blas.dsymv(1, matrix.T, v), size, count, matrix.trace())
-    with team.single_threaded_blas():
+    with blas.single_threaded():
         values: Any = ()
         if count <= _FEW * size:
             last = (size - count, size - 1)

@@ -7,7 +7,7 @@ from inspect import signature
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from fastml.runtime import team
+from fastml.runtime import blas
 
 Product = Callable[[np.ndarray], np.ndarray]
 
@@ -43,7 +43,7 @@ def lanczos(
         values, vectors = eigsh(operator, count, which="LA", tol=tol, v0=start, **_SEED)
         return values[::-1], vectors[:, ::-1].copy()
 
-    with team.single_threaded_blas():
+    with blas.single_threaded():
         values, vectors = solve(shifted)
         for _ in range(count - 1):
             # Only a copy of one of these would displace the last.

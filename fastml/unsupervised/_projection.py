@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces, team
 
 _VALUES_PER_PIECE = 1 << 17
 _LEAST_ROWS = 96  # that repay BLAS's packing of the matrix
@@ -32,7 +32,7 @@ def project(
 
     size = max(_LEAST_ROWS, _VALUES_PER_PIECE // (X.size // X.shape[0] + width + 1))
     seconds = X.size * (_SECONDS_PER_VALUE + width * _SECONDS_PER_PRODUCT)
-    with team.single_threaded_blas():
+    with blas.single_threaded():
         finite = pieces.each(
             apply, pieces.of_size(len(out), size), team.threads_for(n_jobs, seconds)
         )

@@ -4,20 +4,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.arrays import checked_array, with_dropped_digits
-from fastml._fitting.inputs import as_matrix, check_X, in_output_order
+from fastml._fitting.columns import in_output_order
+from fastml._fitting.estimator import Estimator
+from fastml._fitting.inputs import as_matrix, check_X
 from fastml.kernels.rows import dense_rows
-from fastml.runtime import pieces, team
+from fastml.runtime import blas, pieces, team
 from fastml.unsupervised._projection import project
 
 _VALUES_PER_PIECE = 1 << 18
 _SECONDS_PER_VALUE = 5e-9
+# A spread must exceed so many roundings of its columns, and this share of the largest spread.
+_ROUNDINGS, _SOLVER_ERROR = 64, 1e-14
 
 
-class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """The methods of `PCA` that only read its fitted attributes."""
 
     whiten: bool
@@ -28,7 +32,7 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         mean, axes = self._mean_and_axes()
         matrix = check_X(self, X, reset=False)
         if self.whiten:
-            axes = axes / self._deviations(len(axes))[:, None]
+            axes = axes / self._deviations(mean, axes, matrix.dtype)[:, None]
         return project(matrix, mean, axes.T, 0, self.n_jobs)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
@@ -40,7 +44,7 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
                 f"X has {matrix.shape[1]} columns, but PCA has {len(axes)} components."
             )
         if self.whiten:
-            axes = axes * self._deviations(len(axes))[:, None]
+            axes = axes * self._deviations(mean, axes, matrix.dtype)[:, None]
         return project(matrix, np.zeros(len(axes)), axes, mean, self.n_jobs)
 
     def get_covariance(self) -> np.ndarray:
@@ -67,7 +71,7 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
         parts = pieces.of_size(matrix.shape[0], _VALUES_PER_PIECE // columns + 1)
         threads = team.threads_for(self.n_jobs, matrix.shape[0] * columns * _SECONDS_PER_VALUE)
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             squares = np.concatenate(pieces.each(distances, parts, threads))
         volume = np.log(variances).sum() + (columns - count) * np.log(noise)
         return (-(squares + volume + columns * np.log(2 * np.pi)) / 2).astype(matrix.dtype)
@@ -83,18 +87,31 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         shape = (*np.shape(self.components_)[:1], len(mean))
         return mean, checked_array(self, "components_", shape)
 
-    def _deviations(self, count: int) -> np.ndarray:
-        """An axis without variance is scaled as if rounding had given it some."""
-        deviations = np.sqrt(checked_array(self, "explained_variance_", (count,)).clip(0))
-        floor = np.sqrt(np.finfo(np.float64).eps) * deviations.max(initial=0) or 1
-        return np.where(deviations > 1e-6 * floor, deviations, floor)
+    def _deviations(self, mean: np.ndarray, axes: np.ndarray, dtype: Any) -> np.ndarray:
+        """What whitening divides by, for rows of `dtype`.
+
+        An axis whose spread is only the rounding of the columns in it gets the largest spread of
+        all. Its coordinate then stays near 0, and can still be mapped back.
+        """
+        variances = checked_array(self, "explained_variance_", (len(axes),)).clip(0)
+        deviations = np.sqrt(variances)
+        largest = deviations.max(initial=0)
+        coarse = np.float32 in (dtype, getattr(self.components_, "dtype", None))
+        eps = float(np.finfo(np.float32 if coarse else np.float64).eps)
+        if deviations.min(initial=np.inf) > _ROUNDINGS * eps * (largest + abs(mean).max()):
+            return deviations
+        squares = axes**2
+        of_columns = np.einsum("k,kj->j", variances, squares)
+        rounding = (_ROUNDINGS * eps) ** 2 * of_columns + (eps / 2 * mean) ** 2
+        floor = np.sqrt(np.einsum("kj,j->k", squares, rounding)) + _SOLVER_ERROR * largest
+        return np.where(deviations > floor, deviations, largest or 1)
 
     def _gaussian(self, invertible: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:
         """The mean, the axes, the variances along them, and the variance in any other direction."""
         mean, axes = self._mean_and_axes()
         explained = checked_array(self, "explained_variance_", (len(axes),))
         noise = float(checked_array(self, "noise_variance_", ()))
-        variances = noise + (explained - noise).clip(0) * (explained if self.whiten else 1)
+        variances = np.maximum(explained, noise)
         if len(axes) == len(mean):
             noise = variances.max()  # there is no other direction, so any value serves
         if invertible and variances.min(initial=noise) <= 0:
@@ -106,7 +123,7 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     def _spectral(self, axes: np.ndarray, along: np.ndarray, elsewhere: float) -> np.ndarray:
         rest = elsewhere if len(axes) < axes.shape[1] else 0
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             matrix = axes.T * (along - rest) @ axes
         matrix[np.diag_indices_from(matrix)] += rest
         return matrix.astype(np.result_type(np.asarray(self.components_), np.float32))

@@ -5,15 +5,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_random_state, check_scalar
 
 from fastml._fitting.arguments import require_choice
 from fastml._fitting.arrays import checked_array
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import as_matrix, check_dense_X
 from fastml._fitting.targets import check_sample_weight
+from fastml._storage import needed
 from fastml.kernels.gaussians import log_kernel_density
 from fastml.kernels.moments import column_moments, refuse_underflow
 
@@ -21,7 +22,8 @@ from fastml.kernels.moments import column_moments, refuse_underflow
 _FLOAT32_BANDWIDTH = 1e30
 
 
-class KernelDensity(BaseEstimator):
+@atomic_reads
+class KernelDensity(Estimator):
     """Kernel density estimation with a Gaussian kernel, summed over all rows.
 
     Parameters
@@ -59,6 +61,7 @@ class KernelDensity(BaseEstimator):
         "metric_params": [None, dict],
         "n_jobs": [Integral, None],
     }
+    _stores = needed("n_features_in_:d points_:nd weights_:n bandwidth_")
 
     def __init__(
         self,

@@ -1,6 +1,5 @@
 """k-means clustering."""
 
-import warnings
 from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -8,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import (
-    BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
     ClusterMixin,
     TransformerMixin,
@@ -18,17 +16,22 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.arrays import checked_array, with_dropped_digits
-from fastml._fitting.atomic import atomic_fit
-from fastml._fitting.inputs import Matrix, as_matrix, check_X, in_fitted_order
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.columns import in_fitted_order
+from fastml._fitting.estimator import Estimator
+from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._fitting.targets import check_sample_weight
+from fastml._storage import needed, optional, private
 from fastml.kernels import kmeans
 from fastml.kernels.rows import dense_rows
 from fastml.unsupervised import _lloyd
 from fastml.unsupervised._clusters import Clusters, Rows, over_rows
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+@atomic_reads
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """Finds centres that make the sum of squared distances to the nearest one small.
 
     The iterations are Lloyd's. Bounds skip the distances that cannot change a label.
@@ -79,6 +82,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         "algorithm": [StrOptions({"lloyd", "elkan"})],
         "n_jobs": [Integral, None],
     }
+    _stores = (
+        *needed("cluster_centers_:kd"),
+        *optional("labels_ inertia_ n_iter_"),
+        private("cluster masses", "_masses", axes="k", needed=False),
+        private("exact centres", "_exact_centres", needed=False),
+    )
 
     def __init__(
         self,
@@ -189,18 +198,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if (distinct := np.count_nonzero(found.masses)) < self.n_clusters:
             if 0 < np.abs(found.centres).max() < np.finfo(data.dtype).tiny:
                 raise ValueError(f"The values of X underflow {data.dtype}; scale the data.")
-            warnings.warn(
+            warn(
                 f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
                 f"({self.n_clusters}). X may have too few distinct rows; lower n_clusters.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         elif not found.converged:
-            warnings.warn(
+            warn(
                 f"KMeans was still moving after max_iter={self.max_iter} iterations; "
                 "raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         return self._keep(found, data.dtype)
 
@@ -217,11 +224,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                     yield _lloyd.draw_start(data, init, k, rng)
             return
         if self.n_init not in ("auto", 1):
-            warnings.warn(
+            warn(
                 "Explicit initial center position passed: performing only one init in KMeans "
                 f"instead of n_init={self.n_init}.",
                 RuntimeWarning,
-                stacklevel=6,
             )
         yield self._given_start(init, data)
 

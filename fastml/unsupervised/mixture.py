@@ -6,22 +6,30 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import DensityMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_random_state, check_scalar
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.arrays import checked_array
-from fastml._fitting.atomic import atomic_fit
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.columns import column_name, fitted_labels
+from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import check_dense_X
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import warn_not_converged
+from fastml._storage import needed, optional
 from fastml.kernels.gaussians import Scores, score_rows
-from fastml.runtime import team
+from fastml.runtime import blas
 from fastml.unsupervised._em import Mixture, Run, Solver
 from fastml.unsupervised._mixture_start import covariance_shape, given_parts, start
 
+_GLANCED_ROWS = 64
+_USUAL_REG_COVAR = 1e-6  # a larger one is chosen for its effect
 
-class GaussianMixture(DensityMixin, BaseEstimator):
+
+@atomic_reads
+class GaussianMixture(DensityMixin, Estimator):
     """A mixture of Gaussians, fitted by expectation-maximisation (EM).
 
     Parameters
@@ -81,6 +89,10 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     }
     means_: np.ndarray
     lower_bound_: float
+    _stores = (
+        *needed("weights_:k means_:kd covariances_ precisions_cholesky_"),
+        *optional("precisions_ lower_bounds_ lower_bound_ converged_ n_iter_"),
+    )
 
     def __init__(
         self,
@@ -131,7 +143,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         rng, starts = check_random_state(self.random_state), 1 if warm else self.n_init
         bound = self.lower_bound_ if warm else -math.inf
         with (
-            team.single_threaded_blas(),
+            blas.single_threaded(),
             Progress(self.verbose, starts * self.max_iter, "step") as bar,
         ):
             given = self._mixture()._asdict() if warm else given_parts(self, rows.shape[1])
@@ -144,6 +156,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             self._keep(max(runs, key=lambda run: run.bounds[-1:]))
         if self.max_iter and not self.converged_:
             warn_not_converged("max_iter", self.max_iter)
+        self._warn_if_drowned(rows)
         return self
 
     def fit_predict(self, X: ArrayLike, y: object = None) -> np.ndarray:
@@ -188,9 +201,23 @@ class GaussianMixture(DensityMixin, BaseEstimator):
                 return rng.multivariate_normal(means[k], covariance, counts[k])
             return rng.normal(means[k], np.sqrt(covariance), (counts[k], means.shape[1]))
 
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             rows = np.vstack([draw(k) for k in range(len(counts))])
         return rows, np.arange(len(counts)).repeat(counts)
+
+    def _warn_if_drowned(self, X: np.ndarray) -> None:
+        """`reg_covar` is in the units of X, and its default suits columns near 1."""
+        some = X[:: len(X) // _GLANCED_ROWS | 1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            faint = some.var(0, np.float64) < min(self.reg_covar, _USUAL_REG_COVAR)
+        # A column that seldom leaves one value is what reg_covar is for.
+        drowned = faint & (2 * np.count_nonzero(some != np.median(some, 0), 0) > len(some))
+        if drowned.any():
+            warn(
+                f"The variance of column {column_name(fitted_labels(self), drowned.argmax())} of "
+                f"X is below reg_covar={self.reg_covar:g}, which therefore hides its shape. "
+                "Standardise X, as with make_pipeline(StandardScaler(), model), or lower reg_covar."
+            )
 
     def _keep(self, run: Run) -> None:
         kind, self.weights_, self.means_, self.covariances_, factors = run.mixture

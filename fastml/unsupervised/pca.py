@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from fastml._fitting.atomic import atomic_fit
-from fastml._fitting.inputs import Matrix, as_matrix, check_X
+from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml._fitting.inputs import Matrix, as_matrix, check_X, require_finite
+from fastml._storage import needed, optional, private, record
 from fastml.unsupervised import _axes
 from fastml.unsupervised._scatter import Scatter
 from fastml.unsupervised._subspace import Subspace
@@ -21,6 +22,9 @@ from fastml.unsupervised._subspace import Subspace
 _TALL = 10
 # Up to this many multiplications, the SVD's accuracy costs only a few milliseconds.
 _SMALL = 1e7
+# Products in float32 are off by up to 2e-5 of the largest variance. If one that is kept is below
+# this share of it, `fit` takes them again in float64.
+_RESOLVED = 1e-4
 # The attributes that need the eigenvectors, which `partial_fit` leaves until one of them is read.
 _SOLVED = (
     "components_",
@@ -32,6 +36,7 @@ _SOLVED = (
 )
 
 
+@atomic_reads
 class PCA(Subspace):
     """Finds the orthogonal axes along which the rows vary most.
 
@@ -85,6 +90,21 @@ class PCA(Subspace):
         "random_state": ["random_state"],
         "n_jobs": [Integral, None],
     }
+    _stores = (
+        *needed("n_features_in_:d mean_:d"),
+        *optional(
+            "components_:kd explained_variance_:k explained_variance_ratio_ singular_values_"
+        ),
+        *optional("noise_variance_ n_components_ n_samples_"),
+        private("exact mean", "_mean", axes="d"),
+        private(
+            "rows seen",
+            "_seen",
+            record(Scatter, *needed("rows origin:d offset:d matrix:dd")),
+            needed=False,
+        ),
+        private("unsolved request", "_request", needed=False),
+    )
 
     def __init__(
         self,
@@ -152,13 +172,25 @@ class PCA(Subspace):
 
     def __getattr__(self, name: str) -> Any:
         """Called only for an attribute that is missing. Those assigned meanwhile are kept."""
-        if name not in _SOLVED or "_request" not in self.__dict__:
+        state = self.__dict__  # one snapshot, which a fit replaces and never changes
+        if name in state:
+            return state[name]
+        if name not in _SOLVED or "_request" not in state:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        n_components, dtype = self._request
-        solved = PCA(n_components)._fit_scatter(self._seen, np.dtype(dtype))
+        n_components, dtype = state["_request"]
+        solved = PCA(n_components)._fit_scatter(state["_seen"], np.dtype(dtype))
         for attribute in _SOLVED:
-            self.__dict__.setdefault(attribute, getattr(solved, attribute))
-        return self.__dict__[name]
+            state.setdefault(attribute, getattr(solved, attribute))
+        return state[name]
+
+    @classmethod
+    def _needed_names(cls, state: dict[str, Any]) -> list[str]:
+        axes = ["rows seen"] if "unsolved request" in state else ["components_"]
+        return super()._needed_names(state) + axes
+
+    def __sklearn_is_fitted__(self) -> bool:
+        """scikit-learn would walk the attributes, while another thread may be adding those."""
+        return "mean_" in self.__dict__
 
     @contextmanager
     def _naming_the_cell(self, X: Matrix) -> Iterator[None]:
@@ -166,7 +198,7 @@ class PCA(Subspace):
         try:
             yield
         except _axes.NotFiniteError:
-            as_matrix(X, n_jobs=self.n_jobs)
+            require_finite(self, X)
             raise
 
     def _route(self, X: Matrix, last: bool = False) -> str:
@@ -183,7 +215,12 @@ class PCA(Subspace):
     def _fit_rows(self, X: Matrix, route: str) -> Self:
         count, self._seen = self._count_to_find(*X.shape), None
         if route == "scatter":
-            return self._fit_scatter(self._scatter(X), X.dtype)
+            self._fit_scatter(self._scatter(X), X.dtype)
+            variances = self.explained_variance_
+            faint = variances.min(initial=np.inf) < _RESOLVED * variances.max(initial=0)
+            if faint and self._product_type(X) == np.float32:
+                self._fit_scatter(Scatter.of(X, np.float64, self.n_jobs), X.dtype)
+            return self
         if route == "lanczos":
             return self._keep(_axes.from_passes(X, count, self.n_jobs), X.dtype)
         if route == "rows":
@@ -202,8 +239,12 @@ class PCA(Subspace):
         return self
 
     def _scatter(self, X: Matrix) -> Scatter:
+        return Scatter.of(X, self._product_type(X), self.n_jobs)
+
+    def _product_type(self, X: Matrix) -> np.dtype:
+        """Whitening divides by the smallest variances, and so needs all their digits."""
         tall = X.shape[0] >= _TALL * X.shape[1]
-        return Scatter.of(X, X.dtype if tall else np.float64, self.n_jobs)
+        return X.dtype if tall and not self.whiten else np.dtype(np.float64)
 
     def _fit_scatter(self, scatter: Scatter, dtype: np.dtype) -> Self:
         self._seen = scatter

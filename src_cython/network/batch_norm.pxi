@@ -71,6 +71,8 @@ cdef class BatchNorm(Layer):
         cdef real* running_mean = self.running_mean.values
         cdef real* running_variance = self.running_variance.values
         cdef double mean, variance
+        # At first the running statistics are plain means, which owe nothing to their start.
+        cdef double momentum = max(self.momentum, 1 / (<double>step.number + 1))
         if step.training:
             self.sum_rows(step, self.source.values, False)  # around the first row
         for j in range(mine.start, mine.stop):
@@ -78,8 +80,8 @@ cdef class BatchNorm(Layer):
                 mean = self.sums[j] / rows
                 variance = max(self.sums[self.source.stride + j] / rows - mean * mean, 0)
                 mean += self.source.values[j]
-                running_mean[j] += self.momentum * (mean - running_mean[j])
-                running_variance[j] += self.momentum * (
+                running_mean[j] += momentum * (mean - running_mean[j])
+                running_variance[j] += momentum * (
                     variance * rows / max(rows - 1, 1) - running_variance[j]
                 )
             else:

@@ -127,7 +127,8 @@ cdef class Program(Owner):
         step.ids = lesson.order + lesson.bounds[k]
         step.samples = lesson.bounds[k + 1] - lesson.bounds[k]
         step.known = lesson.bounds[lesson.steps] - lesson.bounds[k]
-        step.key = draw(lesson.key, lesson.first_step + k)
+        step.number = lesson.first_step + k
+        step.key = draw(lesson.key, step.number)
         cdef double loss = 0, total_weight = lesson.targets.total_weight(step)
         if lesson.descends:
             step.rule = lesson.rule(k, total_weight)

@@ -21,6 +21,7 @@ cdef struct Step:
     real* state  # a row for each sample, that recurrent layers start from and update; or NULL
     ptrdiff_t state_size
     bint training
+    uint64_t number  # of the training steps before this one
     uint64_t key  # of this step's random streams
     bint deferred  # gradients are stored for later, not applied as they are computed
     Rule rule

@@ -2,9 +2,10 @@
 
 import contextlib
 import copy
+import hashlib
 import json
 import pickle
-import zlib
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -16,6 +17,7 @@ from safetensors.numpy import save_file
 
 import fastml
 from fastml.files import _container
+from fastml.files._decoding import decode
 from tests.files import zoo
 
 NAMES = st.sampled_from(list(zoo.CASES))
@@ -72,7 +74,7 @@ def places(node):
 def test_a_forgery_with_good_checksums_does_no_harm(path, name, random):
     """It is refused with a ValueError, or its model answers or raises. A crash ends the run."""
     saved(name, path)
-    model, tensors = _container.read(path)
+    model, tensors, _ = _container.read(path)
     if not tensors or random.random() < 0.5:
         node, key = random.choice(list(places(model)))
         node[key] = random.choice([None, -1, 0, 3, 10**30, 0.5, "x", [], [1, 2], {}, True])
@@ -102,14 +104,14 @@ def test_a_forgery_with_good_checksums_does_no_harm(path, name, random):
     ("name", "tensor", "message"),
     [
         ("Ridge", "coef_", "4 in n_features_in_, but 3 in coef_"),
-        ("NetRegressor", "network_._weights.0.weight", "shapes that its layers need"),
-        ("NetRegressor", "_history.moments.0.0.bias", "optimiser's state"),
-        ("MatrixFactorization", "_model.item_factors", "item_factors_"),
+        ("NetRegressor", "network_.named weights.0.weight", "shapes that its layers need"),
+        ("NetRegressor", "training history.moments.0.0.bias", "optimiser's state"),
+        ("MatrixFactorization", "factor model.item_factors", "factor model.item_factors"),
     ],
 )
 def test_arrays_must_fit_each_other(path, name, tensor, message):
     saved(name, path)
-    model, tensors = _container.read(path)
+    model, tensors, _ = _container.read(path)
     _container.write(path, model, tensors | {tensor: tensors[tensor][..., :-1].copy()})
     with pytest.raises(ValueError, match=message):
         fastml.load(path)
@@ -117,7 +119,7 @@ def test_arrays_must_fit_each_other(path, name, tensor, message):
 
 def described(text):
     return lambda metadata, _: metadata.update(
-        description=text, crc32=str(zlib.crc32(text.encode()))
+        description=text, sha256=hashlib.sha256(text.encode()).hexdigest()
     )
 
 
@@ -129,7 +131,7 @@ def holding(value):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m, t: m.update(version="2"), "version 2.*upgrade"),
+        (lambda m, t: m.update(version="3"), "version 3.*upgrade"),
         (lambda m, t: m.clear() or m.update(format="pt"), "not one that fastml.save wrote"),
         (lambda m, t: t.pop("coef_"), "disagree with its description on 'coef_'"),
         (lambda m, t: t.update(coef_=t["coef_"].T.copy()), "array 'coef_' has the type, shape"),
@@ -156,7 +158,7 @@ def test_a_foreign_file(path, data):
 
 def test_bytes_after_the_last_array_are_refused(path):
     path.write_bytes(saved("Ridge", path) + b"\n")
-    with pytest.raises(ValueError, match="bytes in place of"):
+    with pytest.raises(ValueError, match="truncated, damaged"):
         fastml.load(path)
 
 
@@ -182,10 +184,57 @@ def test_what_could_not_be_loaded_is_not_saved(path):
     assert not path.exists()
 
 
-@pytest.mark.parametrize("size", [8, 4096])
+@pytest.mark.parametrize("size", [8, 512, 4096])
 def test_parts_that_changed_places_are_noticed(path, size):
-    fastml.save(fastml.Ridge(np.arange(size // 4.0)), path)
+    fastml.save(fastml.Ridge(np.arange(1024.0)), path)
     data = path.read_bytes()
     path.write_bytes(data[: -2 * size] + data[-size:] + data[-2 * size : -size])
     with pytest.raises(ValueError, match="damaged"):
         fastml.load(path)
+
+
+def objects(node):
+    return (holder for holder, key in places(node) if key == "state" and "not set" in holder[key])
+
+
+@pytest.mark.parametrize("name", zoo.CASES)
+def test_any_missing_stored_attribute_is_an_error(path, name):
+    saved(name, path)
+    model, tensors, version = _container.read(path)
+    for holder in list(objects(model)):
+        state = holder["state"]
+        for key in state.keys() - {"note"}:  # the one attribute that a user added
+            holder["state"] = {other: value for other, value in state.items() if other != key}
+            with pytest.raises(ValueError, match=f"lacks its|attribute {key!r} is missing"):
+                decode(model, dict(tensors), version)
+        holder["state"] = state
+
+
+@pytest.mark.parametrize(
+    ("name", "attribute", "stored"),
+    [
+        ("Ridge", "coef_", "coef_"),
+        ("LogisticRegression", "classes_", "classes_"),
+        ("StandardScaler", "scale_", "scale_"),
+        ("PCA", "components_", "components_"),
+        ("NetClassifier", "_history", "training history"),
+        ("MatrixFactorization", "_model", "factor model"),
+        ("QLearning", "policy_", "policy_"),
+    ],
+)
+def test_a_fitted_model_must_be_whole(path, name, attribute, stored):
+    model = copy.copy(zoo.model(name))
+    delattr(model, attribute)
+    with pytest.raises(ValueError, match=f"is fitted, but lacks its {stored!r}"):
+        fastml.save(model, path)
+    old, tensors, _ = _container.read(Path(__file__).with_name("version_1") / f"{name}.fastml")
+    del old["state"][attribute]
+    with pytest.raises(ValueError, match=f"is fitted, but lacks its {stored!r}"):
+        decode(old, tensors, 1)
+
+
+def test_a_model_may_shed_what_no_answer_needs(path):
+    model = copy.copy(zoo.model("KMeans"))
+    del model.labels_
+    fastml.save(model, path)
+    assert vars(fastml.load(path)).keys() == vars(model).keys()

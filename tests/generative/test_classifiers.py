@@ -12,9 +12,11 @@ from sklearn.base import clone
 from sklearn.covariance import OAS
 from sklearn.utils.estimator_checks import check_estimator
 
+import fastml
 from fastml import GaussianNB, MultinomialNB
 from fastml import LinearDiscriminantAnalysis as LDA
 from fastml import QuadraticDiscriminantAnalysis as QDA
+from tests.checks import silence
 
 MODELS = [GaussianNB(), MultinomialNB(), LDA(), QDA()]
 VARIANTS = [
@@ -261,3 +263,16 @@ def test_priors_in_a_series_are_matched_by_name(model):
     assert_allclose(named.predict_proba(X), plain.predict_proba(X))
     with pytest.raises(ValueError, match=f"{name} is all 0"):
         clone(model).set_params(**{name: [0, 0, 0]}).fit(X, y)
+
+
+@pytest.mark.parametrize("solver", ["svd", "lsqr"])
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_perfect_direction_is_not_dropped_in_silence(solver, hidden):
+    rng = np.random.default_rng(0)
+    y, noise = np.arange(200) % 2, rng.normal(size=200)
+    X = np.c_[y + hidden * noise, noise]
+    with pytest.warns(UserWarning, match="constant within each class.*shrinkage=1e-6"):
+        fastml.LinearDiscriminantAnalysis(solver).fit(X, y)
+    with silence():
+        assert fastml.LinearDiscriminantAnalysis("lsqr", 1e-6).fit(X, y).score(X, y) == 1
+        fastml.LinearDiscriminantAnalysis(solver).fit(np.c_[noise + y, noise + y, 0 * y], y)

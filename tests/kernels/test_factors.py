@@ -7,7 +7,7 @@ from fastml.kernels import factors, grouping
 from fastml.kernels.factor_sgd import Side, descend
 from fastml.kernels.ridges import solve_ridges
 from fastml.reference import factorization, ridges
-from fastml.runtime import team
+from fastml.runtime import blas
 
 
 @pytest.mark.parametrize("width", [1, 3, 15, 16, 32, 37, 270])
@@ -21,7 +21,7 @@ def test_ridges_agree_with_their_twin(isa, eager_threads, width, dtype):
     for w, options in ((None, ()), (weights.clip(0), (offsets, 0.5))):
         matrix = grouping.Entries(grouping.starts_of(lengths), columns, values, w)
         found = solve_ridges(matrix, features, 2, *options)
-        with team.single_threaded_blas():
+        with blas.single_threaded():
             expected = ridges.solve_ridges(matrix, features.astype(float), 2, *options)
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(ours, theirs, atol=2e-4 if dtype == "f4" else 1e-11)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastml.kernels.scores import MAX_MODELS, score_rows
+from fastml.kernels.scores import GROUP, score_rows
 
 
 def score(X, weights, intercepts):
@@ -13,7 +13,7 @@ def score(X, weights, intercepts):
 @pytest.mark.parametrize("columns", [1, 7, 8, 15, 16, 17, 100])
 def test_scores_match_numpy_for_every_number_of_models(columns, dtype):
     rng = np.random.default_rng(0)
-    for models in range(1, MAX_MODELS + 1):
+    for models in [*range(1, GROUP + 2), 2 * GROUP, 3 * GROUP + 5]:
         shapes = (9, columns), (models, columns), models
         X, weights, intercepts = (rng.normal(size=shape).astype(dtype) for shape in shapes)
         finite, scores, winners = score(X, weights, intercepts)

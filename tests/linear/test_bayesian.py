@@ -6,6 +6,7 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import BayesianRidge
+from tests.checks import silence
 from tests.linear.test_least_squares import noisy
 
 FLAT = dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], 0)
@@ -54,3 +55,14 @@ def test_one_precision_maximises_the_evidence_at_the_other():
 def test_stopping_short_warns():
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
         BayesianRidge(max_iter=1).fit(*noisy(30, 4))
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1), (1e-6, 1e-6), (1e-9, 1), (1e3, 1e3)])
+def test_the_answer_does_not_depend_on_units(x_unit, y_unit):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(1, 6, 60), rng.normal(size=60)] * x_unit
+    y = (2e6 + 1.5e6 * X[:, 0] / x_unit + rng.normal(0, 1e6, 60)) * y_unit
+    with silence():
+        model = BayesianRidge().fit(X, y)
+    assert model.coef_[0] == pytest.approx(np.polyfit(X[:, 0], y, 1)[0], rel=0.05)
+    assert model.alpha_**-0.5 == pytest.approx(1e6 * y_unit, rel=0.2)

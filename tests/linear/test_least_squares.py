@@ -12,7 +12,9 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import fastml
 from fastml import BayesianRidge, LinearRegression, Ridge, RidgeCV
+from tests.checks import silence
 
 ESTIMATORS = [LinearRegression, Ridge, RidgeCV, BayesianRidge]
 NIST = {"Norris": 1, "Pontius": 2, "NoInt1": 1, "NoInt2": 1, "Longley": 1}
@@ -259,3 +261,20 @@ def test_limits_of_partial_fit():
     assert_allclose(model.singular_[:-1], np.linalg.svdvals(X - X.mean(0))[:-1])
     with pytest.raises(ValueError, match="keeps no summary"):
         model.partial_fit(X, y)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 0.37, 50])
+def test_weights_that_are_precisions_get_their_cure(unit):
+    rng = np.random.default_rng(0)
+    X, variances = np.c_[np.ones(80), rng.normal(size=80)], rng.uniform(0.5, 2, 80) / unit
+    y, weights = X @ [1, 2] + rng.normal(0, variances**0.5), 1 / variances
+    model = LinearRegression(standard_errors=True)
+    for each in model, fastml.BayesianRidge():
+        with pytest.warns(UserWarning, match="counts as repeats.*divide them by their mean"):
+            each.fit(X[:, 1:], y, weights)
+    with silence():
+        model.fit(X[:, 1:], y, rng.integers(4, size=80))
+        model.fit(X[:, 1:], y, weights / weights.mean())
+    noise = weights @ (y - model.predict(X[:, 1:])) ** 2 / 78
+    expected = np.sqrt(noise * np.linalg.inv(X.T * weights @ X)[1, 1])
+    assert model.coef_stderr_[0] == pytest.approx(expected)

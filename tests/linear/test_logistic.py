@@ -15,7 +15,8 @@ from fastml import LogisticRegression
 from fastml.linear import _optimum, _penalised
 from fastml.linear._likelihood import Curvature, Loss, Rows, Summary
 from fastml.reference import logistic as reference
-from fastml.runtime import team
+from fastml.runtime import blas
+from tests.checks import silence
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 layouts = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
@@ -107,7 +108,7 @@ def test_unscaled_columns_reach_the_optimum(layout, classes, dtype):
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
 def test_raw_tables_converge(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-    with team.single_threaded_blas():
+    with blas.single_threaded():
         best = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-8).fit(X, y)
     found = objective(theta(LogisticRegression().fit(X, y)), X, y)
     assert found == pytest.approx(objective(theta(best), X, y), abs=1e-6)
@@ -272,7 +273,7 @@ def test_a_sampled_covariance_ignores_blocks_and_survives_rare_columns(classes, 
 
 def test_many_sharp_classes_take_few_iterations():
     X, y = datasets.make_blobs(1000, 5, centers=12, cluster_std=2, random_state=0)
-    with team.single_threaded_blas():
+    with blas.single_threaded():
         best = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(10 * X, y)
     model = LogisticRegression(max_iter=50).fit(10 * X, y)
     found = objective(theta(model), 10 * X, y)
@@ -342,3 +343,15 @@ def test_a_trial_of_the_diagonal_does_not_hide_a_difference_of_large_columns():
     turned = np.c_[(X[:, 1] + X[:, 0]) / 2**0.5, (X[:, 1] - X[:, 0]) / 2**0.5, X[:, 2:]]
     plain = LogisticRegression(C=1e-3, tol=1e-8).fit(turned, duration > 0)
     np.testing.assert_allclose(model.predict_proba(X), plain.predict_proba(turned), atol=1e-3)
+
+
+def test_a_penalty_that_contradicts_its_ratio():
+    X, y = [[0.0], [1], [2], [3]], [0, 1, 0, 1]
+    with pytest.raises(ValueError, match="l1_ratio must be specified"):
+        LogisticRegression("elasticnet", l1_ratio=None).fit(X, y)
+    with pytest.warns(UserWarning, match="Inconsistent values: penalty=l2 with l1_ratio=1"):
+        LogisticRegression("l2", l1_ratio=1).fit(X, y)
+    with pytest.warns(UserWarning, match="will ignore the C"):
+        LogisticRegression(None, C=0.1).fit(X, y)
+    with silence():
+        LogisticRegression("l2").fit(X, y), LogisticRegression(None).fit(X, y)

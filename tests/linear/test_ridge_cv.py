@@ -72,14 +72,12 @@ def test_constant_columns_leave_the_mean(cv):
     assert_allclose(RidgeCV(cv=cv).fit(np.ones((9, 2)), y).predict([[5, 5]]), 4)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"alphas": [0, 1]}, "positive alphas"),
         ({"alphas": []}, "finite numbers"),
         ({"cv": 3, "alpha_per_target": True}, "leave-one-out only"),
-        ({"cv": 12}, "only one test row"),
     ],
 )
 def test_refusals(options, message):

@@ -21,14 +21,6 @@ from tests.reliability.subjects import SUBJECTS, answers, fitted
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@pytest.fixture
-def restless_interpreter():
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    yield
-    sys.setswitchinterval(interval)
-
-
 @pytest.mark.usefixtures("eager_threads", "restless_interpreter")
 @pytest.mark.parametrize("name", SUBJECTS)
 def test_eight_threads_ask_one_model(name):

@@ -134,7 +134,7 @@ TOKENS = [nn.Embedding(5, 3), nn.RNN(2)]
         ([[1, 2], [0.5]], [[0, 1], [0]], "token 0.5 at step 0 of sequence 1"),
         ([[1, 2], [np.nan]], [[0, 1], [0]], "Sequence 1 .* NaN"),
         ([[1, 2], [3]], [["a", "b"], [None]], "sequence 1 of y has no label"),
-        ([["a", "b"]], [[0, 1]], "Sequence 0 of X cannot be read"),
+        ([["a", "b"]], [[0, 1]], "Sequence 0 of X has the text 'a'"),
     ],
 )
 def test_errors_name_the_sequence(X, y, message):

@@ -63,6 +63,7 @@ def test_matches_scikit_learn(route, shape, form, count, whiten):
     scores = theirs.transform(X)
     assert_allclose(ours.transform(form(X)), scores, atol=1e-8)
     assert_allclose(ours.inverse_transform(scores), theirs.inverse_transform(scores), atol=1e-8)
+    theirs.set_params(whiten=False)  # with it, scikit-learn's model has the variances squared
     assert_allclose(ours.score_samples(form(X)), theirs.score_samples(X))
     assert_allclose(ours.get_covariance(), theirs.get_covariance(), atol=1e-6)
     assert_allclose(ours.get_precision(), theirs.get_precision(), atol=1e-8)
@@ -222,3 +223,31 @@ def test_rounding_of_one_hot_float32_columns_does_not_grow_with_the_rows(isa, ro
     expected = np.linalg.eigvalsh(covariance)[::-1]
     model = PCA().fit(np.eye(100, dtype=np.float32)[codes])
     assert_allclose(model.explained_variance_, expected, atol=2e-5 * expected[0], rtol=0)
+
+
+@pytest.mark.parametrize("rows", [200, 50_000])
+@pytest.mark.parametrize("how", ["fit", "partial_fit", "fit in float64", "whiten later"])
+def test_whitening_leaves_axes_without_variance_near_0(rows, how):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, rows))
+    X = np.c_[np.eye(4)[rng.integers(4, size=rows)], a, b, a + b]
+    model = PCA(whiten=how != "whiten later")
+    fit = model.partial_fit if how == "partial_fit" else model.fit
+    fit(X if how == "fit in float64" else X.astype(np.float32)).set_params(whiten=True)
+    codes = model.transform(X.astype(np.float32))
+    np.testing.assert_allclose(codes.std(0, ddof=1), [1] * 5 + [0] * 2, atol=1e-3)
+    np.testing.assert_allclose(model.inverse_transform(codes), X, atol=1e-4)
+
+
+def test_whitening_keeps_a_column_in_far_smaller_units():
+    X = (np.random.default_rng(0).normal(size=(999, 3)) * [1e4, 1, 1e-4]).astype(np.float32)
+    np.testing.assert_allclose(PCA(whiten=True).fit_transform(X).std(0, ddof=1), 1, rtol=1e-3)
+
+
+def test_whitening_does_not_change_the_gaussian_model():
+    X = np.random.default_rng(0).normal(size=(500, 3)) * [10, 2, 0.5]
+    model = PCA(whiten=True).fit(X)
+    np.testing.assert_allclose(model.get_covariance(), np.cov(X.T))
+    np.testing.assert_allclose(model.get_precision(), np.linalg.inv(np.cov(X.T)))
+    expected = multivariate_normal(X.mean(0), np.cov(X.T)).logpdf(X)
+    np.testing.assert_allclose(model.score_samples(X), expected)

@@ -4,12 +4,11 @@ There is no preconditioner. The iterates then stay in the span of the rows, and 
 shortest solution where columns are dependent.
 """
 
-import warnings
-
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.inputs import Matrix
 from fastml.kernels.moments import column_moments
 from fastml.kernels.residuals import sparse_residual_sums
@@ -78,11 +77,10 @@ def solve(table: Table, alphas: np.ndarray, tol: float, max_iter: int | None) ->
             direction = downhill + length / before * direction
             size, steps = metric @ downhill**2, steps + 1
         if size > goal():
-            warnings.warn(
+            warn(
                 f"After {steps} iterations the gradient is {np.sqrt(size / start):.1e} of its "
                 f"first size, short of tol={tol}. Scale the columns, or raise alpha or max_iter.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return coef, level - means @ coef, pull(y, coef)[1], steps
 

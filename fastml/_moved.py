@@ -1,0 +1,43 @@
+"""Keeps the pickles of released versions opening, though they name a class that has moved.
+
+Pickle looks a class up in the module that it had. A module that has lost one ends with
+`__getattr__ = moved_from(__name__)`. One that is gone is stood in for by the finder below, which
+Python asks last.
+"""
+
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+
+TYPE_CHECKING = False  # `import fastml` loads this, and should not pay for `typing`
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+# For each former module, the present home of each class that pickles look for there.
+MOVED = {
+    "fastml.linear.ridge": {"RidgeCV": "fastml.linear.ridge_cv"},
+}
+
+
+def moved_from(module: str) -> "Callable[[str], Any]":
+    def find(name: str) -> "Any":
+        if name not in MOVED[module]:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return getattr(import_module(MOVED[module][name]), name)
+
+    return find
+
+
+class _Finder:
+    def find_spec(self: "Any", name: str, *_: object, **__: object) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in MOVED else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: "Any") -> None:
+        module.__getattr__ = moved_from(module.__name__)
+
+
+sys.meta_path.append(_Finder())

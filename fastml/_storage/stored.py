@@ -1,0 +1,90 @@
+"""The base of every model: one state serves `fastml.save`, pickle and `copy.deepcopy`."""
+
+from functools import cache
+from typing import Any, ClassVar, Self
+
+from fastml._storage import version_1
+from fastml._storage.fields import Field, require_names
+
+VERSION = 2
+UNSET = "not set"
+_VERSION_KEY = "format version"
+
+
+class Stored:
+    """A class lists in `_stores` what it stores, beyond what its bases do.
+
+    The state is a dict of plain data. It accounts for every field, by a value or by its name
+    under `UNSET`, so that none can go missing unnoticed. Whatever else the object holds, such as
+    its parameters or a subclass's attributes, is there under its own name.
+    """
+
+    _stores: ClassVar[tuple[Field, ...]] = ()
+    _not_stored: ClassVar[tuple[str, ...]] = ()  # attributes that `_take_attributes` builds again
+    # With one of these, or a needed private field, it is fitted and must have all that is needed.
+    # Without, it is new or was put together by hand.
+    _signs_of_fit: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    @cache
+    def _stored_fields(cls) -> tuple[Field, ...]:
+        declared = (vars(base).get("_stores", ()) for base in reversed(cls.__mro__))
+        return tuple({field.name: field for fields in declared for field in fields}.values())
+
+    @classmethod
+    def _needed_names(cls, state: dict[str, Any]) -> list[str]:
+        """The names that the state of a fitted model must have."""
+        return [field.name for field in cls._stored_fields() if field.needed]
+
+    def _attributes_to_store(self) -> dict[str, Any]:
+        """What is to be stored, as of one moment, by the attributes' names."""
+        attributes = self.__dict__.copy()
+        return {name: value for name, value in attributes.items() if name not in self._not_stored}
+
+    def _take_attributes(self, attributes: dict[str, Any]) -> None:
+        """The reverse of `_attributes_to_store`."""
+        self.__dict__.update(attributes)
+
+    def _stored_state(self) -> dict[str, Any]:
+        others, stored, unset = self._attributes_to_store(), {}, []
+        for field in self._stored_fields():
+            if field.attribute in others:
+                stored[field.name] = field.plain(others.pop(field.attribute))
+            else:
+                unset.append(field.name)
+        return {**dict(sorted(others.items())), **stored, UNSET: unset}
+
+    @classmethod
+    def _upgraded_state(cls, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """A state of that version as one of the present version."""
+        if version > VERSION:
+            raise ValueError(
+                f"This {cls.__name__} has format version {version}, and this fastml reads up to "
+                f"version {VERSION}; upgrade fastml."
+            )
+        if version == 1:
+            state = version_1.upgraded(state, cls._stored_fields())
+            state[UNSET] = [field.name for field in cls._stored_fields() if field.name not in state]
+        return state
+
+    def _restore_state(self, state: dict[str, Any]) -> None:
+        require_names(state, [UNSET])
+        others = dict(state)
+        unset = others.pop(UNSET)
+        fields = [field for field in self._stored_fields() if field.name not in unset]
+        require_names(others, [field.name for field in fields])
+        restored = {field.attribute: field.restored(others.pop(field.name)) for field in fields}
+        self._take_attributes(others | restored)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self._stored_state(), _VERSION_KEY: VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop(_VERSION_KEY, 1)
+        self._restore_state(self._upgraded_state(state, version))
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()
+        return twin

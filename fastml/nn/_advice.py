@@ -1,0 +1,82 @@
+"""Warnings about networks that train without an error, but not as their author meant."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from fastml._fitting.alerts import warn
+from fastml._fitting.schedules import values_at
+from fastml.nn._layer import STEPS, show
+from fastml.nn._plan import Plan, Stage
+from fastml.nn.convolution import Conv1D, Conv2D
+from fastml.nn.layers import Activation
+
+_SAMPLED_STEPS = 33
+_LEAST_ONE_HOT_ROWS = 8
+
+
+def warn_if_output_twice(stages: Sequence[Stage]) -> None:
+    """The last stage is the estimator's own output layer. Other libraries have the user add it."""
+    *hidden, head = stages
+    last = next((stage for stage in reversed(hidden) if stage.weights or _function(stage)), None)
+    if last is None:
+        return
+    function, alike = _function(last), last.output_shape[-1] == head.output_shape[-1]
+    if function == "softmax" or (function == _function(head) == "sigmoid" and alike):
+        warn(
+            f"Layer {last.position} ends in a {function}, like an output layer, but the estimator "
+            "adds its own after it, which then learns poorly. Give the hidden layers only."
+        )
+
+
+def warn_if_channels_first(plan: Plan) -> None:
+    """By the shape of the input, if the first layer with weights is a convolution."""
+    first = next((stage.layer for stage in plan.stages if stage.weights), None)
+    shape = plan.input_shape
+    if isinstance(first, Conv2D) and len(shape) == 3:
+        odd, cure = shape[0] in (1, 3, 4) and min(shape[1:]) >= 8, "0, 2, 3, 1"
+    elif isinstance(first, Conv1D) and len(shape) == 2 and shape[0] is not STEPS:
+        odd, cure = shape[0] <= 3 and shape[1] >= 32, "0, 2, 1"
+    else:
+        return
+    if odd:
+        warn(
+            f"Samples of shape {show(shape)} are read as having {shape[-1]} channels, since "
+            f"channels come last. If they come first, as in PyTorch, pass X.transpose({cure})."
+        )
+
+
+def warn_if_one_hot(y: np.ndarray) -> None:
+    """For a 0/1 matrix of targets."""
+    if len(y) >= _LEAST_ONE_HOT_ROWS and (y.sum(axis=1) == 1).all():
+        warn(
+            "Every row of y has exactly one 1, but a matrix is read as multi-label targets, so a "
+            "prediction may have none or several. For one class a row, pass y.argmax(axis=1)."
+        )
+
+
+def warn_if_idle(schedule: Callable | None, first: int, stop: int) -> None:
+    """A fit took the steps from `first` to `stop` of a schedule that may have run out long before.
+
+    It has if they all had no rate, or if the later half of all its steps adds up to under a
+    hundredth of a full one. 1 / t, which never runs out, stays far above that.
+    """
+    if schedule is None or stop - first < 1:
+        return
+    spans = (0, stop - 1), (stop // 2, stop - 1), (first, stop - 1)
+    steps = np.concatenate([np.linspace(*span, _SAMPLED_STEPS) for span in spans]).astype(np.int64)
+    peak, late, own = values_at("The schedule", schedule, steps).reshape(3, -1).max(axis=1)
+    if peak > 0 and (own == 0 or late * stop < peak / 100):
+        warn(
+            f"Most of this fit had no learning rate: it took steps {first} to {stop} of "
+            f"{schedule!r}. A schedule counts batches, not epochs; stretch it over {stop} steps.",
+            ConvergenceWarning,
+        )
+
+
+def _function(stage: Stage) -> Any:
+    layer = stage.layer
+    name = layer.name if isinstance(layer, Activation) else getattr(layer, "activation", None)
+    return None if name == "identity" else name

@@ -1,0 +1,85 @@
+"""What a network's training has been so far."""
+
+import copy
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastml._fitting.schedules import CosineDecay
+from fastml._storage import Form, needed, private, record
+from fastml.kernels.panels import Panels
+from fastml.nn.optimizers import Optimizer
+
+# Which of the two moments each rule keeps.
+_MOMENTS = {
+    "descent": (False, False),
+    "momentum": (True, False),
+    "nesterov": (True, False),
+    "adaptive": (False, True),
+    "adadelta": (True, True),
+    "adam": (True, True),
+}
+
+
+@dataclass
+class History:
+    """What a later call needs to go on where this one stopped, bit for bit."""
+
+    rule: str = ""
+    moments: tuple[Panels | None, ...] = ()
+    steps: int = 0
+    rule_steps: int = 0  # since the moments were last zero
+    schedule: Any = None
+    schedule_steps: int = 0  # since the schedule began
+    samples_seen: int = 0
+    rate_factor: float = 1.0
+    untrained_loss: float = math.nan
+    untrained_terms: float = 1.0  # how many steps' losses that is the sum of
+    losses: list[float] = field(default_factory=list)
+    validation_losses: list[float] = field(default_factory=list)
+    validation_scores: list[float] = field(default_factory=list)
+
+    def continued(self, optimizer: Optimizer, weights: Panels) -> "History":
+        """A copy for `optimizer` to write to. Another kind of optimiser starts from rest."""
+        twin = self.under(optimizer.schedule)
+        for curve in ("losses", "validation_losses", "validation_scores"):
+            setattr(twin, curve, list(getattr(self, curve)))
+        twin.rule = optimizer._rule()
+        if twin.rule == self.rule:
+            twin.moments = tuple(moment and moment.copy() for moment in self.moments)
+        else:
+            kept = _MOMENTS[optimizer._kind()]
+            twin.moments = tuple(weights.zeros_like() if keep else None for keep in kept)
+            twin.rule_steps = twin.schedule_steps = 0
+        return twin
+
+    def under(self, schedule: Any) -> "History":
+        """A shallow copy, in which a new schedule starts at 0.
+
+        One that equals the last goes on where that stood, unless that had run to its end.
+        """
+        twin = copy.copy(self)
+        ended = isinstance(schedule, CosineDecay) and self.schedule_steps >= schedule.steps
+        if schedule is not self.schedule and (ended or schedule != self.schedule):
+            twin.schedule_steps = 0
+        twin.schedule = schedule
+        return twin
+
+
+def _unpacked(moments: tuple) -> tuple:
+    return tuple(moment and moment.unpacked() for moment in moments)
+
+
+def _packed(moments: tuple) -> tuple:
+    return tuple(
+        arrays and Panels.of(arrays, next(iter(arrays.values())).dtype) for arrays in moments
+    )
+
+
+# The schedule is not stored, since it may be a function: it is that of the model's optimiser.
+HISTORY = record(
+    History,
+    *needed("rule steps rule_steps schedule_steps samples_seen rate_factor"),
+    *needed("untrained_loss untrained_terms losses validation_losses validation_scores"),
+    private("moments", "moments", Form(tuple, _unpacked, _packed)),
+)
