@@ -15,7 +15,6 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
     process_routing,
 )
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.blocks import in_blocks
@@ -101,7 +100,7 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The classifier's probabilities, which the losses do not change."""
-        check_is_fitted(self)
+        self._require_fitted()
         return self.estimator_.predict_proba(X)
 
     def predict_risk(self, X: Any) -> np.ndarray:

@@ -58,6 +58,8 @@ def atomic_reads(kind: type[Model]) -> type[Model]:
     """
     for name in dir(kind):
         member = inspect.getattr_static(kind, name)
+        if name in ("fit_transform", "fit_predict"):  # so that they answer from their own fit
+            setattr(kind, name, atomic_update(member))
         if name.startswith(_NOT_READS) or hasattr(member, "_is_atomic"):
             continue
         if inspect.isfunction(member):
@@ -107,6 +109,23 @@ def exclusive(method: Method) -> Method:
             return method(estimator, *args, **kwargs)
 
     return cast(Method, in_turn)
+
+
+def finalise_only_originals(kind: Any) -> None:
+    """Keep a class's `__del__` from running for drafts and snapshots, which bypass `__new__`."""
+    create, finalise, originals = kind.__new__, kind.__del__, set()
+
+    def creating(cls: type, *args: Any, **kwargs: Any) -> Any:
+        estimator = _new(cls) if create is _new else create(cls, *args, **kwargs)
+        originals.add(id(estimator))
+        return estimator
+
+    def finalising(estimator: Any) -> None:
+        if id(estimator) in originals:
+            originals.remove(id(estimator))
+            finalise(estimator)
+
+    kind.__new__, kind.__del__ = staticmethod(creating), finalising
 
 
 def _forget_locks() -> None:

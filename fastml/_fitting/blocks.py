@@ -13,13 +13,13 @@ from fastml.runtime import pieces
 
 _SCORES_PER_BLOCK = 1 << 22
 # So few scores a row take about as much room as the row itself.
-_FEW_SCORES = 32
+FEW_SCORES = 32
 _ROW_NUMBER = re.compile(r"\b([Rr]ow|[Ss]equence) (\d+)")
 
 
 def in_blocks(predict: Callable[[Any], Any], X: Any, scores: int) -> Any:
     """`predict(X)`, where it makes so many `scores` for each row. X is still unchecked."""
-    if scores <= _FEW_SCORES:
+    if scores <= FEW_SCORES:
         return predict(X)
     rows = len(X) if isinstance(X, list | tuple) else (*getattr(X, "shape", ()), 0)[0]
     if rows * scores <= _SCORES_PER_BLOCK:

@@ -21,7 +21,7 @@ def labels_of(frame: Any) -> list[str]:
 
 def fitted_labels(estimator: Any) -> list[str] | None:
     names = estimator.__dict__.get("feature_names_in_")
-    return estimator.__dict__.get("_column_labels") if names is None else list(names)
+    return estimator.__dict__.get("_column_labels") if names is None else np.asarray(names).tolist()
 
 
 def column_name(labels: list[str] | None, column: Any) -> str:

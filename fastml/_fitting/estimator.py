@@ -1,9 +1,11 @@
 """The base of every estimator and agent."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
+from fastml._fitting.atomic import finalise_only_originals
 from fastml._storage import Stored, optional, private
 
 
@@ -16,3 +18,13 @@ class Estimator(Stored, BaseEstimator):
         private("metadata requests", "_metadata_request", needed=False),
     )
     _signs_of_fit: ClassVar[tuple[str, ...]] = ("n_features_in_",)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if hasattr(cls, "__del__"):
+            finalise_only_originals(cls)
+
+    def _require_fitted(self) -> None:
+        """scikit-learn's check alone would take longer than a prediction."""
+        if "n_features_in_" not in self.__dict__:
+            check_is_fitted(self)

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
 from fastml._fitting import causes, columns
+from fastml._fitting.frames import plain_values
 from fastml._fitting.sparse import check_structure
 from fastml.kernels.layout import in_c_order
 from fastml.kernels.scan import all_finite
@@ -93,7 +94,9 @@ def as_matrix(
     if _is_ready(X, dtypes, allow_nd):
         return _require_finite(X, computed_in, n_jobs, name) if scan else X
     frame = X if hasattr(X, "columns") else None
-    values = None if frame is None else _plain_values(frame, dtypes)
+    values = None if frame is None else plain_values(frame, dtypes)
+    if _is_ready(values, dtypes, allow_nd):
+        return _require_finite(values, computed_in, n_jobs, name, frame) if scan else values
     X = _converted(X, dtypes, allow_nd, n_jobs, name) if values is None else values
     if sp.issparse(X):
         index = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
@@ -104,28 +107,6 @@ def as_matrix(
     else:
         X = in_c_order(np.asarray(X, X.dtype if X.dtype in dtypes else dtypes[0]), n_jobs)
     return _require_finite(X, computed_in, n_jobs, name, frame) if scan else X
-
-
-def _plain_values(frame: Any, dtypes: tuple[np.dtype, ...]) -> np.ndarray | None:
-    """Those of a pandas or Polars frame of dense numbers, far sooner than from `check_array`."""
-    library = type(frame).__module__.partition(".")[0]
-    if library not in ("pandas", "polars") or 0 in getattr(frame, "shape", (0,)):
-        return None
-    if library == "polars":
-        plain = all(kind.to_python() in (bool, int, float) for kind in set(frame.dtypes))
-        values = frame.to_numpy() if plain else None
-        return None if values is None or values.dtype == object else values
-    kinds = set(frame.dtypes.values)
-    if not all(kind.kind in "fiub" for kind in kinds):
-        return None
-    sparse = [kind for kind in kinds if hasattr(kind, "fill_value")]
-    if len(sparse) == len(kinds) and all(kind.fill_value == 0 for kind in sparse):
-        return None
-    with np.errstate(over="ignore"):
-        if not all(isinstance(kind, np.dtype) for kind in kinds):
-            return frame.to_numpy(dtypes[0], na_value=np.nan)
-        common = np.result_type(*kinds)
-        return frame.to_numpy(common if common in dtypes else dtypes[0])
 
 
 def _converted(
@@ -165,8 +146,8 @@ def _is_ready(X: Any, dtypes: tuple[np.dtype, ...], allow_nd: bool) -> bool:
         and (X.ndim == 2 or (allow_nd and X.ndim > 2))
         and X.size > 0
         and X.dtype in dtypes
-        and X.flags.c_contiguous
-        and X.flags.aligned
+        and (flags := X.flags).c_contiguous
+        and flags.aligned
     )
 
 

@@ -18,7 +18,7 @@ from fastml.runtime import blas
 
 _GLANCED_ROWS = 64
 _PROBED_ROWS, _LEAST_ROWS, _PROBED_VALUES = 1024, 12, 1 << 20
-_SPARSE_COLUMNS, _RIVAL_COLUMNS = 256, 64
+_SPARSE_COLUMNS, _RIVAL_COLUMNS, _MULTIPLIED_COLUMNS = 256, 64, 16
 # "Far worse": by this share of the loss of a constant, and by so many standard errors.
 _SHARE, _STANDARD_ERRORS = 0.25, 3
 
@@ -43,6 +43,7 @@ class Probe(NamedTuple):
     targets: np.ndarray
     predicted: np.ndarray
     weights: np.ndarray | None = None
+    curved: bool = False  # whether the model can learn products of columns, as the rival then does
 
 
 def check_units(
@@ -128,6 +129,10 @@ def _is_defeated(probe: Probe) -> bool:
         return False
     train, test = rows[::2], rows[1::2]
     features, weights = _dense(probe.features)[0].astype(float), weights / weights.max()
+    if probe.curved:
+        few = features[:, :_MULTIPLIED_COLUMNS] - features[:, :_MULTIPLIED_COLUMNS].mean(0)
+        left, right = np.triu_indices(few.shape[1])
+        features = np.hstack([features, few[:, left] * few[:, right]])
     if probe.targets.dtype.kind == "f":
         Y = probe.targets.reshape(len(weights), -1).astype(float)
         guesses = [probe.predicted.reshape(Y.shape), *_rivals(features, Y, weights, train)]

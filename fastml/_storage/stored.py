@@ -1,6 +1,7 @@
 """The base of every model: one state serves `fastml.save`, pickle and `copy.deepcopy`."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
 from typing import Any, ClassVar, Self
 
 from fastml._storage import version_1
@@ -24,6 +25,11 @@ class Stored:
     # With one of these, or a needed private field, it is fitted and must have all that is needed.
     # Without, it is new or was put together by hand.
     _signs_of_fit: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__setstate__ is not Stored.__setstate__:
+            cls.__setstate__ = _completed(cls.__setstate__)  # type: ignore[method-assign]
 
     @classmethod
     @cache
@@ -81,10 +87,27 @@ class Stored:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        version = state.pop(_VERSION_KEY, 1)
-        self._restore_state(self._upgraded_state(state, version))
+        self.__dict__.pop(_VERSION_KEY, None)
+        state = self._upgraded_state(state, state.pop(_VERSION_KEY, 1))
+        if type(self).__getstate__ is not Stored.__getstate__:  # it may leave out what it likes
+            state[UNSET] = [f.name for f in self._stored_fields() if f.name not in state]
+        self._restore_state(state)
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
+        twin = type(self).__new__(type(self))
         twin.__dict__ = self.__dict__.copy()
         return twin
+
+
+def _completed(set_state: Callable[[Any, Any], None]) -> Any:
+    """A subclass's `__setstate__` often just fills `__dict__`. Ours then runs on what it left."""
+
+    @wraps(set_state)
+    def setting(model: Stored, state: Any) -> None:
+        model.__dict__[_VERSION_KEY] = 1  # unless the state says otherwise
+        set_state(model, state)
+        if _VERSION_KEY in model.__dict__:
+            filled, model.__dict__ = model.__dict__, {}
+            Stored.__setstate__(model, filled)
+
+    return setting

@@ -13,7 +13,7 @@ from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+from sklearn.utils.validation import _check_feature_names_in
 
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.estimator import Estimator
@@ -97,7 +97,7 @@ class PolynomialFeatures(TransformerMixin, Estimator):
 
     def transform(self, X: ArrayLike) -> Any:
         """The products, in X's float type. CSC input gives CSC, and other sparse input CSR."""
-        check_is_fitted(self)
+        self._require_fitted()
         matrix = check_X(self, X, reset=False)
         if not sp.issparse(matrix):
             return expand_dense(matrix, self._terms, self.order, self.n_jobs)
@@ -112,7 +112,7 @@ class PolynomialFeatures(TransformerMixin, Estimator):
 
     @property
     def powers_(self) -> np.ndarray:
-        check_is_fitted(self)
+        self._require_fitted()
         shape = self.n_output_features_, self.n_features_in_
         require_room(f"the powers of {shape[0]:,} columns", 8 * shape[0] * shape[1], CURE)
         powers = np.zeros(shape, np.int64)
@@ -122,7 +122,7 @@ class PolynomialFeatures(TransformerMixin, Estimator):
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Names such as "1", "x0" and "x0^2 x1"."""
-        check_is_fitted(self)
+        self._require_fitted()
         count = self.n_output_features_
         require_room(f"the names of {count:,} columns", _BYTES_PER_NAME * count, CURE)
         names = _check_feature_names_in(self, input_features)

@@ -8,7 +8,6 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.columns import column_name, fitted_labels, in_fitted_order
@@ -104,12 +103,12 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def transform(self, X: ArrayLike, copy: bool | None = None) -> Any:
         """`(X - mean_) / scale_`, in X's float type. Sparse input gives CSR."""
-        check_is_fitted(self)
+        self._require_fitted()
         return self._apply(X, check_X(self, X, reset=False, scan=False), copy, inverse=False)
 
     def inverse_transform(self, X: ArrayLike, copy: bool | None = None) -> Any:
         """`X * scale_ + mean_`."""
-        check_is_fitted(self)
+        self._require_fitted()
         matrix = as_matrix(in_fitted_order(self, X), n_jobs=self.n_jobs, scan=False)
         if matrix.shape[1] != self.n_features_in_:
             raise ValueError(

@@ -12,7 +12,6 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import (
     _check_feature_names_in,
     check_array,
-    check_is_fitted,
     validate_data,
 )
 
@@ -87,7 +86,7 @@ class ThermometerEncoder(TransformerMixin, Estimator):
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """An array (n_samples, levels of all columns) of ones and zeros."""
-        check_is_fitted(self)
+        self._require_fitted()
         columns, first = self._columns(X, reset=False), int(self.drop == "first")
         rows, width = len(columns[0]), sum(len(levels) - first for levels in self.categories_)
         size = rows * width * as_dtype(self.dtype).itemsize
@@ -104,7 +103,7 @@ class ThermometerEncoder(TransformerMixin, Estimator):
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The highest level that each code has reached, or the lowest if it has reached none."""
-        check_is_fitted(self)
+        self._require_fitted()
         codes, first = check_array(in_output_order(self, X)), int(self.drop == "first")
         ends = np.cumsum([len(levels) - first for levels in self.categories_])
         if codes.shape[1] != ends[-1]:
@@ -118,7 +117,7 @@ class ThermometerEncoder(TransformerMixin, Estimator):
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Names such as "size>=M"."""
-        check_is_fitted(self)
+        self._require_fitted()
         columns = zip(_check_feature_names_in(self, input_features), self.categories_, strict=True)
         first = int(self.drop == "first")
         names = [f"{name}>={level}" for name, levels in columns for level in levels[first:]]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.arrays import checked_array
 from fastml._fitting.blocks import in_blocks
@@ -57,7 +56,7 @@ class BayesClassifier(ClassifierMixin, Estimator, ABC):
         return priors[class_places(self.classes_, getattr(self, name)) or range(len(priors))]
 
     def _dense(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
+        self._require_fitted()
         return check_dense_X(self, X, reset=False)
 
 

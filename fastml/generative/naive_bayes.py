@@ -8,7 +8,6 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.alerts import warn
 from fastml._fitting.arrays import checked_array
@@ -239,7 +238,7 @@ class MultinomialNB(NaiveBayes):
         return np.maximum(alpha, _MIN_ALPHA)
 
     def _log_joint(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
+        self._require_fitted()
         X = check_X(self, X, reset=False)
         shape = len(self.classes_), X.shape[1]
         logs = checked_array(self, "feature_log_prob_", shape, "finite or -inf").T

@@ -36,8 +36,12 @@ class KernelFiles:
         return code if saved_key == key else None
 
     def save(self, key: Any, code: Any) -> None:
-        payload = dumps((key, code))
-        self._path(key).write_bytes(_checksum(payload) + payload)
+        payload, path = dumps((key, code)), self._path(key)
+        try:
+            path.write_bytes(_checksum(payload) + payload)
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
 
     def flush(self) -> None:
         for path in self._folder.glob(f"{self._stem}.*.nbc"):

@@ -10,11 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_update
-from fastml._fitting.blocks import in_blocks
+from fastml._fitting.blocks import FEW_SCORES, in_blocks
 from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, check_X
 from fastml._storage import needed
-from fastml.linear._scoring import evaluate
+from fastml.linear._scoring import evaluate, evaluate_row
 
 
 class LinearModel(Estimator):
@@ -26,14 +26,14 @@ class LinearModel(Estimator):
     @atomic_update
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR matrix, which saves memory when most weights are zero."""
-        check_is_fitted(self)
+        self._require_fitted()
         self.coef_ = sp.csr_matrix(self.coef_)
         return self
 
     @atomic_update
     def densify(self) -> Self:
         """Store `coef_` as an array again."""
-        check_is_fitted(self)
+        self._require_fitted()
         if sp.issparse(self.coef_):
             self.coef_ = self.coef_.toarray()
             if isinstance(self, RegressorMixin) and len(self.coef_) == 1:
@@ -41,9 +41,12 @@ class LinearModel(Estimator):
         return self
 
     def _evaluate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        if "coef_" not in self.__dict__:
+        known = self.__dict__
+        if "coef_" not in known:
             check_is_fitted(self, "coef_")
-        return evaluate(check_X(self, X, reset=False), self.coef_, self.intercept_, self.n_jobs)
+        coef, intercept = self.coef_, self.intercept_
+        scored = "feature_names_in_" not in known and evaluate_row(X, coef, intercept)
+        return scored or evaluate(check_X(self, X, reset=False), coef, intercept, self.n_jobs)
 
     def _answers(self, X: Matrix) -> np.ndarray:
         """For checked rows: a classifier's class numbers, or else the scores."""
@@ -67,7 +70,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The class with the highest score, for each row of X."""
-        if len(self.__dict__.get("classes_", ())) > 2:
+        if len(self.__dict__.get("classes_", ())) > FEW_SCORES:
             winners = in_blocks(lambda rows: self._evaluate(rows)[1], X, len(self.classes_))
         else:
             winners = self._evaluate(X)[1]

@@ -45,6 +45,23 @@ def evaluate(
     return scores, winners
 
 
+def evaluate_row(X: Any, coef: Any, intercept: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """As `evaluate`, for a server's one unchecked row; None if anything about it is unusual.
+
+    It needs no scan, since NaN and infinity show in its scores.
+    """
+    if not (type(X) is type(coef) is np.ndarray and X.shape[:1] == (1,) and X.ndim == 2):
+        return None
+    if coef.ndim == 1:
+        coef = coef[None]
+    intercept = np.asarray(intercept)
+    if not (X.dtype in FLOATS and X.flags.carray and _suits_kernel(X, coef, intercept)):
+        return None
+    scored = np.empty((1, len(coef)), X.dtype), np.empty(1, np.intp)
+    finite = score_rows(X, coef, intercept if intercept.ndim else intercept[None], *scored)
+    return scored if finite else None
+
+
 def _suits_kernel(X: np.ndarray, coef: np.ndarray, intercept: np.ndarray) -> bool:
     """The kernel trusts its arguments, and users may assign anything to `coef_`."""
     return (

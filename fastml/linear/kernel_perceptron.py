@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import targets
 from fastml._fitting.alerts import warn
@@ -152,7 +151,7 @@ class KernelPerceptron(ClassifierMixin, Estimator):
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Scores of shape (n_samples, n_classes); for two classes, the second's (n_samples,)."""
-        check_is_fitted(self)
+        self._require_fitted()
         return self._scores(_canonical(check_X(self, X, reset=False)))
 
     def predict(self, X: ArrayLike) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Ordinary least squares."""
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_reads
 from fastml._storage import optional, private
@@ -61,7 +60,7 @@ class LinearRegression(LeastSquares):
 
     @property
     def singular_(self) -> np.ndarray:
-        check_is_fitted(self)
+        self._require_fitted()
         if self._summary:  # on demand, since they cost more than the factorisation
             with blas.single_threaded():
                 singular = self._summary.singular_values()

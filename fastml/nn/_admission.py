@@ -41,7 +41,7 @@ def admit(X: Matrix, plan: Plan, input_shape: tuple[Any, ...], name: str) -> Mat
         if type(X) is Sequences:
             X = _stacked(X, plan, name)
         given, shape = X.shape[1:], plan.input_shape
-        if given not in (shape, (math.prod(shape),)) and _squeezed(given) != _squeezed(shape):
+        if given != shape and given != (math.prod(shape),) and _squeezed(given) != _squeezed(shape):
             raise _mismatch(given, plan, name)
     if plan.vocabulary:
         tokens = X if plan.ragged else Sequences.of_array(dense(X, name).reshape(X.shape[0], -1))

@@ -61,14 +61,17 @@ def warn_if_idle(schedule: Callable | None, first: int, stop: int) -> None:
     """A fit took the steps from `first` to `stop` of a schedule that may have run out long before.
 
     It has if they all had no rate, or if the later half of all its steps adds up to under a
-    hundredth of a full one. 1 / t, which never runs out, stays far above that.
+    hundredth of a full one. 1 / t, which never runs out, stays far above that. It also has
+    if the last nine tenths stood still at under a hundredth.
     """
     if schedule is None or stop - first < 1:
         return
-    spans = (0, stop - 1), (stop // 2, stop - 1), (first, stop - 1)
+    spans = (0, stop - 1), (stop // 2, stop - 1), (first, stop - 1), (stop // 10, stop - 1)
     steps = np.concatenate([np.linspace(*span, _SAMPLED_STEPS) for span in spans]).astype(np.int64)
-    peak, late, own = values_at("The schedule", schedule, steps).reshape(3, -1).max(axis=1)
-    if peak > 0 and (own == 0 or late * stop < peak / 100):
+    factors = values_at("The schedule", schedule, steps).reshape(len(spans), -1)
+    peak, late, own, most = factors.max(axis=1)
+    resting = most == factors[-1].min() and most < peak / 100
+    if peak > 0 and (own == 0 or late * stop < peak / 100 or resting):
         warn(
             f"Most of this fit had no learning rate: it took steps {first} to {stop} of "
             f"{schedule!r}. A schedule counts batches, not epochs; stretch it over {stop} steps.",

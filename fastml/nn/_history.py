@@ -5,11 +5,14 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastml._fitting.schedules import CosineDecay
+import numpy as np
+
+from fastml._fitting.schedules import CosineDecay, ExponentialDecay
 from fastml._storage import Form, needed, private, record
 from fastml.kernels.panels import Panels
 from fastml.nn.optimizers import Optimizer
 
+_NEARLY_ALL, _NEARLY_NONE = 0.9, 0.01  # of a schedule's steps, and of its rate
 # Which of the two moments each rule keeps.
 _MOMENTS = {
     "descent": (False, False),
@@ -56,14 +59,21 @@ class History:
     def under(self, schedule: Any) -> "History":
         """A shallow copy, in which a new schedule starts at 0.
 
-        One that equals the last goes on where that stood, unless that had run to its end.
+        One that equals the last goes on where that stood, unless that had all but run out.
         """
         twin = copy.copy(self)
-        ended = isinstance(schedule, CosineDecay) and self.schedule_steps >= schedule.steps
-        if schedule is not self.schedule and (ended or schedule != self.schedule):
+        if schedule is not self.schedule and (
+            schedule != self.schedule or _has_run_out(schedule, self.schedule_steps)
+        ):
             twin.schedule_steps = 0
         twin.schedule = schedule
         return twin
+
+
+def _has_run_out(schedule: Any, step: int) -> bool:
+    if isinstance(schedule, CosineDecay):
+        return step >= _NEARLY_ALL * schedule.steps
+    return isinstance(schedule, ExponentialDecay) and bool(schedule(np.array(step)) < _NEARLY_NONE)
 
 
 def _unpacked(moments: tuple) -> tuple:

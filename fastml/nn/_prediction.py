@@ -1,5 +1,7 @@
 """Forward passes. Threads take runs of samples through the whole network, so they never wait."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from fastml._fitting.progress import SECONDS_PER_CALL, Pacer
 from fastml.kernels.panels import Panels
 from fastml.nn._assembly import Assembly
 from fastml.nn._data import engine_inputs
-from fastml.nn._layer import STEPS
+from fastml.nn._layer import STEPS, Layer, Shape
 from fastml.nn._plan import Plan
 from fastml.nn._sequences import Sequences
 from fastml.runtime import team
@@ -31,6 +33,17 @@ class Predictor:
     def __init__(self, plan: Plan, weights: Panels) -> None:
         self.plan, self.dtype, self._weights = plan, weights.dtype, weights
         self._idle_programs: list[Any] = []
+        self._splits: dict[int, tuple[Predictor, Predictor]] = {}
+
+    def split(
+        self, layers: Sequence[Layer], input_shape: Shape, at: int
+    ) -> tuple["Predictor", "Predictor"]:
+        """Those of the plan's `layers` before and from `at`, on the same weights."""
+        if at not in self._splits:
+            first = Plan(layers[:at], input_shape)
+            second = Plan(layers[at:], first.output_shape, at)
+            self._splits[at] = Predictor(first, self._weights), Predictor(second, self._weights)
+        return self._splits[at]
 
     def __call__(self, X: Matrix, n_jobs: int | None, rows: np.ndarray | None = None) -> np.ndarray:
         """The outputs of all samples, or of some `rows`. Sequences' steps come end to end."""
@@ -38,7 +51,11 @@ class Predictor:
             return self._sequences(X, n_jobs, np.arange(len(X.lengths)) if rows is None else rows)
         samples = X.shape[0] if rows is None else len(rows)
         out = np.empty((samples, *self.plan.output_shape), self.dtype)
-        self.fill(out, engine_inputs(X, self.dtype), samples, n_jobs, rows)
+        inputs = engine_inputs(X, self.dtype)
+        if samples == 1:
+            self._predict((inputs, rows, out, None, None, 1), 0, 1)
+        else:
+            self.fill(out, inputs, samples, n_jobs, rows)
         return out
 
     def _sequences(self, X: Sequences, n_jobs: int | None, rows: np.ndarray) -> np.ndarray:
@@ -80,26 +97,27 @@ class Predictor:
         if lengths is not None:
             each, longest = each * lengths.sum() / samples, int(lengths.max())
 
-        def predict(start: int, stop: int) -> None:
-            program = self.borrow(longest)
-            finite = program.predict(inputs, rows, start, stop, out, places, state)
-            if longest <= program.most_rows // 2 or longest <= _WINDOW:  # not one made to measure
-                self._idle_programs.append(program)
-            if not finite:
-                raise overflowed(self.dtype)
-
+        job = inputs, rows, out, places, state, longest
         seconds = samples * each
         threads = team.threads_for(n_jobs, min(seconds, SECONDS_PER_CALL)) if samples > 1 else 1
         if threads == 1 and seconds < SECONDS_PER_CALL:
-            predict(0, samples)
-            return
+            self._predict(job, 0, samples)
+        else:
+            for run in Pacer(each).slices(samples):
+                team.run(partial(self._predict_share, job, run), threads)
 
-        def task(member: team.Member) -> None:
-            mine = member.share(run.stop - run.start)
-            predict(run.start + mine.start, run.start + mine.stop)
+    def _predict_share(self, job: tuple, run: slice, member: team.Member) -> None:
+        mine = member.share(run.stop - run.start)
+        self._predict(job, run.start + mine.start, run.start + mine.stop)
 
-        for run in Pacer(each).slices(samples):  # noqa: B007
-            team.run(task, threads)
+    def _predict(self, job: tuple, start: int, stop: int) -> None:
+        inputs, rows, out, places, state, longest = job
+        program = self.borrow(longest)
+        finite = program.predict(inputs, rows, start, stop, out, places, state)
+        if longest <= _WINDOW or longest <= program.most_rows // 2:  # not one made to measure
+            self._idle_programs.append(program)
+        if not finite:
+            raise overflowed(self.dtype)
 
     def borrow(self, longest: int = 1) -> Any:
         """A program that nobody else is using, with room for a sequence of `longest` steps."""

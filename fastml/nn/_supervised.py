@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from fastml._fitting import columns, stopping, units
 from fastml._fitting.inputs import Matrix
 from fastml._fitting.targets import check_sample_weight
+from fastml.nn._admission import admit
 from fastml.nn._advice import warn_if_one_hot
 from fastml.nn._data import Examples, network_dtype
 from fastml.nn._estimator import NetworkEstimator
@@ -60,7 +61,7 @@ class Supervised(NetworkEstimator):
 
     def _outputs(self, X: Any, logits: bool = False) -> np.ndarray:
         network = self._network()
-        X = network._admit(self._check_X(X, network.dtype, network))
+        X = admit(self._check_X(X, network.dtype, network), network._plan, network.input_shape, "X")
         return (network._logits if logits else network._predictor)(X, self.n_jobs)
 
     @abstractmethod
@@ -87,7 +88,8 @@ class Supervised(NetworkEstimator):
         else:
             features = values[X.firsts[rows] + X.lengths[rows] - 1]
         outputs = self.network_._predictor(X, self.n_jobs, rows)
-        probe = units.Probe(features, *self._judged(y[targets], outputs), weights)
+        curved = sum(bool(stage.weights) for stage in plan.stages) > 1
+        probe = units.Probe(features, *self._judged(y[targets], outputs), weights, curved)
         units.warn_if_defeated(self, cause, probe)
 
     def _fit(

@@ -207,9 +207,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
     def _halves(self) -> tuple[Predictor, Predictor]:
         """The encoder and the decoder, on the network's own weights."""
         network, at = self._network(), self._code_at
-        encoder = Plan(network.layers[:at], network.input_shape)
-        decoder = Plan(network.layers[at:], encoder.output_shape, at)
-        return Predictor(encoder, network._weights), Predictor(decoder, network._weights)
+        return network._predictor.split(network.layers, network.input_shape, at)
 
     @property
     def _n_features_out(self) -> int:

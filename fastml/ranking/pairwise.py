@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 
+from fastml._fitting import units
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.ids import read_ids
 from fastml._fitting.inputs import Matrix, check_X
@@ -103,7 +104,19 @@ class PairwiseRanker(LinearModel):
             warn_not_converged("max_iter", self.max_iter)
         self.coef_ = (result.x * objective.units).astype(X.dtype)
         self.intercept_, self.n_pairs_, self.n_iter_ = X.dtype.type(0), queries.pairs, result.nit
+        if cause := units.odd_units(self, X, None, units.PENALTIES):
+            units.warn_if_defeated(self, cause, self._probe(X, *_judgements(X.shape[0], y, groups)))
         return self
+
+    def _probe(self, X: Matrix, codes: np.ndarray, grades: np.ndarray) -> units.Probe:
+        """Ordering a pair is classifying its difference."""
+        order = np.lexsort((np.random.default_rng(0).random(len(codes)), codes))
+        a, b = order[:-1], order[1:]
+        pairs = np.flatnonzero((codes[a] == codes[b]) & (grades[a] != grades[b]))
+        pairs = pairs[units.probed_rows(len(pairs), X.size // X.shape[0])]
+        a, b = a[pairs], b[pairs]
+        differences = X[a] - X[b]
+        return units.Probe(differences, grades[a] > grades[b], differences @ self.coef_ > 0)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Each row's score: the higher, the earlier it belongs."""
@@ -119,14 +132,7 @@ class PairwiseRanker(LinearModel):
         return float(1 + (wrong[1] - wrong[0]) / queries.pairs) / 2
 
     def _queries(self, rows: int, y: Any, groups: Any) -> Queries:
-        grades = _grades(y, rows)
-        codes = np.zeros(rows, int) if groups is None else read_ids(groups, "query").places
-        if len(codes) != rows:
-            raise ValueError(
-                f"groups has {len(codes)} entries, but X has {rows} rows. "
-                "Give each row's query id, not each query's size."
-            )
-        queries = Queries(codes, grades, self.n_jobs)
+        queries = Queries(*_judgements(rows, y, groups), self.n_jobs)
         if not queries.pairs:
             raise ValueError(
                 "There is no pair to order: every query has 1 sample, or one grade for all."
@@ -137,6 +143,18 @@ class PairwiseRanker(LinearModel):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _judgements(rows: int, y: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's query number and grade."""
+    grades = _grades(y, rows)
+    codes = np.zeros(rows, int) if groups is None else read_ids(groups, "query").places
+    if len(codes) != rows:
+        raise ValueError(
+            f"groups has {len(codes)} entries, but X has {rows} rows. "
+            "Give each row's query id, not each query's size."
+        )
+    return codes, grades
 
 
 def _grades(y: Any, rows: int) -> np.ndarray:

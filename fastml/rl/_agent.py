@@ -61,7 +61,7 @@ class Agent(Estimator, ABC):
     def predict(self, observation: Any) -> Any:
         """The best action for one observation, or an array of them for a batch."""
         if "spaces_" not in self.__dict__:
-            check_is_fitted(self)
+            self._require_fitted()
         encoded, single = self.spaces_.encode(observation)
         actions = self.spaces_.decode_actions(self._greedy(encoded))
         return actions.item() if single else actions

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
 from fastml import nn
 from fastml._fitting.alerts import warn
@@ -53,7 +52,7 @@ class NeuralAgent(Agent):
         return self._greedy(self._all_states("policy_"))
 
     def _all_states(self, attribute: str) -> np.ndarray:
-        check_is_fitted(self)
+        self._require_fitted()
         if not self.spaces_.discrete:
             raise AttributeError(f"{attribute} is a table, but there are {self.spaces_}.")
         return np.arange(self.spaces_.n_states)

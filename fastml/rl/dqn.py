@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_reads
 from fastml.rl._environments import Environment
@@ -143,7 +142,7 @@ class DQN(NeuralAgent):
 
     def q_values(self, observation: Any) -> np.ndarray:
         """Each action's value, -inf if it is unavailable, for one observation or for a batch."""
-        check_is_fitted(self)
+        self._require_fitted()
         encoded, single = self.spaces_.encode(observation)
         values = self._scores(encoded)
         return values[0] if single else values

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Pacer, Progress
@@ -116,7 +115,7 @@ class ModelBased(TabularAgent):
 
     def transition_probabilities(self, state: Any, action: Any) -> np.ndarray:
         """T(state, action, s') for every s', of shape (S,)."""
-        check_is_fitted(self)
+        self._require_fitted()
         states, single = self.spaces_.encode(state)
         actions = self.spaces_.encode_actions(faithful_array([action]))
         if not single or actions.shape != (1,):

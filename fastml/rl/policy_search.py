@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_read, atomic_reads
 from fastml.kernels.panels import Panels
@@ -132,7 +131,7 @@ class PolicySearch(NeuralAgent):
     @atomic_read
     def predict_proba(self, observation: Any) -> np.ndarray:
         """Each action's chance under the learned policy, for one observation or for a batch."""
-        check_is_fitted(self)
+        self._require_fitted()
         encoded, single = self.spaces_.encode(observation)
         chances = softmax(self._scores(encoded).astype(np.float64), axis=1)
         return chances[0] if single else chances

@@ -7,36 +7,35 @@ the last lifts it.
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any
 
 from threadpoolctl import OpenBLASController, ThreadpoolController, get_cached_controller
 
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.5
 
-@contextmanager
-def single_threaded() -> Iterator[None]:
+
+class single_threaded:
     """Any number of threads may be in such blocks, which may end in any order."""
-    shared, _ = _libraries(get_cached_controller())
-    hold = _hold
-    hold.join(shared)
-    try:
-        with in_this_thread():
-            yield
-    finally:
-        hold.leave()
+
+    def __enter__(self) -> None:
+        shared, own = _libraries(get_cached_controller())
+        self._hold = _hold
+        self._hold.join(shared)
+        self._own = own.limit(limits=1) if own.lib_controllers else None
+
+    def __exit__(self, *error: object) -> None:
+        if self._own:
+            self._own.restore_original_limits()
+        self._hold.leave()
 
 
-@contextmanager
-def in_this_thread() -> Iterator[None]:
+def in_this_thread() -> AbstractContextManager:
     """For a worker, whose caller holds the process's limit."""
     _, own = _libraries(get_cached_controller())
-    if own.lib_controllers:
-        with own.limit(limits=1):
-            yield
-    else:
-        yield
+    return own.limit(limits=1) if own.lib_controllers else nullcontext()
 
 
 @lru_cache(maxsize=1)
@@ -51,42 +50,52 @@ def _libraries(loaded: ThreadpoolController) -> tuple[ThreadpoolController, Thre
 
 
 class _Hold:
-    """The process's limit, and the number of blocks that rely on it."""
+    """The process's limit, and the number of blocks that rely on it.
+
+    threadpoolctl obeys only the thread that last set OpenBLAS's limit, until that is cleared. A
+    block of the host program that begins during ours takes that control, and will end by setting
+    the 1 that it found. So the limit that we owe is put back only once nobody has control.
+    """
 
     def __init__(self) -> None:
-        self.lock, self._blocks = threading.RLock(), 0
-        self._limits: dict[ThreadpoolController, Any] = {}  # another, if a BLAS loads meanwhile
+        self.lock, self._blocks, self._waiting = threading.RLock(), 0, False
+        self._owed: dict[str, tuple[Any, int]] = {}  # by the library's path
 
     def join(self, libraries: ThreadpoolController) -> None:
         with self.lock:
-            if libraries not in self._limits:
-                with _control_of_openblas():
-                    self._limits[libraries] = libraries.limit(limits=1)
+            for library in libraries.lib_controllers:
+                if (threads := library.get_num_threads()) != 1:
+                    self._owed[library.filepath] = library, threads
+                    OpenBLASController.clear_controlling_thread(force=True)
+                    library.set_num_threads(1)
+                    OpenBLASController.clear_controlling_thread()
             self._blocks += 1
 
     def leave(self) -> None:
         with self.lock:
             self._blocks -= 1
-            if not self._blocks:
-                self.lift()
+            if not (self._blocks or self.lift() or self._waiting):
+                self._waiting = True
+                threading.Thread(target=self._lift_later, name="fastml-blas", daemon=True).start()
 
-    def lift(self) -> None:
-        while self._limits:
-            libraries, limit = self._limits.popitem()
-            # Any other number is the host program's, which has set or ended a limit since.
-            if all(library.num_threads == 1 for library in libraries.lib_controllers):
-                with _control_of_openblas():
-                    limit.restore_original_limits()
+    def lift(self) -> bool:
+        """Whether all is put back."""
+        for library, threads in list(self._owed.values()):
+            now = library.get_num_threads()
+            library.set_num_threads(threads if now == 1 else 1)
+            if library.get_num_threads() != now:  # we are obeyed
+                del self._owed[library.filepath]
+                if now != 1:  # the host program's, which has set or ended a limit since
+                    library.set_num_threads(now)
+            OpenBLASController.clear_controlling_thread()
+        return not self._owed
 
-
-@contextmanager
-def _control_of_openblas() -> Iterator[None]:
-    """threadpoolctl obeys only the thread that last set OpenBLAS's limit, until that is cleared."""
-    OpenBLASController.clear_controlling_thread(force=True)
-    try:
-        yield
-    finally:
-        OpenBLASController.clear_controlling_thread()
+    def _lift_later(self) -> None:
+        pause = _FIRST_PAUSE
+        while self._waiting:
+            time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+            with self.lock:
+                self._waiting = not (self._blocks or self.lift())
 
 
 def _start_afresh() -> None:

@@ -11,7 +11,6 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import stopping, units
 from fastml._fitting.arguments import require_counts
@@ -160,7 +159,7 @@ class GraphConvClassifier(ClassifierMixin, Estimator):
         Without `adjacency`, each row is joined to its nearest fitted rows. A model that was given
         its graph has no such rule, and then takes only the fitted X.
         """
-        check_is_fitted(self)
+        self._require_fitted()
         dtype = self._roots.dtype
         nodes, layers = check_X(self, X, reset=False, dtypes=(dtype,)), self._layers(dtype)
         if adjacency is None and self._k is None:

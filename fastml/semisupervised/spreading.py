@@ -10,7 +10,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import stopping
 from fastml._fitting.alerts import warn
@@ -111,7 +110,7 @@ class LabelSpreading(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The mean distribution of the fitted rows, weighted by their affinity to each row."""
-        check_is_fitted(self)
+        self._require_fitted()
         self._validate_params()
         queries, fitted = check_X(self, X, reset=False), fitted_rows(self)
         shape = fitted.shape[0], len(self.classes_)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.arrays import checked_array, with_dropped_digits
 from fastml._fitting.columns import in_output_order
@@ -81,7 +80,7 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return float(self.score_samples(X).mean(dtype=np.float64))
 
     def _mean_and_axes(self) -> tuple[np.ndarray, np.ndarray]:
-        check_is_fitted(self)
+        self._require_fitted()
         mean = checked_array(self, "mean_", (self.n_features_in_,))
         mean = with_dropped_digits(mean, self._mean)
         shape = (*np.shape(self.components_)[:1], len(mean))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, check_random_state, check_scalar
+from sklearn.utils.validation import check_random_state, check_scalar
 
 from fastml._fitting.arguments import require_choice
 from fastml._fitting.arrays import checked_array
@@ -140,7 +140,7 @@ class KernelDensity(Estimator):
         return np.sqrt(np.where(unbiased > 0, unbiased, 1)) * count ** (-1 / (columns + 4))
 
     def _state(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-        check_is_fitted(self)
+        self._require_fitted()
         points, columns = (
             as_matrix(self.points_, name="points_", n_jobs=self.n_jobs),
             self.n_features_in_,

@@ -14,7 +14,6 @@ from sklearn.base import (
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.alerts import warn
 from fastml._fitting.arrays import checked_array, with_dropped_digits
@@ -172,7 +171,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the inertia of X."""
-        check_is_fitted(self)
+        self._require_fitted()
         rows = self._rows(X, sample_weight, reset=False)
         return -_lloyd.inertia_of(rows, self._centres(rows.X))
 
@@ -254,7 +253,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return with_dropped_digits(centres, getattr(self, "_exact_centres", centres))
 
     def _prepared(self, X: ArrayLike) -> tuple[Matrix, Any, int, float]:
-        check_is_fitted(self)
+        self._require_fitted()
         matrix = check_X(self, X, reset=False)
         centres = self._centres(matrix)
         frame = kmeans.Frame.around(centres, matrix.dtype)

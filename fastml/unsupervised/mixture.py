@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, check_random_state, check_scalar
+from sklearn.utils.validation import check_random_state, check_scalar
 
 from fastml._fitting.alerts import warn
 from fastml._fitting.arrays import checked_array
@@ -229,7 +229,7 @@ class GaussianMixture(DensityMixin, Estimator):
         self.converged_, self.n_iter_ = run.converged, len(run.bounds)
 
     def _mixture(self) -> Mixture:
-        check_is_fitted(self)
+        self._require_fitted()
         size = self.n_components, np.atleast_2d(self.means_).shape[1]
         shape = covariance_shape(self.covariance_type, *size)
         return Mixture(

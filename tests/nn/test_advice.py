@@ -7,9 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import fastml as f
 from fastml import nn
+from fastml.nn._advice import warn_if_idle
+from fastml.nn._history import History
 from tests.checks import silence
 
 rng = np.random.default_rng(0)
@@ -100,6 +103,18 @@ def test_a_new_schedule_starts_at_0(first, saved, tmp_path):
         rate = 0.1 * (1 + np.cos(np.pi * step / 6)) / 2
         weights = {name: weights[name] - rate * gradients[name] for name in weights}
     assert_allclose(found["0.weight"], weights["0.weight"])
+
+
+@pytest.mark.parametrize("schedule", [nn.CosineDecay(40), nn.ExponentialDecay(0.5, 4)], ids=repr)
+def test_an_equal_schedule_starts_again_once_the_last_has_all_but_run_out(schedule):
+    assert (
+        History(schedule=schedule, schedule_steps=38).under(copy.copy(schedule)).schedule_steps == 0
+    )
+
+
+def test_a_small_final_rate_does_not_hide_a_schedule_in_epochs():
+    with pytest.warns(ConvergenceWarning, match="no learning rate"):
+        warn_if_idle(nn.CosineDecay(30, final=1e-3), 0, 950)
 
 
 def test_an_equal_schedule_goes_on():

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn import datasets
 from sklearn.base import clone, is_classifier
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 
 import fastml as f
@@ -144,3 +145,17 @@ def test_labels_that_are_nearly_one(model, twin):
 def test_labels_that_differ_on_purpose(labels):
     with silence():
         f.GaussianNB().fit(X, np.array(labels)[LABELS])
+
+
+def test_a_ranker_warns_of_a_column_that_its_penalty_silences():
+    rows, groups = np.random.default_rng(0).normal(size=(600, 4)), np.arange(600) // 20
+    with pytest.warns(ConvergenceWarning, match="Column 0"):
+        f.PairwiseRanker().fit(rows * [1e-7, 1, 1, 1], rows[:, 0], groups)
+    with warnings.catch_warnings(action="error"):
+        f.PairwiseRanker().fit(rows * [1, 1e-7, 1, 1], rows[:, 0], groups)
+
+
+def test_a_network_warns_where_no_line_could_have_done_better():
+    rows = np.random.default_rng(0).normal(size=(600, 4))
+    with pytest.warns(ConvergenceWarning, match="the units"):
+        f.NetClassifier(random_state=0).fit(rows * 1e-4, rows[:, 0] * rows[:, 1] > 0)

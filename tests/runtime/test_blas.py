@@ -49,6 +49,31 @@ def test_blocks_of_two_threads_may_end_in_either_order():
             assert limits() == {2}
 
 
+@pytest.mark.parametrize("limit", [1, 2])
+def test_a_block_of_the_host_may_begin_during_ours_and_outlast_it(limit):
+    block = blas.single_threaded()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(block.__enter__).result()
+        with threadpool_limits(limit, "blas"):
+            pool.submit(block.__exit__).result()
+            assert limits() == {limit}
+    for thread in threading.enumerate():
+        if thread.name == "fastml-blas":
+            thread.join(10)
+    assert limits() == {3}
+
+
+def test_a_block_of_the_host_may_end_during_ours():
+    block = blas.single_threaded()
+    with ThreadPoolExecutor(1) as pool:
+        with threadpool_limits(1, "blas"):
+            pool.submit(block.__enter__).result()
+        with blas.single_threaded():
+            assert limits() == {1}
+        pool.submit(block.__exit__).result()
+    assert limits() == {3}
+
+
 def test_fits_in_a_pool_give_the_same_bits():
     expected = f.Ridge().fit(X, y).coef_
     with ThreadPoolExecutor(4) as pool:
