@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import fastml
 from fastml._extras import needs_extra
@@ -34,6 +35,9 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("names", nargs="*", help="workloads, or their first words (default: all)")
     bench.add_argument("--list", action="store_true", dest="list_only", help="only name them")
     bench.add_argument("--quick", action="store_true", help="use a tenth of the rows")
+    bench.add_argument(
+        "--parallelism", action="store_true", help="model the speed-up on 4, 16 and 64 cores"
+    )
     for option, purpose in ("json", "write every measurement"), ("plot", "draw the table"):
         bench.add_argument(
             f"--{option}", type=_new_file, metavar="FILE", dest=f"{option}_file", help=purpose
@@ -59,16 +63,24 @@ def _demo() -> None:
 
 
 def _bench(
-    names: list[str], list_only: bool, quick: bool, json_file: Path | None, plot_file: Path | None
+    names: list[str],
+    list_only: bool,
+    quick: bool,
+    parallelism: bool,
+    json_file: Path | None,
+    plot_file: Path | None,
 ) -> None:
     from fastml._config import configuration
     from fastml.bench import catalog, report, trial
+    from fastml.bench import parallelism as modelling
     from fastml.bench.inputs import Source
 
     workloads = catalog.select(names)
     if list_only:
         print(*(workload.name for workload in workloads), sep="\n")
         return
+    if plot_file and parallelism:
+        raise ValueError("--plot draws measured speeds, so it cannot go with --parallelism.")
     if plot_file:
         with needs_extra("plot"):
             from fastml.bench import plot
@@ -76,7 +88,11 @@ def _bench(
         plot.check_format(plot_file)
 
     source = Source(fraction=0.1 if quick else 1)
-    results = report.print_each(trial.measure(workload, source) for workload in workloads)
+    results: list[Any]
+    if parallelism:
+        results = modelling.print_each(modelling.measure(each, source) for each in workloads)
+    else:
+        results = report.print_each(trial.measure(each, source) for each in workloads)
     if json_file:
         record = {"config": configuration(), "quick": quick, "results": [*map(asdict, results)]}
         json_file.write_text(json.dumps(record, indent=2) + "\n")

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 # For each former module, the present home of each class that pickles look for there.
 MOVED = {
+    "fastml.kernels.factors": {"Factors": "fastml.kernels.recommend.factors"},
+    "fastml.kernels.moments": {"Moments": "fastml.kernels.summaries.moments"},
+    "fastml.kernels.panels": {"Panels": "fastml.kernels.nn.panels"},
+    "fastml.kernels.sgd": {"State": "fastml.kernels.linear.sgd"},
     "fastml.linear.ridge": {"RidgeCV": "fastml.linear.ridge_cv"},
 }
 

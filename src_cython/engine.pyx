@@ -21,7 +21,7 @@ from simd cimport (
     vsqrt, vtanh,
 )
 from streams cimport draw, draw32
-from team cimport Barrier, atomic_int, barrier_wait, count_off, flush_denormals, restore_float_mode
+from team cimport Member, atomic_int, barrier_wait, count_off, flush_denormals, restore_float_mode
 from tile cimport PANEL, TILE_ROWS, Product, multiply, product
 
 import numpy as np
@@ -51,6 +51,7 @@ include "network/inputs.pxi"
 include "network/sequences.pxi"
 include "network/losses.pxi"
 include "network/program.pxi"
+include "network/tasks.pxi"
 
 include "agents/observer.pxi"
 include "agents/learner.pxi"

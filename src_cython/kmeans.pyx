@@ -63,7 +63,7 @@ cdef inline vec root(vec squares) noexcept nogil:
 
 @cython.final
 cdef class Pass(Distances):
-    """One thread's pass over rows of X. `fastml.kernels.kmeans` describes the arguments."""
+    """One thread's pass over rows of X. `fastml.kernels.unsupervised.kmeans` describes the arguments."""
 
     cdef ptrdiff_t padded_k, groups
     cdef real slack, tiny

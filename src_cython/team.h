@@ -1,92 +1,78 @@
-/* What the threads of a team share: a barrier, placement, and the floating-point mode. */
+/* What a kernel sees of its team: its own rank, and the barrier. `workers.h` has the rest. */
 #pragma once
 
-#include <sched.h>
-#include <stdatomic.h>
-#include <stdint.h>
+#include <stddef.h>
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#define SPIN_PAUSE() _mm_pause()
-#elif defined(__aarch64__)
-#define SPIN_PAUSE() __asm__ volatile("isb")
-#else
-#define SPIN_PAUSE()
-#endif
+#include "event.h"
 
-/* A few microseconds: longer than balanced phases differ by, and short enough that little is
- * lost when the thread being waited for needs this very core. */
-enum { SPINS_BEFORE_YIELD = 256 };
+#define OWN_LINE _Alignas(128) /* CPUs fetch cache lines in pairs */
 
-typedef struct {
-    atomic_int arrived, round, broken;
-    int parties;
-} Barrier;
+typedef struct Team Team;
+typedef struct Member Member;
 
-/* Returns once all parties have called it, and makes their earlier writes visible.
- * A broken barrier holds nobody, so that a team that has lost a member still finishes. */
-static inline void barrier_wait(Barrier *barrier) {
-    int round = atomic_load(&barrier->round);
-    if (atomic_fetch_add(&barrier->arrived, 1) == barrier->parties - 1) {
-        atomic_store_explicit(&barrier->arrived, 0, memory_order_relaxed);
-        atomic_store_explicit(&barrier->round, (round + 1) & 0xffff, memory_order_release);
-        return;
-    }
-    int spins = SPINS_BEFORE_YIELD;
-    while (atomic_load(&barrier->round) == round && !atomic_load(&barrier->broken)) {
-        if (spins > 0) {
-            spins--;
-            SPIN_PAUSE();
-        } else {
-            sched_yield();
-        }
-    }
+/* Every member runs a task. The pieces of a loop go to whichever members come for them. */
+typedef void (*Task)(void *context, Member *member);
+typedef void (*Piece)(void *context, ptrdiff_t piece, int rank);
+
+struct Member {
+    OWN_LINE int rank, threads;
+    Team *team;
+    double slept;                  /* at barriers, during this task */
+    double delayed;                /* for how long of this task it was ready but had no CPU */
+    double phase_began, phase_seconds; /* CPU time, if the team is timed */
+    OWN_LINE atomic_int posted;        /* a task awaits it; whoever clears this answers for it */
+    Event wake;
+    OWN_LINE _Atomic ptrdiff_t claimed; /* how many of its pieces of a loop are taken */
+};
+
+struct Team {
+    Member **members;
+    Task task;
+    void *context;
+    double patience; /* for how long a waiter spins */
+    int timed, leaders_cpu;
+    OWN_LINE atomic_int arrived;
+    long phases; /* these two belong to the last to arrive */
+    double span; /* if timed: the sum, over the phases, of the slowest member's CPU time */
+    OWN_LINE Event released;
+    atomic_int broken;
+    OWN_LINE atomic_int working;
+    Event finished;
+};
+
+static inline void close_phase(Team *team) {
+    double slowest = 0;
+    for (int rank = 0; team->timed && rank < team->members[0]->threads; rank++)
+        if (team->members[rank]->phase_seconds > slowest)
+            slowest = team->members[rank]->phase_seconds;
+    team->span += slowest;
+    team->phases++;
 }
 
-static inline void barrier_break(Barrier *barrier) { atomic_store(&barrier->broken, 1); }
+/* Returns once all members have called it, and makes their earlier writes visible.
+ * A broken barrier holds nobody, so that a team that has lost a member still finishes. */
+static inline void barrier_wait(Member *member) {
+    if (member->threads == 1) return;
+    Team *team = member->team;
+    unsigned seen = atomic_load(&team->released.count);
+    if (atomic_load(&team->broken)) return;
+    if (team->timed) member->phase_seconds = cpu_seconds() - member->phase_began;
+    if (atomic_fetch_add(&team->arrived, 1) == member->threads - 1) {
+        atomic_store_explicit(&team->arrived, 0, memory_order_relaxed);
+        close_phase(team);
+        event_raise(&team->released);
+    } else {
+        member->slept += event_wait(&team->released, seen, team->patience);
+    }
+    if (team->timed) member->phase_began = cpu_seconds();
+}
+
+static inline void barrier_break(Team *team) {
+    atomic_store(&team->broken, 1);
+    event_raise(&team->released);
+}
 
 /* Of the threads that count on one counter, each gets another number. */
 static inline int count_off(atomic_int *counter) {
     return atomic_fetch_add_explicit(counter, 1, memory_order_relaxed);
 }
-
-/* Linux may wake a worker on its waker's CPU, and leave the two there for a whole fit while
- * another CPU idles. `leave_cpu` moves this thread off `cpu` without pinning it. */
-#if defined(__linux__)
-static inline int current_cpu(void) { return sched_getcpu(); }
-static inline void leave_cpu(int cpu) {
-    cpu_set_t allowed, others;
-    if (cpu < 0 || cpu != current_cpu() || sched_getaffinity(0, sizeof allowed, &allowed)) return;
-    others = allowed;
-    CPU_CLR(cpu, &others);
-    if (!sched_setaffinity(0, sizeof others, &others))
-        sched_setaffinity(0, sizeof allowed, &allowed);
-}
-#else
-static inline int current_cpu(void) { return -1; }
-static inline void leave_cpu(int cpu) { (void)cpu; }
-#endif
-
-/* Optimiser moments decay into denormals, which are slow on many CPUs. `flush_denormals` makes
- * this thread treat them as zero and returns the mode to hand back to `restore_float_mode`. */
-#if defined(__x86_64__)
-static inline void restore_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
-static inline uint64_t flush_denormals(void) {
-    uint64_t mode = _mm_getcsr();
-    restore_float_mode(mode | 0x8040); /* flush-to-zero and denormals-are-zero */
-    return mode;
-}
-#elif defined(__aarch64__)
-static inline void restore_float_mode(uint64_t mode) {
-    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
-}
-static inline uint64_t flush_denormals(void) {
-    uint64_t mode;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    restore_float_mode(mode | 1 << 24); /* flush-to-zero */
-    return mode;
-}
-#else
-static inline void restore_float_mode(uint64_t mode) { (void)mode; }
-static inline uint64_t flush_denormals(void) { return 0; }
-#endif

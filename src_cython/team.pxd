@@ -1,16 +1,32 @@
+from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint64_t
 
 
 cdef extern from "team.h" nogil:
-    ctypedef struct Barrier:
-        int parties
+    ctypedef struct Member
 
+    ctypedef struct Team:
+        Member** members
+        double patience, span
+        int timed
+        long phases
+
+    ctypedef struct Member:
+        int rank, threads
+        double delayed
+        Team* team
+
+    ctypedef void (*Task)(void* context, Member* member) noexcept nogil
+    ctypedef void (*Piece)(void* context, ptrdiff_t piece, int rank) noexcept nogil
     ctypedef int atomic_int
 
-    void barrier_wait(Barrier* barrier)
-    void barrier_break(Barrier* barrier)
+    void barrier_wait(Member* member)
+    void barrier_break(Team* team)
     int count_off(atomic_int* counter)
-    int current_cpu()
-    void leave_cpu(int cpu)
+    double wall_seconds()
+    double cpu_seconds()
+
+
+cdef extern from "float_mode.h" nogil:
     uint64_t flush_denormals()
     void restore_float_mode(uint64_t mode)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from fastml.kernels import compiled
-from fastml.runtime import team
+from fastml.runtime import cost, team
 
 settings.register_profile(
     "fastml",
@@ -40,8 +40,8 @@ def forget_builds():
 @pytest.fixture
 def eager_threads(monkeypatch):
     """Makes even the smallest job use as many threads as `n_jobs` allows."""
-    monkeypatch.setattr(team, "MIN_SECONDS_PER_CALL", 1e-15)
-    monkeypatch.setattr(team, "MIN_SECONDS_PER_PHASE", 1e-15)
+    monkeypatch.setattr(cost, "threads_repaid", lambda *work, **how: 1 << 20)
+    monkeypatch.setattr(team, "uncrowded", lambda threads: threads)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from fastml import nn
-from fastml.reference.recurrent import by_step
+from fastml.reference.nn.recurrent import by_step
 
 
 def recurrent_module(layer, weights):

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from time import perf_counter
 from typing import Any, Self
 
-# Python regains control about this often, to see Ctrl-C and to move the progress bar.
-SECONDS_PER_CALL = 0.1
+from fastml.runtime import cost
+
+SECONDS_PER_CALL = cost.LONGEST_CALL
 
 
 class Pacer:
@@ -15,7 +16,7 @@ class Pacer:
     """
 
     def __init__(self, seconds_per_step: float) -> None:
-        self._steps = max(1, int(SECONDS_PER_CALL / seconds_per_step))
+        self._steps = max(1, int(cost.LONGEST_CALL / seconds_per_step))
 
     def slices(self, count: int) -> Iterator[slice]:
         start = 0
@@ -23,7 +24,7 @@ class Pacer:
             stop, began = min(start + self._steps, count), perf_counter()
             yield slice(start, stop)
             pace = (stop - start) / max(perf_counter() - began, 1e-6)
-            self._steps = max(1, min(int(SECONDS_PER_CALL * pace), 4 * self._steps))
+            self._steps = max(1, min(int(cost.LONGEST_CALL * pace), 4 * self._steps))
             start = stop
 
 

@@ -67,7 +67,7 @@ _RULES = {"_ScikitAdam": "MLP", "_ScikitSGD": "MLP"}
 def upgraded(old: dict[str, Any], declared: Sequence[Field]) -> dict[str, Any]:
     """The state in version 2's terms. An attribute that the class does not declare is a user's."""
     names, state = {field.name for field in declared}, dict(old)
-    if "transitions" in names:
+    if "transitions" in names and "_planned" in state:
         return _pickled_process(state)
     for attribute in _NAMES.keys() & old.keys():
         for name in names.intersection(_NAMES[attribute]):

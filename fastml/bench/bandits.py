@@ -10,7 +10,7 @@ from fastml.bench.inputs import Source
 from fastml.bench.limits import Limit, fma_peak
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
-from fastml.reference import bandits
+from fastml.reference.rl import bandits
 
 
 @dataclass(frozen=True)

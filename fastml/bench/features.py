@@ -13,7 +13,7 @@ from fastml.bench.inputs import Digits, Images, Source, SparseRows, Split
 from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
-from fastml.reference import polynomial, scaling
+from fastml.reference.features import polynomial, scaling
 
 _SCORED_ROWS = 500
 

@@ -11,7 +11,8 @@ from fastml.bench.inputs import Components, Digits, Images, Source, SparseRows, 
 from fastml.bench.limits import Limit, bandwidth, fma_peak, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, fit_quietly
-from fastml.reference import counts, gaussians
+from fastml.reference.summaries import counts
+from fastml.reference.unsupervised import gaussians
 
 _RIDGE = 1e-6  # the mixtures' default
 

@@ -13,8 +13,8 @@ from fastml.bench.inputs import Source
 from fastml.bench.limits import Limit, fma_peak
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
-from fastml.reference import dqn, learners, policy_search
-from fastml.reference.network import Network
+from fastml.reference.nn.network import Network
+from fastml.reference.rl import dqn, learners, policy_search
 from fastml.rl._environments import open_environment
 from fastml.rl._neural import WORLD_STREAM
 from fastml.runtime.streams import draw, key_from

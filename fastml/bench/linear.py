@@ -12,7 +12,7 @@ from fastml.bench.inputs import Components, Digits, Images, SparseRows, Split
 from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, predicting
-from fastml.reference import perceptron, sgd
+from fastml.reference.linear import perceptron, sgd
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, fit_quietly
 from fastml.linear import LogisticRegression
-from fastml.reference import logistic
+from fastml.reference.linear import logistic
 
 # Objectives that differ by less than this are as good as each other.
 _TIE = 1e-5

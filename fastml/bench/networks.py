@@ -13,7 +13,7 @@ from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, predicting
 from fastml.nn._plan import Plan
 from fastml.nn._session import SHUFFLE_STREAM
-from fastml.reference.network import Network as Reference
+from fastml.reference.nn.network import Network as Reference
 from fastml.runtime.streams import draw, key_from, shuffled
 
 SEED = 0

@@ -13,7 +13,7 @@ from fastml.bench.inputs import Source
 from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
-from fastml.reference import bellman
+from fastml.reference.mdp import bellman
 
 TOL = 1e-6
 _FOLLOWING = 20  # sweeps between the reference's improvements

@@ -13,8 +13,8 @@ from fastml.bench.race import Contender
 from fastml.bench.ratings import Rated, Ratings
 from fastml.bench.workload import Workload
 from fastml.recommend import MatrixFactorization
-from fastml.reference import factorization
-from fastml.reference.top_k import top_k
+from fastml.reference.recommend import factorization
+from fastml.reference.recommend.top_k import top_k
 
 SWEEPS = 10
 BIAS_ALPHA = 3.0

@@ -14,7 +14,7 @@ from fastml.bench.inputs import Components, Images, SparseRows, Split
 from fastml.bench.limits import Limit, bandwidth, fma_peak, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
-from fastml.reference import least_squares
+from fastml.reference.linear import least_squares
 
 PATH = np.logspace(-2, 4, 10)
 

@@ -11,7 +11,7 @@ from fastml.bench.inputs import Digits, Images, Sentences, Split
 from fastml.bench.limits import Limit, fma_peak
 from fastml.bench.networks import Inference, Training, times
 from fastml.bench.race import Contender
-from fastml.reference import recurrent
+from fastml.reference.nn import recurrent
 from fastml.sequence import SequenceTagger
 
 ROWS = (28, 28)  # an image, read as a sequence of its rows

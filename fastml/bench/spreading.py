@@ -10,7 +10,7 @@ from fastml.bench.inputs import Components, Split
 from fastml.bench.limits import Limit, fma_peak
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, fit_quietly
-from fastml.reference import neighbours, propagation
+from fastml.reference.unsupervised import neighbours, propagation
 
 _ONE_IN = 20
 

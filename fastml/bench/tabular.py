@@ -10,9 +10,9 @@ from fastml.bench.inputs import Source
 from fastml.bench.limits import Limit, bandwidth
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
-from fastml.kernels.q_learning import grid
-from fastml.reference import q_learning
-from fastml.reference.worlds import World
+from fastml.kernels.rl.q_learning import grid
+from fastml.reference.rl import q_learning
+from fastml.reference.rl.worlds import World
 from fastml.rl._spaces import Spaces
 from fastml.runtime.streams import draw, key_from
 

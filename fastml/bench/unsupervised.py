@@ -11,7 +11,7 @@ from fastml.bench.inputs import Components, Digits, Images, Split
 from fastml.bench.limits import Limit, bandwidth, fma_peak
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, fit_quietly
-from fastml.reference import kmeans, pca
+from fastml.reference.unsupervised import kmeans, pca
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.distributed._blocks import Block, Blocks
-from fastml.kernels.kmeans import Frame
-from fastml.kernels.moments import Moments
+from fastml.kernels.summaries.moments import Moments
+from fastml.kernels.unsupervised.kmeans import Frame
 from fastml.unsupervised import KMeans
 from fastml.unsupervised._clusters import Rows, Strays, Tally
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from fastml.distributed._blocks import Block, Blocks
 from fastml.features import StandardScaler
 from fastml.generative._tallies import NaiveBayes
-from fastml.kernels.moments import Moments, column_moments
+from fastml.kernels.summaries.moments import Moments, column_moments
 from fastml.linear._regression import check_factorisable
 from fastml.unsupervised import PCA
 from fastml.unsupervised._scatter import Scatter

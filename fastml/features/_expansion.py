@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml.features._room import require_room
-from fastml.kernels import polynomial
+from fastml.kernels.features import polynomial
 from fastml.kernels.jit import frozen
 from fastml.kernels.rows import Csr
 from fastml.runtime import pieces, team

@@ -15,9 +15,9 @@ from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._fitting.targets import check_sample_weight
 from fastml._storage import needed, optional, private, record
+from fastml.kernels.features.scaling import scale_dense, scale_entries
 from fastml.kernels.jit import frozen
-from fastml.kernels.moments import Moments, column_moments, refuse_underflow
-from fastml.kernels.scaling import scale_dense, scale_entries
+from fastml.kernels.summaries.moments import Moments, column_moments, refuse_underflow
 from fastml.runtime import pieces, team
 
 # Threads that wrote into one huge page would wait for each other while the system clears it.

@@ -13,7 +13,7 @@ from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, check_dense_X
 from fastml._fitting.labelled import class_places
 from fastml._storage import needed
-from fastml.kernels.gaussians import Gaussians, score_rows
+from fastml.kernels.unsupervised.gaussians import Gaussians, score_rows
 from fastml.runtime import blas, pieces, team
 
 # Float32 rows are widened this many values at a time, which stay in the cache.

@@ -11,8 +11,8 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from fastml._fitting.arrays import checked_array
 from fastml._fitting.inputs import check_dense_X
 from fastml._fitting.targets import check_labels, encode_labels, find_classes
-from fastml.kernels.gram import gram
-from fastml.kernels.moments import Moments, column_moments
+from fastml.kernels.summaries.gram import gram
+from fastml.kernels.summaries.moments import Moments, column_moments
 from fastml.runtime import pieces
 
 # A class's rows are gathered this many values at a time.

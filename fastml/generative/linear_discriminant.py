@@ -16,7 +16,7 @@ from fastml._fitting.columns import column_name, fitted_labels
 from fastml._storage import needed, optional, private
 from fastml.generative._base import BayesClassifier, affine, log
 from fastml.generative._covariance import CONSTRAINTS, Group, estimate, read_classes, spreads
-from fastml.kernels.moments import refuse_underflow
+from fastml.kernels.summaries.moments import refuse_underflow
 from fastml.runtime import blas
 
 _EPS = np.finfo(np.float64).eps

@@ -17,10 +17,10 @@ from fastml._fitting.inputs import Matrix, check_dense_X, check_X, require_finit
 from fastml._storage import needed, optional, private, record
 from fastml.generative._base import GaussianClassifier, affine, log
 from fastml.generative._tallies import Counts, NaiveBayes
-from fastml.kernels.counts import class_sums
-from fastml.kernels.gaussians import Gaussians, gaussians
-from fastml.kernels.moments import Moments, column_moments
 from fastml.kernels.scan import all_finite
+from fastml.kernels.summaries.counts import class_sums
+from fastml.kernels.summaries.moments import Moments, column_moments
+from fastml.kernels.unsupervised.gaussians import Gaussians, gaussians
 
 _MIN_ALPHA = 1e-10
 # Up to this, var_smoothing is meant only to avoid a division by zero.

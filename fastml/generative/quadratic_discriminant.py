@@ -12,7 +12,7 @@ from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._storage import needed, optional
 from fastml.generative._base import GaussianClassifier, log
 from fastml.generative._covariance import CONSTRAINTS, Group, estimate, read_classes, spreads
-from fastml.kernels.gaussians import Gaussians, gaussians
+from fastml.kernels.unsupervised.gaussians import Gaussians, gaussians
 from fastml.runtime import blas, pieces, team
 
 _SECONDS_PER_CUBED_COLUMN = 2e-10

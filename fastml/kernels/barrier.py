@@ -1,4 +1,4 @@
-"""The team's native barrier for Numba kernels: `barrier_wait(seat.barrier)`."""
+"""The team's native barrier for Numba kernels: `barrier_wait(member.address)`."""
 
 from typing import NamedTuple
 
@@ -13,13 +13,13 @@ add_symbol("fastml_barrier_wait", barrier_wait_address())
 barrier_wait = types.ExternalFunction("fastml_barrier_wait", types.void(types.intp))
 
 
-class Seat(NamedTuple):
+class KernelMember(NamedTuple):
     """A member of a team, as a kernel sees it."""
 
     rank: int
     threads: int
-    barrier: int  # its address
+    address: int
 
     @classmethod
-    def of(cls, member: Member) -> "Seat":
-        return cls(member.rank, member.threads, member.barrier.address)
+    def of(cls, member: Member) -> "KernelMember":
+        return cls(member.rank, member.threads, member.address)

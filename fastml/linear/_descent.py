@@ -9,7 +9,7 @@ import numpy as np
 from fastml._fitting.progress import Pacer, Progress
 from fastml._fitting.schedules import Schedule
 from fastml._fitting.stopping import Plateau, diverged
-from fastml.kernels.sgd import GRADIENT, State
+from fastml.kernels.linear.sgd import GRADIENT, State
 from fastml.linear._passes import NO_OBJECTIVES, Passes
 from fastml.runtime.streams import draw, shuffle
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from fastml._fitting.inputs import Matrix
-from fastml.kernels.kernel_perceptron import correct_block
+from fastml.kernels.linear.kernel_perceptron import correct_block
 from fastml.runtime import blas, pieces, team
 
 # The side of a tile: enough for a matrix product to near its peak, and half a megabyte of cache.

@@ -19,7 +19,7 @@ from fastml._fitting.targets import (
     find_classes,
     weights_by_class,
 )
-from fastml.kernels.sgd import REGRESSION, new_models
+from fastml.kernels.linear.sgd import REGRESSION, new_models
 from fastml.linear._base import LinearClassifier, LinearRegressor
 from fastml.linear._online import OnlineModel, Sample
 

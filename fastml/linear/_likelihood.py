@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import scipy.sparse as sp
 
-from fastml.kernels.gram import gram, scatter
-from fastml.kernels.logistic import LogLoss, sparse_products
-from fastml.kernels.moments import Moments, column_moments
+from fastml.kernels.linear.logistic import LogLoss, sparse_products
+from fastml.kernels.summaries.gram import gram, scatter
+from fastml.kernels.summaries.moments import Moments, column_moments
 from fastml.runtime import pieces
 
 _ROWS_PER_BLOCK = 4096  # that are copied at a time
@@ -61,7 +61,7 @@ class Loss(NamedTuple):
 
 
 class Curvature(NamedTuple):
-    """The factors of the Hessian that `reference.logistic.curvature` describes."""
+    """The factors of the Hessian that `reference.linear.logistic.curvature` describes."""
 
     scores: np.ndarray  # (models, models)
     mass: float  # the total weight of the two below: the trace of `scores`, unless sampled

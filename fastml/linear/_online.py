@@ -14,9 +14,9 @@ from fastml._fitting.stopping import diverged, hold_out, warn_if_blown_up, warn_
 from fastml._fitting.units import check_units
 from fastml._storage import needed, optional, private, record
 from fastml.kernels.jit import frozen
-from fastml.kernels.losses import LOG, UNBOUNDED_SLOPE, saturation
+from fastml.kernels.linear.losses import LOG, UNBOUNDED_SLOPE, saturation
+from fastml.kernels.linear.sgd import GRADIENT, REGRESSION, Data, Settings, State
 from fastml.kernels.rows import as_rows, rows_ahead, zero_vectors
-from fastml.kernels.sgd import GRADIENT, REGRESSION, Data, Settings, State
 from fastml.linear._base import LinearModel
 from fastml.linear._descent import Descent, Plan
 from fastml.linear._passes import choose_passes

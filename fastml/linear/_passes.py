@@ -3,10 +3,10 @@
 import numpy as np
 
 from fastml._fitting.inputs import Matrix
-from fastml.kernels.barrier import Seat
-from fastml.kernels.minibatch import Chunks, descend_in_chunks
+from fastml.kernels.barrier import KernelMember
+from fastml.kernels.linear.minibatch import Chunks, descend_in_chunks
+from fastml.kernels.linear.sgd import Data, Settings, State, descend
 from fastml.kernels.rows import seconds_per_dense_row, seconds_per_row, zero_vectors
-from fastml.kernels.sgd import Data, Settings, State, descend
 from fastml.runtime import team
 from fastml.runtime.memory import aligned_copy
 
@@ -74,7 +74,7 @@ class ChunkedPasses(Passes):
         work = self.data, self.state, self.settings, chosen, orders, rates, objectives
 
         def train(member: team.Member) -> None:
-            descend_in_chunks(*work, self._scratch(), self._chunks, Seat.of(member))
+            descend_in_chunks(*work, self._scratch(), self._chunks, KernelMember.of(member))
 
         threads = self._threads(orders.size * len(chosen), phases=2 * rates.size)
         team.run(train, min(threads, len(self._chunks.tallies)))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastml._fitting.schedules import InverseScaling, Schedule
-from fastml.kernels.losses import LOSSES
-from fastml.kernels.sgd import GRADIENT, PA1, PA2
+from fastml.kernels.linear.losses import LOSSES
+from fastml.kernels.linear.sgd import GRADIENT, PA1, PA2
 
 SGD_CONSTRAINTS = {
     "epsilon": [Interval(Real, 0, None, closed="left")],

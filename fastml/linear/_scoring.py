@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml._fitting.inputs import FLOATS, Matrix
+from fastml.kernels.linear.scores import GROUP, score_rows
 from fastml.kernels.rows import seconds_per_row
-from fastml.kernels.scores import GROUP, score_rows
 from fastml.runtime import blas, pieces, team
 
 # Input smaller than this is scored without a thought of threads.

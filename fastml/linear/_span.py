@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from fastml.kernels.gram import row_products
+from fastml.kernels.summaries.gram import row_products
 from fastml.linear._likelihood import Summary
 from fastml.linear._penalised import NARROW, WIDE, Settings
 

@@ -1,6 +1,6 @@
 """The preconditioner of logistic regression: coordinates in which the Hessian is nearly I.
 
-The Hessian is a sum over rows of S ⊗ xx' (see `reference.logistic.curvature`). It is replaced by
+The Hessian is a sum over rows of S ⊗ xx' (see the twin's `curvature`). It is replaced by
 the Kronecker product of the sums, which is exact for two classes. In the eigenvectors of the first
 factor that falls apart into one system a G + penalty I for each eigenvalue a, where G is the
 covariance of the columns. Centring the columns frees the intercept from the rest.

@@ -21,7 +21,7 @@ from fastml._fitting.inputs import Matrix, check_X
 from fastml._fitting.progress import Progress
 from fastml._fitting.units import check_units
 from fastml._storage import needed, optional, private, record
-from fastml.kernels.moments import column_moments
+from fastml.kernels.summaries.moments import column_moments
 from fastml.linear._dual import BLOCK, DualPerceptron, Kernel
 from fastml.runtime import blas, pieces
 from fastml.runtime.streams import draw, key_from, shuffled

@@ -11,10 +11,10 @@ from fastml._fitting.atomic import atomic_reads
 from fastml._fitting.inputs import Matrix
 from fastml._fitting.progress import Pacer
 from fastml._storage import optional
-from fastml.kernels.losses import HINGE
-from fastml.kernels.perceptron import lower_margins
+from fastml.kernels.linear.losses import HINGE
+from fastml.kernels.linear.perceptron import lower_margins
+from fastml.kernels.linear.sgd import Data, State, new_models
 from fastml.kernels.rows import seconds_per_row, zero_vectors
-from fastml.kernels.sgd import Data, State, new_models
 from fastml.linear._fits import OnlineClassifier
 from fastml.linear._recipes import Recipe
 from fastml.runtime import team

@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from fastml._fitting.atomic import atomic_read, atomic_reads
-from fastml.kernels.losses import LOSSES, RESIDUAL_LOSSES
+from fastml.kernels.linear.losses import LOSSES, RESIDUAL_LOSSES
 from fastml.linear._fits import OnlineClassifier, OnlineRegressor
 from fastml.linear._recipes import SGD_CONSTRAINTS, Recipe, sgd_recipe
 

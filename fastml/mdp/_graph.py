@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse import csgraph
 
-from fastml.kernels.graph import peel
+from fastml.kernels.mdp.graph import peel
 from fastml.mdp._problem import Problem
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from fastml.kernels.simulation import Simulator, accumulate
+from fastml.kernels.mdp.simulation import Simulator, accumulate
 from fastml.mdp._inputs import matrix
 from fastml.mdp._problem import Averaging
 

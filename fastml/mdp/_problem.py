@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml.kernels.jit import frozen
-from fastml.kernels.transitions import Table, survey
+from fastml.kernels.mdp.transitions import Table, survey
 from fastml.runtime import team
 
 _SECONDS_PER_ENTRY = 1e-9

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._fitting.progress import SECONDS_PER_CALL
-from fastml.kernels import bellman, gauss_seidel
-from fastml.kernels.barrier import Seat
-from fastml.kernels.bellman import Greedy, Iteration
+from fastml.kernels.barrier import KernelMember
+from fastml.kernels.mdp import bellman, gauss_seidel
+from fastml.kernels.mdp.bellman import Greedy, Iteration
 from fastml.mdp._problem import Problem
 from fastml.runtime import team
 
@@ -79,7 +79,7 @@ class Sweeper:
 
         def sweep(member: team.Member) -> tuple[int, float, float, float]:
             due = np.empty(bounds[member.rank + 1] - bounds[member.rank] + 1, np.uint64)
-            own = due, Seat.of(member), self._spent
+            own = due, KernelMember.of(member), self._spent
             return bellman.iterate(self._table, self._greedy, how, *shared, *own)
 
         made, lower, upper, self._spent = team.run(sweep, threads)[0]
@@ -101,7 +101,9 @@ class Sweeper:
         self.sweeps += sweeps
         return max(
             team.run(
-                lambda member: gauss_seidel.relax(self._table, *work, Seat.of(member), following),
+                lambda member: gauss_seidel.relax(
+                    self._table, *work, KernelMember.of(member), following
+                ),
                 min(threads, len(self._blocks) - 1),
             )
         )

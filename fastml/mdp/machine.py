@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from fastml._fitting.progress import Pacer
 from fastml._fitting.values import faithful_array
-from fastml.kernels import machine as kernels
 from fastml.kernels.jit import frozen
+from fastml.kernels.mdp import machine as kernels
 from fastml.kernels.truncation import FLOATS_CURE, refusing_truncation
 
 _SECONDS_PER_LOOKUP = 5e-9

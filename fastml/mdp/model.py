@@ -11,7 +11,7 @@ from fastml._fitting.arguments import require_number
 from fastml._fitting.sparse import check_structure
 from fastml._storage import Stored, needed
 from fastml.kernels.jit import frozen
-from fastml.kernels.simulation import Simulator
+from fastml.kernels.mdp.simulation import Simulator
 from fastml.mdp import _formats, _frames, _inputs, _outcomes, _wrappers
 from fastml.mdp._names import Names, listed
 from fastml.mdp._problem import Problem

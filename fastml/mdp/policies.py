@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastml._fitting.progress import Pacer
-from fastml.kernels.simulation import Episodes, play
+from fastml.kernels.mdp.simulation import Episodes, play
 from fastml.mdp._arguments import check_arguments, check_policy
 from fastml.mdp._sweeps import back_up
 from fastml.mdp.model import MDP

@@ -5,7 +5,7 @@ from collections import deque
 from typing import Any
 
 from fastml.kernels import compiled
-from fastml.kernels.panels import Panels
+from fastml.kernels.nn.panels import Panels
 from fastml.nn._layer import STEPS, Layer, Shape
 from fastml.nn._plan import Plan
 

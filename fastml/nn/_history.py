@@ -9,7 +9,7 @@ import numpy as np
 
 from fastml._fitting.schedules import CosineDecay, ExponentialDecay
 from fastml._storage import Form, needed, private, record
-from fastml.kernels.panels import Panels
+from fastml.kernels.nn.panels import Panels
 from fastml.nn.optimizers import Optimizer
 
 _NEARLY_ALL, _NEARLY_NONE = 0.9, 0.01  # of a schedule's steps, and of its rate

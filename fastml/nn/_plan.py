@@ -5,10 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fastml.nn._layer import STEPS, Layer, Shape, ShapeError, Weight, show
-
-# Of one core, for choosing a number of threads and the length of a first call.
-_OPERATIONS_PER_SECOND = 7e10
-_UPDATES_PER_SECOND = 2e9
+from fastml.runtime import cost
 
 
 class Stage(NamedTuple):
@@ -43,9 +40,12 @@ class Plan:
         self.shapes = {name: weight.shape for name, weight in self.weights.items()}
 
         operations = sum(stage.layer._operations(stage.input_shape) for stage in self.stages)
-        self.forward_seconds = (operations + 1000) / _OPERATIONS_PER_SECOND
+        self.forward_seconds = cost.seconds(products=operations / 2, steps=1)
         updates = sum(math.prod(w.shape) for w in self.weights.values() if not w.lazy)
-        self.update_seconds = updates / _UPDATES_PER_SECOND
+        self.update_seconds = cost.seconds(values=updates / 2)
+        # Each weight serves a sample about once, so a few samples wait for the weights to be read.
+        self.bound_by_weights = operations < 3 * updates
+        self.weight_count = updates
 
         layers = [stage.layer for stage in self.stages]
         self.ragged = input_shape[0] is STEPS

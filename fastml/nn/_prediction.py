@@ -1,4 +1,7 @@
-"""Forward passes. Threads take runs of samples through the whole network, so they never wait."""
+"""Forward passes. Threads take runs of samples through the whole network, so they never wait.
+
+A few samples through large weights are the exception: there the threads divide each layer.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,19 +10,22 @@ from typing import Any
 import numpy as np
 
 from fastml._fitting.inputs import Matrix
-from fastml._fitting.progress import SECONDS_PER_CALL, Pacer
-from fastml.kernels.panels import Panels
+from fastml._fitting.progress import Pacer
+from fastml.kernels import compiled
+from fastml.kernels.nn.panels import Panels
 from fastml.nn._assembly import Assembly
 from fastml.nn._data import engine_inputs
 from fastml.nn._layer import STEPS, Layer, Shape
 from fastml.nn._plan import Plan
 from fastml.nn._sequences import Sequences
-from fastml.runtime import team
+from fastml.runtime import cost, team
 
 # A batch's activations should fit L2, but have enough rows, if there is room, to make reading the
 # weights a small cost.
 _BATCH_BYTES = 1 << 20
 _BATCH_SAMPLES = 192
+# Fewer weights than this stay in cache, where one thread reads them sooner than a second wakes.
+_CACHED_BYTES = 8 << 20
 # Sequences go side by side, in windows of so many steps with the state carried on.
 _BATCH_SEQUENCES = 48
 _WINDOW = 64
@@ -33,6 +39,9 @@ class Predictor:
     def __init__(self, plan: Plan, weights: Panels) -> None:
         self.plan, self.dtype, self._weights = plan, weights.dtype, weights
         self._idle_programs: list[Any] = []
+        self._idle_joint_programs: list[Any] = []
+        streamed = plan.bound_by_weights * plan.weight_count * self.dtype.itemsize
+        self._reading = cost.seconds(streamed=streamed if streamed > _CACHED_BYTES else 0)
         self._splits: dict[int, tuple[Predictor, Predictor]] = {}
 
     def split(
@@ -52,11 +61,31 @@ class Predictor:
         samples = X.shape[0] if rows is None else len(rows)
         out = np.empty((samples, *self.plan.output_shape), self.dtype)
         inputs = engine_inputs(X, self.dtype)
-        if samples == 1:
+        if self._reading and samples <= _BATCH_SAMPLES:
+            self._predict_jointly(out, inputs, rows, n_jobs)
+        elif samples == 1:
             self._predict((inputs, rows, out, None, None, 1), 0, 1)
         else:
             self.fill(out, inputs, samples, n_jobs, rows)
         return out
+
+    def _predict_jointly(
+        self, out: np.ndarray, inputs: Any, rows: np.ndarray | None, n_jobs: int | None
+    ) -> None:
+        seconds = self._reading + len(out) * self.plan.forward_seconds
+        threads = team.threads_for(n_jobs, seconds, len(self.plan.stages) + 2, native=True)
+        try:
+            program = self._idle_joint_programs.pop()
+        except IndexError:
+            program = None
+        if program is None or program.threads < threads or program.capacity < len(out):
+            program = Assembly(self.plan, self._weights, len(out)).program(threads)
+        engine = compiled.load("engine", self.dtype)
+        prediction = engine.JointPrediction(program, inputs, rows, len(out), out)
+        team.run_native(prediction, team.uncrowded(threads))
+        self._idle_joint_programs.append(program)
+        if not prediction.finite:
+            raise overflowed(self.dtype)
 
     def _sequences(self, X: Sequences, n_jobs: int | None, rows: np.ndarray) -> np.ndarray:
         plan, firsts, lengths = self.plan, X.firsts[rows], X.lengths[rows]
@@ -99,8 +128,8 @@ class Predictor:
 
         job = inputs, rows, out, places, state, longest
         seconds = samples * each
-        threads = team.threads_for(n_jobs, min(seconds, SECONDS_PER_CALL)) if samples > 1 else 1
-        if threads == 1 and seconds < SECONDS_PER_CALL:
+        threads = team.threads_for(n_jobs, min(seconds, cost.LONGEST_CALL)) if samples > 1 else 1
+        if threads == 1 and seconds < cost.LONGEST_CALL:
             self._predict(job, 0, samples)
         else:
             for run in Pacer(each).slices(samples):

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastml._fitting.progress import Pacer
 from fastml.kernels import compiled
-from fastml.kernels.panels import Panels
+from fastml.kernels.nn.panels import Panels
 from fastml.nn._assembly import Assembly
 from fastml.nn._data import Examples, dense_samples, engine_inputs, engine_targets
 from fastml.nn._plan import Plan
@@ -69,7 +69,9 @@ class Session:
             typical, most = steps.mean(), int(steps.max())
         if self._program is None or most > self._program.most_rows:
             seconds, phases = self._plan.step_seconds(typical), 2 * len(self._plan.stages) + 2
-            threads = team.threads_for(self._n_jobs, self._steps * seconds, self._steps * phases)
+            threads = team.threads_for(
+                self._n_jobs, self._steps * seconds, self._steps * phases, native=True
+            )
             self._program = None  # freed before its successor is allocated
             self._program = self._assemble(most + most // 4).program(threads)
             self._pacer = Pacer(seconds)
@@ -80,7 +82,7 @@ class Session:
         """Take the batches `examples.rows[bounds[k]:bounds[k + 1]]`, some at a call.
 
         After each call, yields the mean loss and total weight of its batches. `rule` gives the
-        optimiser's coefficients for an array of steps. `how` goes to the engine's `Lesson`.
+        optimiser's coefficients for an array of steps. `how` goes to the engine's `TrainingRun`.
         """
         if examples.y is None:
             for part, ends, first in self._as_own_targets(examples, bounds):
@@ -92,7 +94,8 @@ class Session:
         for batches in self._pacer.slices(len(bounds) - 1):
             steps = first_step + np.arange(batches.start, batches.stop)
             record = np.empty((len(steps), 2))
-            lesson = compiled.load("engine", self._dtype).Lesson(
+            run = compiled.load("engine", self._dtype).TrainingRun(
+                self._program,
                 inputs,
                 targets,
                 examples.rows,
@@ -104,7 +107,7 @@ class Session:
                 state=self._carried,
                 **how,
             )
-            team.run(partial(self._program.train, lesson), self._program.threads)
+            team.run_native(run, team.uncrowded(self._program.threads))
             yield record
 
     def _as_own_targets(

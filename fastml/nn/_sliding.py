@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from fastml._fitting.arguments import require_counts
-from fastml.kernels.patches import Pair, Window
+from fastml.kernels.nn.patches import Pair, Window
 from fastml.nn._layer import Layer, Shape, ShapeError, show
 
 # More than fits in memory, and few enough that no 64-bit offset into a batch can wrap around.

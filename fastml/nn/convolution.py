@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fastml._fitting.arguments import require_choice, require_count
-from fastml.kernels.patches import Patches, Window
+from fastml.kernels.nn.patches import Patches, Window
 from fastml.nn._assembly import Assembly
 from fastml.nn._layer import ACTIVATIONS, INITIALIZERS, Layer, Shape, Weight, filled, random_matrix
 from fastml.nn._sliding import Sliding

@@ -11,7 +11,7 @@ from fastml._fitting.arguments import require_choice
 from fastml._fitting.inputs import Matrix, as_matrix
 from fastml._fitting.targets import check_sample_weight
 from fastml._storage import Form, Stored, needed, private
-from fastml.kernels.panels import Panels
+from fastml.kernels.nn.panels import Panels
 from fastml.nn import _admission, _data, _losses, _sequences
 from fastml.nn._advice import warn_if_channels_first
 from fastml.nn._layer import STEPS, Layer

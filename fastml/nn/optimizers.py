@@ -1,4 +1,4 @@
-"""Optimisers, as immutable descriptions. `fastml.reference.optimizers` states their rules."""
+"""Optimisers, as immutable descriptions. `fastml.reference.nn.optimizers` states their rules."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

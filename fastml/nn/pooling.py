@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
-from fastml.kernels.patches import Window
+from fastml.kernels.nn.patches import Window
 from fastml.nn._assembly import Assembly
 from fastml.nn._layer import Shape
 from fastml.nn._sliding import Sliding

@@ -1,4 +1,4 @@
-"""Recurrent layers. `fastml.reference.recurrent` states their formulas."""
+"""Recurrent layers. `fastml.reference.nn.recurrent` states their formulas."""
 
 import math
 from dataclasses import dataclass, replace

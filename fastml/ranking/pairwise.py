@@ -18,9 +18,9 @@ from fastml._fitting.stopping import warn_not_converged
 from fastml._fitting.targets import check_real_targets
 from fastml._storage import optional
 from fastml.features.thermometer import ordered_levels
-from fastml.kernels.moments import column_moments
-from fastml.kernels.pairs import Queries
+from fastml.kernels.linear.pairs import Queries
 from fastml.kernels.rows import seconds_per_row
+from fastml.kernels.summaries.moments import column_moments
 from fastml.linear._base import LinearModel
 from fastml.runtime import blas, pieces, team
 

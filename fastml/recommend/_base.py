@@ -16,9 +16,9 @@ from fastml._fitting.alerts import warn
 from fastml._fitting.estimator import Estimator
 from fastml._fitting.ids import find_ids
 from fastml._storage import Field, either, needed, private, record
-from fastml.kernels import factors
 from fastml.kernels.grouping import Entries
-from fastml.kernels.top_k import Excluded, top_k
+from fastml.kernels.recommend import factors
+from fastml.kernels.recommend.top_k import Excluded, top_k
 from fastml.recommend._objectives import Explicit, Implicit, Objective
 from fastml.recommend._ratings import History, id_columns, read_ratings
 

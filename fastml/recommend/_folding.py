@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastml.kernels.factors import Factors
 from fastml.kernels.grouping import starts_of
+from fastml.kernels.recommend.factors import Factors
 from fastml.recommend._objectives import Objective
 from fastml.recommend._ratings import History, Rows, places, spread
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from fastml.kernels.factors import Factors, predict, squared_error
-from fastml.kernels.gram import scatter
 from fastml.kernels.grouping import Entries, starts_of
-from fastml.kernels.ridges import solve_ridges
+from fastml.kernels.recommend.factors import Factors, predict, squared_error
+from fastml.kernels.recommend.ridges import solve_ridges
+from fastml.kernels.summaries.gram import scatter
 from fastml.runtime import blas, pieces, team
 
 _ROWS_PER_PIECE = 4096

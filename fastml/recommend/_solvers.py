@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from fastml.kernels.factor_sgd import Side, descend
-from fastml.kernels.factors import Factors
 from fastml.kernels.grouping import Entries, group
+from fastml.kernels.recommend.factor_sgd import Side, descend
+from fastml.kernels.recommend.factors import Factors
 from fastml.recommend._objectives import Explicit, Objective
 from fastml.runtime import pieces, team
 from fastml.runtime.memory import aligned_copy

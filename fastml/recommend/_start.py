@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from fastml.kernels.factors import Factors
 from fastml.kernels.grouping import Entries
+from fastml.kernels.recommend.factors import Factors
 
 # Below about this share of the penalty that would erase all noise, a fit starts to feed on its own
 # falling error, and ends by interpolating the noise.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from fastml.kernels.factors import Factors
+from fastml.kernels.recommend.factors import Factors
 from fastml.recommend._ratings import History, places, spread
 
 # An axis with more empty places than this, and than there are ratings, is indexed by raw ids such

@@ -14,8 +14,8 @@ from fastml._fitting.columns import labels_of
 from fastml._fitting.ids import Ids, read_ids
 from fastml._fitting.inputs import as_matrix
 from fastml._storage import optional, private
-from fastml.kernels.factors import Factors
 from fastml.kernels.grouping import Entries
+from fastml.kernels.recommend.factors import Factors
 from fastml.linear import Ridge
 from fastml.recommend._base import Recommender
 from fastml.recommend._objectives import Explicit

@@ -10,8 +10,8 @@ from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import warn_not_converged
 from fastml._storage import optional
-from fastml.kernels.factors import Factors
 from fastml.kernels.grouping import Entries
+from fastml.kernels.recommend.factors import Factors
 from fastml.recommend._base import Recommender
 from fastml.recommend._folding import fold_in
 from fastml.recommend._objectives import Explicit, Implicit, Objective, disagreement

@@ -13,7 +13,7 @@ from fastml._fitting.atomic import atomic_fit, snapshot
 from fastml._fitting.estimator import Estimator
 from fastml._fitting.progress import Pacer
 from fastml._storage import needed, optional, private
-from fastml.kernels import worlds
+from fastml.kernels.rl import worlds
 from fastml.rl._environments import Environment, open_environment
 from fastml.rl._numbers import checked_count
 from fastml.rl._spaces import SPACES, Spaces

@@ -15,8 +15,8 @@ from fastml._fitting.arguments import require_count
 from fastml._fitting.atomic import exclusive
 from fastml._fitting.estimator import Estimator
 from fastml._storage import needed, private
-from fastml.kernels import bandits as kernels
-from fastml.kernels.bandits import Policy
+from fastml.kernels.rl import bandits as kernels
+from fastml.kernels.rl.bandits import Policy
 from fastml.rl._regret import Regret, checked_arms, simulate
 from fastml.runtime.streams import draw, key_from
 

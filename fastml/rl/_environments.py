@@ -5,7 +5,7 @@
     instance.run(kernel, steps, *arguments)  # kernel(world, steps, *arguments), again and again
     instance.returns()
 
-`fastml.kernels.worlds` says what such a kernel looks like.
+`fastml.kernels.rl.worlds` says what such a kernel looks like.
 """
 
 from collections.abc import Callable
@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from fastml.kernels import worlds
 from fastml.kernels.jit import frozen
+from fastml.kernels.rl import worlds
 from fastml.mdp import MDP
 from fastml.mdp._wrappers import time_limit
 from fastml.rl import _gymnasium

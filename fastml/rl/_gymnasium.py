@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastml.kernels.worlds import RESET, RUNNING, TERMINATED, TRUNCATED
+from fastml.kernels.rl.worlds import RESET, RUNNING, TERMINATED, TRUNCATED
 from fastml.rl._spaces import Spaces
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_ssize_t)

@@ -13,9 +13,10 @@ from fastml import nn
 from fastml._fitting.alerts import warn
 from fastml._fitting.progress import Pacer, Progress
 from fastml._storage import needed, optional
-from fastml.kernels import compiled, worlds
-from fastml.kernels.learners import converse
-from fastml.kernels.panels import Panels
+from fastml.kernels import compiled
+from fastml.kernels.nn.panels import Panels
+from fastml.kernels.rl import worlds
+from fastml.kernels.rl.learners import converse
 from fastml.nn._assembly import Assembly
 from fastml.nn.embedding import MOST_TOKENS
 from fastml.rl._agent import Agent

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastml._fitting.progress import Pacer, Progress
-from fastml.kernels import bandits as kernels
-from fastml.kernels.bandits import Policy, Runs
+from fastml.kernels.rl import bandits as kernels
+from fastml.kernels.rl.bandits import Policy, Runs
 from fastml.rl._numbers import checked_count
 from fastml.runtime import team
 from fastml.runtime.streams import draw

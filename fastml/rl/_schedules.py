@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastml._fitting.schedules import CosineDecay, values_at
-from fastml.kernels.q_learning import grid
+from fastml.kernels.rl.q_learning import grid
 
 FINAL_EPSILON = 0.1
 

@@ -101,7 +101,7 @@ class Spaces:
         return np.ravel_multi_index(tuple(parts.T), self.sizes), single
 
     def features(self, encoded: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
-        """A network's input rows for what `encode` gave, as `kernels.worlds.features` has them."""
+        """A network's input rows for what `encode` gave, as from the kernel `worlds.features`."""
         if not self.discrete:
             return encoded.astype(dtype)
         rows = np.zeros((len(encoded), self.n_features), dtype)

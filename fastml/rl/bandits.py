@@ -8,8 +8,8 @@ import numpy as np
 
 from fastml._fitting.arguments import require_choice, require_number
 from fastml._fitting.schedules import values_at
-from fastml.kernels import bandits as kernels
-from fastml.kernels.bandits import Policy
+from fastml.kernels.rl import bandits as kernels
+from fastml.kernels.rl.bandits import Policy
 from fastml.rl._bandit import Bandit
 
 

@@ -11,7 +11,7 @@ from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
 from fastml._fitting.arguments import require_count
-from fastml.kernels.adapter import Adapter, Layout, adapter
+from fastml.kernels.rl.adapter import Adapter, Layout, adapter
 from fastml.kernels.truncation import FLOATS_CURE
 from fastml.rl._spaces import Spaces
 

@@ -11,7 +11,7 @@ from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Pacer, Progress
 from fastml._fitting.values import faithful_array
 from fastml._storage import optional
-from fastml.kernels.model_based import explore
+from fastml.kernels.rl.model_based import explore
 from fastml.rl._agent import TabularAgent
 from fastml.rl._counts import Counts
 from fastml.rl._environments import Environment

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from fastml._fitting.atomic import atomic_read, atomic_reads
-from fastml.kernels.panels import Panels
+from fastml.kernels.nn.panels import Panels
 from fastml.nn import Network
 from fastml.rl._environments import Environment
 from fastml.rl._neural import BASELINE_STREAM, LEARNER_STREAM, NeuralAgent, program, trainer

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Pacer, Progress
 from fastml._fitting.schedules import InverseScaling
-from fastml.kernels.q_learning import Learner, interact, replay
+from fastml.kernels.rl.q_learning import Learner, interact, replay
 from fastml.rl._agent import TabularAgent
 from fastml.rl._environments import Environment, Instance, open_environment
 from fastml.rl._logs import read_log

@@ -1,139 +1,134 @@
-"""All parallelism: persistent threads that run kernels without the GIL.
+"""All parallelism: teams of persistent threads that run kernels without the GIL.
 
-`run` gives each call workers of its own, so calls from several user threads neither queue nor
-share a barrier. Workers are plain Python threads, which a forked child simply starts afresh.
+Each call has a team to itself, so calls from several user threads neither queue nor share a
+barrier. A worker is a Python thread that waits in native code (`src_cython/workers.h`), and takes
+the GIL only to run a Python function. A forked child simply starts new ones.
 """
 
 import os
 import threading
-from collections.abc import Callable
-from queue import SimpleQueue
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Any, Protocol, TypeVar
 
-from fastml.runtime import blas, sharing
-from fastml.runtime._native import Barrier, current_cpu, leave_cpu
+from fastml.runtime import blas, cost, schedule, sharing
+from fastml.runtime._native import Member, Team, run_alone
 from fastml.runtime.cpu import unpin, usable_cores
+from fastml.runtime.crowding import Crowding
+
+__all__ = ["Member", "Native", "borrowed", "run", "run_native", "threads_for", "uncrowded"]
 
 T = TypeVar("T")
 
-# What a thread must have to do, in seconds, to repay being woken (about 0.1 ms with the GIL
-# changing hands) and to repay meeting the others at a barrier, with the cache misses that follow.
-MIN_SECONDS_PER_CALL = 5e-4
-MIN_SECONDS_PER_PHASE = 4e-6
+# For how long a waiter spins before it sleeps: a few times what waking a sleeper costs.
+_PATIENCE = 3e-4
+_ALONE = Team().members[0]
 
 
-class Member(NamedTuple):
-    """One thread's place in a team."""
+class Native(Protocol):
+    """A Cython object. `function` is the address of a `Task` or `Piece` whose context it is."""
 
-    rank: int
-    threads: int
-    barrier: Barrier
-
-    def share(self, count: int) -> slice:
-        """This member's part of `count` items."""
-        return slice(count * self.rank // self.threads, count * (self.rank + 1) // self.threads)
+    @property
+    def function(self) -> int: ...
 
 
-def threads_for(n_jobs: int | None, seconds: float, phases: float = 1) -> int:
+def threads_for(n_jobs: int | None, seconds: float, phases: float = 1, native: bool = False) -> int:
     """How many threads to use for a call of about `seconds` with `phases` barriers.
 
     `n_jobs` is a ceiling: None or -1 for all usable cores, -2 for all but one, and so on.
     """
     if n_jobs == 0:
         raise ValueError("n_jobs=0 has no meaning; use None for all cores, or a count.")
-    worthwhile = int(seconds / max(MIN_SECONDS_PER_CALL, phases * MIN_SECONDS_PER_PHASE))
-    if worthwhile < 2:
+    repaid = cost.threads_repaid(seconds, phases, native)
+    if repaid == 1:
         return 1
     if n_jobs is None or n_jobs < 0:
         n_jobs = max(1, usable_cores() + 1 + (n_jobs or -1))
     crew = sharing.current.get()
-    return min(int(n_jobs), worthwhile, crew.cores_each if crew else worthwhile)
+    return min(int(n_jobs), repaid, crew.cores_each if crew else repaid)
 
 
-def run(task: Callable[[Member], T], threads: int) -> list[T]:
+def uncrowded(threads: int) -> int:
+    """For a call with many barriers: fewer threads while the machine is busy. Ask at each call."""
+    return threads if schedule.current.get() else _crowding.allowed(threads)
+
+
+def run(task: Callable[[Member], T], threads: int, optional: bool = False) -> list[T]:
     """Call `task` on `threads` threads at once, the caller's being rank 0; return the results.
 
     If a member raises, or the caller is interrupted, the barrier is broken so that nobody waits
-    for the missing member. The error is raised once all have stopped.
+    for the missing member. The error is raised once all have stopped. `optional` members that have
+    not begun when the caller has finished are let off, and their result is None.
     """
     sharing.raise_if_cancelled()
-    barrier = Barrier(threads)
     if threads == 1:
-        return [task(Member(0, 1, barrier))]
-    jobs: list[_Job[T]] = []
+        return [task(_ALONE)]
+    confined = sharing.one_core()(task) if schedule.current.get() else task
+
+    def held(member: Member) -> T:
+        with blas.in_this_thread():
+            return confined(member)
+
     with blas.single_threaded():
-        try:
-            for rank in range(1, threads):
-                jobs.append(_pool.start(_Job(task, Member(rank, threads, barrier))))
-            own = task(Member(0, threads, barrier))
-            return [own, *(job.result() for job in jobs)]
-        except BaseException:
-            barrier.abort()
-            for job in jobs:
-                job.wait()
-            raise
+        return _in_step(lambda team: team.call(held, threads, optional), threads, native=False)
 
 
-class _Job(Generic[T]):
-    def __init__(self, task: Callable[[Member], T], member: Member) -> None:
-        self._task, self._member, self._callers_cpu = task, member, current_cpu()
-        self._error: BaseException | None = None
-        # A bare lock and a flag, because Ctrl-C can leave an Event's own lock held.
-        self._finished = False
-        self._running = threading.Lock()
-        self._running.acquire()
-
-    def execute(self) -> None:
-        try:
-            leave_cpu(self._callers_cpu)
-            with blas.in_this_thread():
-                self._value = self._task(self._member)
-        except BaseException as error:
-            self._error = error
-            self._member.barrier.abort()
-
-    def finish(self) -> None:
-        self._finished = True
-        self._running.release()
-
-    def wait(self) -> None:
-        if not self._finished:
-            self._running.acquire()
-
-    def result(self) -> T:
-        self.wait()
-        if self._error is not None:
-            raise self._error
-        return self._value
+def run_native(task: Native, threads: int) -> None:
+    """As `run`, but no worker takes the GIL."""
+    sharing.raise_if_cancelled()
+    if threads == 1:
+        run_alone(task.function, task)
+    else:
+        _in_step(lambda team: team.run(task.function, task, threads), threads, native=True)
 
 
-class _Pool:
-    def __init__(self) -> None:
-        self._idle: list[SimpleQueue[_Job]] = []
+def _in_step(launch: Callable[[Any], T], threads: int, native: bool) -> T:
+    if model := schedule.current.get():
+        with model.region(), borrowed(threads, timed=True) as team:
+            result = launch(team)
+            phases, span, _ = team.account(threads)
+            model.add_phases(threads, phases, span, native)
+        return result
+    with borrowed(threads) as team:
+        began = perf_counter()
+        result = launch(team)
+        phases, _, delayed = team.account(threads)
+        _crowding.observe(threads, phases, perf_counter() - began, delayed)
+    return result
 
-    def start(self, job: _Job[T]) -> _Job[T]:
-        try:
-            inbox = self._idle.pop()
-        except IndexError:
-            inbox = SimpleQueue()
-            threading.Thread(target=self._serve, args=(inbox,), name="fastml", daemon=True).start()
-        inbox.put(job)
-        return job
 
-    def _serve(self, inbox: SimpleQueue[_Job]) -> None:
-        unpin()
-        while True:
-            job = inbox.get()
-            job.execute()
-            self._idle.append(inbox)  # before the caller wakes, so that its next call finds us
-            job.finish()
-            del job  # or an idle worker would keep the caller's data alive
+@contextmanager
+def borrowed(threads: int, timed: bool = False) -> Iterator[Any]:
+    """An idle team with at least so many members: the last that was used, if it is free."""
+    idle = _idle
+    try:
+        team = idle.pop()
+    except IndexError:
+        team = Team()
+    while len(team.members) < threads:  # after an error here, the team is never used again
+        member = team.next_member()
+        threading.Thread(target=_serve, args=(member,), name="fastml", daemon=True).start()
+        team.members.append(member)
+    # With more threads than cores, a waiter's core is what the others are waiting for.
+    team.prepare(_PATIENCE if threads <= usable_cores() else 0, timed)
+    try:
+        yield team
+    finally:
+        idle.append(team)
+
+
+def _serve(member: Member) -> None:
+    unpin()
+    member.serve()
 
 
 def _start_afresh() -> None:
-    global _pool
-    _pool = _Pool()
+    global _idle, _crowding
+    _idle, _crowding = [], Crowding()
 
 
-_pool = _Pool()
+_idle: list[Any]
+_crowding: Crowding
+_start_afresh()
 os.register_at_fork(after_in_child=_start_afresh)

@@ -14,9 +14,9 @@ import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
 from fastml._fitting.inputs import Matrix
-from fastml.kernels.gaussians import affinity_product
-from fastml.kernels.neighbours import centre_of, in_one_layout, largest_value
-from fastml.kernels.propagation import propagate
+from fastml.kernels.unsupervised.gaussians import affinity_product
+from fastml.kernels.unsupervised.neighbours import centre_of, in_one_layout, largest_value
+from fastml.kernels.unsupervised.propagation import propagate
 from fastml.runtime import blas, pieces, team
 from fastml.semisupervised._graphs import check_weights, inverse_roots, neighbour_graph, scaled
 

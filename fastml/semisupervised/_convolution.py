@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.special import log_softmax
 
 from fastml._fitting.inputs import Matrix
-from fastml.kernels.propagation import propagate
+from fastml.kernels.unsupervised.propagation import propagate
 from fastml.runtime import pieces, team
 
 # Products are cut by size alone, so that the number of threads changes no bit.

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml._fitting.inputs import Matrix, as_matrix
-from fastml.kernels.neighbours import nearest
+from fastml.kernels.unsupervised.neighbours import nearest
 
 
 def neighbour_graph(X: Matrix, among: Matrix, k: int, n_jobs: int | None) -> sp.csr_array:

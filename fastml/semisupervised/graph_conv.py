@@ -1,4 +1,4 @@
-"""A graph convolutional network; `fastml.reference.propagation` states the model."""
+"""A graph convolutional network; `fastml.reference.unsupervised.propagation` states the model."""
 
 from itertools import chain, pairwise
 from numbers import Integral, Real

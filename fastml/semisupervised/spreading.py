@@ -1,4 +1,4 @@
-"""Label spreading; `fastml.reference.propagation` states the algorithm."""
+"""Label spreading; `fastml.reference.unsupervised.propagation` states the algorithm."""
 
 from collections.abc import Callable
 from numbers import Integral, Real

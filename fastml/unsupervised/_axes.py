@@ -7,11 +7,11 @@ import numpy as np
 from scipy import linalg
 from scipy.special import gammaln
 
-from fastml.kernels.gram import row_products
-from fastml.kernels.moments import column_moments
-from fastml.kernels.residuals import residual_sums
 from fastml.kernels.rows import dense_rows
 from fastml.kernels.scan import all_finite
+from fastml.kernels.summaries.gram import row_products
+from fastml.kernels.summaries.moments import column_moments
+from fastml.kernels.summaries.residuals import residual_sums
 from fastml.runtime import blas, pieces, team
 from fastml.unsupervised._lanczos import lanczos
 from fastml.unsupervised._scatter import Scatter

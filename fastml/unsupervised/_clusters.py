@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from fastml.kernels import kmeans
-from fastml.kernels.kmeans import Frame
-from fastml.kernels.moments import Moments, column_moments
 from fastml.kernels.rows import dense_rows
+from fastml.kernels.summaries.moments import Moments, column_moments
+from fastml.kernels.unsupervised import kmeans
+from fastml.kernels.unsupervised.kmeans import Frame
 from fastml.runtime import pieces, team
 
 T = TypeVar("T")

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastml._fitting.progress import SECONDS_PER_CALL, Progress
-from fastml.kernels.gaussians import Gaussians, gaussians, score_rows
-from fastml.kernels.gram import gram
-from fastml.kernels.moments import column_moments
+from fastml.kernels.summaries.gram import gram
+from fastml.kernels.summaries.moments import column_moments
+from fastml.kernels.unsupervised.gaussians import Gaussians, gaussians, score_rows
 from fastml.runtime import pieces, team
 
 # A component that no row belongs to keeps this much of one, and so a finite log weight.

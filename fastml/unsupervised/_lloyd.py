@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._fitting.progress import Progress
-from fastml.kernels.kmeans import Frame
+from fastml.kernels.unsupervised.kmeans import Frame
 from fastml.unsupervised._clusters import Clusters
 
 _FRAME_ROWS = 32

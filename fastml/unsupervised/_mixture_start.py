@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 from sklearn.cluster import kmeans_plusplus
 
 from fastml._fitting.arrays import checked_array
-from fastml.kernels.gram import rough_centre
+from fastml.kernels.summaries.gram import rough_centre
 from fastml.unsupervised._em import Mixture, Solver
 from fastml.unsupervised.kmeans import KMeans
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastml.kernels.gram import gram, rough_centre
+from fastml.kernels.summaries.gram import gram, rough_centre
 
 # Below this mean square, products in float32 may have underflowed.
 _SMALLEST_SAFE = 1e-20

@@ -15,8 +15,8 @@ from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import as_matrix, check_dense_X
 from fastml._fitting.targets import check_sample_weight
 from fastml._storage import needed
-from fastml.kernels.gaussians import log_kernel_density
-from fastml.kernels.moments import column_moments, refuse_underflow
+from fastml.kernels.summaries.moments import column_moments, refuse_underflow
+from fastml.kernels.unsupervised.gaussians import log_kernel_density
 
 # Beyond this, or its inverse, a bandwidth leaves float32 no room for squared distances.
 _FLOAT32_BANDWIDTH = 1e30

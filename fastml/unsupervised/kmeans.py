@@ -23,8 +23,8 @@ from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._fitting.targets import check_sample_weight
 from fastml._storage import needed, optional, private
-from fastml.kernels import kmeans
 from fastml.kernels.rows import dense_rows
+from fastml.kernels.unsupervised import kmeans
 from fastml.unsupervised import _lloyd
 from fastml.unsupervised._clusters import Clusters, Rows, over_rows
 

@@ -19,7 +19,7 @@ from fastml._fitting.inputs import check_dense_X
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import warn_not_converged
 from fastml._storage import needed, optional
-from fastml.kernels.gaussians import Scores, score_rows
+from fastml.kernels.unsupervised.gaussians import Scores, score_rows
 from fastml.runtime import blas
 from fastml.unsupervised._em import Mixture, Run, Solver
 from fastml.unsupervised._mixture_start import covariance_shape, given_parts, start

@@ -1,4 +1,4 @@
-# What the agents share. `fastml.reference.learners` is their twin, and explains them.
+# What the agents share. `fastml.reference.rl.learners` is their twin, and explains them.
 
 cdef enum:
     TRUNCATED, TERMINATED, RUNNING  # how an observation came about, as in kernels/worlds.py
@@ -13,7 +13,7 @@ cdef int64_t FIRST_ROW = 0
 cdef class Learner(Owner):
     """An agent that is told each observation in turn, and answers with its action.
 
-    It never calls the environment, so one loop, `kernels.learners.converse`, serves all learners.
+    It never calls the environment, so one loop, `kernels.rl.learners.converse`, serves all learners.
     It runs on the caller's thread, a step being too short to share. Weights belong to the caller.
     """
 

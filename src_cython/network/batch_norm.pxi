@@ -1,9 +1,16 @@
 # Batch normalisation over all the rows of a batch, channel by channel.
 
 cdef enum:
-    # Sums over the rows are taken in at most this many parts, of at least so many rows each.
-    SUM_PARTS = 16
-    MIN_PART_ROWS = 32
+    # Sums over the rows are taken in parts: a few short ones, or more that are so long that
+    # merging them costs next to nothing.
+    FEW_PARTS = 16
+    SHORT_PART = 32
+    SUM_PARTS = 256
+    LONG_PART = 256
+
+
+cdef inline ptrdiff_t sum_parts(ptrdiff_t rows) noexcept nogil:
+    return max(1, min(FEW_PARTS, rows // SHORT_PART), min(SUM_PARTS, rows // LONG_PART))
 
 
 @cython.final
@@ -16,7 +23,7 @@ cdef class BatchNorm(Layer):
 
     cdef Parameter weight, bias, running_mean, running_variance
     cdef double momentum, epsilon
-    cdef double* sums  # (SUM_PARTS, 2, stride)
+    cdef double* sums  # (parts, 2, stride)
     cdef double* inverse_std
     cdef real* mean
     cdef real* gain
@@ -32,7 +39,8 @@ cdef class BatchNorm(Layer):
         self.running_mean, self.running_variance = running_mean, running_variance
         self.momentum, self.epsilon = momentum, epsilon
         self.scratch_size = 2 * weight.size
-        self.sums = <double*>self.allocate(SUM_PARTS * 2 * source.stride, sizeof(double))
+        parts = sum_parts(min(source.most_rows, SUM_PARTS * LONG_PART))
+        self.sums = <double*>self.allocate(parts * 2 * source.stride, sizeof(double))
         self.inverse_std = <double*>self.allocate(source.stride, sizeof(double))
         self.mean, self.gain = self.reals(source.stride), self.reals(source.stride)
         self.slope, self.shift = self.reals(source.stride), self.reals(source.stride)
@@ -41,19 +49,24 @@ cdef class BatchNorm(Layer):
         """With d = source - centre, leave in `sums`, for this thread's channels, the totals of
         d and d * d; or, backward, of the output's gradient g and g * d."""
         cdef ptrdiff_t rows = self.source.rows(step), stride = self.source.stride
-        cdef ptrdiff_t parts = max(1, min(SUM_PARTS, rows // MIN_PART_ROWS)), p, i, j
-        cdef Span mine = share(step, parts), span
+        cdef ptrdiff_t parts = sum_parts(rows), p, i, j
+        # Threads beyond the number of parts divide the channels.
+        cdef ptrdiff_t across = max(1, step.threads // parts), down = step.threads // across
+        cdef Span own = part(parts, step.rank // across, down), span
+        cdef Span mine = part(ceil_div(self.source.width, PANEL), step.rank % across, across)
+        mine = Span(mine.start * PANEL, min(mine.stop * PANEL, self.source.width))
         cdef double* sums
         cdef real* x
         cdef real* g
         cdef double d, term
-        for p in range(mine.start, mine.stop):
+        for p in range(own.start, min(own.stop, parts)):
             sums, span = self.sums + p * 2 * stride, part(rows, p, parts)
-            memset(sums, 0, 2 * stride * sizeof(double))
+            for j in range(mine.start, mine.stop):
+                sums[j] = sums[stride + j] = 0
             for i in range(span.start, span.stop):
                 x = self.source.row(i)
                 g = self.output.gradient_row(i) if backward else x
-                for j in range(self.source.width):
+                for j in range(mine.start, mine.stop):
                     d = <double>x[j] - <double>centre[j]
                     term = g[j] if backward else d
                     sums[j] += term

@@ -1,5 +1,5 @@
 # The gate arithmetic of recurrent cells, for one sequence at one step.
-# fastml/reference/recurrent.py has the formulas.
+# fastml/reference/nn/recurrent.py has the formulas.
 
 cdef class Cell:
     """A state, and what is `kept` for the backward pass, are blocks of `padded` reals.

@@ -8,10 +8,10 @@ cdef class Table(Parameter):
     cdef ptrdiff_t seen_count
 
     cdef void measure_gradient(self, const Step* step) noexcept nogil:
-        cdef Span parts = share(step, NORM_PARTS), span
+        cdef Span parts = share(step, self.norm_parts), span
         cdef ptrdiff_t p, k, j
         for p in range(parts.start, parts.stop):
-            span, self.squares[p] = part(self.seen_count, p, NORM_PARTS), 0
+            span, self.squares[p] = part(self.seen_count, p, self.norm_parts), 0
             for k in range(span.start, span.stop):
                 for j from 0 <= j < self.columns by PANEL:
                     self.squares[p] += squared_norm(

@@ -1,4 +1,4 @@
-# The update rules. fastml/reference/optimizers.py states them as their papers do; here, whatever
+# The update rules. fastml/reference/nn/optimizers.py states them as their papers do; here, whatever
 # depends only on the step's number (schedule, bias correction) is already folded into the Rule.
 
 cdef enum:

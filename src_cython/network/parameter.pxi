@@ -1,8 +1,9 @@
 # Weights, with their gradient and optimiser state.
 
 cdef enum:
-    # Squared norms are summed in this many fixed parts, whatever the number of threads.
-    NORM_PARTS = 16
+    # Squared norms are summed in at most this many parts, of at least so many elements.
+    NORM_PARTS = 128
+    NORM_PART = 1024
 
 
 cdef class Parameter(Owner):
@@ -16,13 +17,14 @@ cdef class Parameter(Owner):
     cdef real* gradient
     cdef real* first
     cdef real* second
-    cdef ptrdiff_t rows, columns, size
+    cdef ptrdiff_t rows, columns, size, norm_parts
     cdef bint decays
     cdef double squares[NORM_PARTS]
 
     def __init__(self, rows, columns, bint decays, values, gradient=None, first=None, second=None):
         self.rows, self.columns, self.decays = rows, columns, decays
         self.size = self.rows * round_up(columns, PANEL)
+        self.norm_parts = min(ceil_div(self.size, NORM_PART), NORM_PARTS)
         self.values = <real*>self.hold(values, sizeof(real), self.size)
         self.gradient = <real*>self.hold(gradient, sizeof(real), self.size)
         self.first = <real*>self.hold(first, sizeof(real), self.size)
@@ -55,10 +57,10 @@ cdef class Parameter(Owner):
 
     cdef void measure_gradient(self, const Step* step) noexcept nogil:
         """Fill `squares`, whose sum is the squared norm of the stored gradient."""
-        cdef Span parts = share(step, NORM_PARTS), vectors
+        cdef Span parts = share(step, self.norm_parts), vectors
         cdef ptrdiff_t p
         for p in range(parts.start, parts.stop):
-            vectors = part(self.size // LANES, p, NORM_PARTS)
+            vectors = part(self.size // LANES, p, self.norm_parts)
             self.squares[p] = squared_norm(
                 self.gradient + vectors.start * LANES, length(vectors) * LANES
             )
@@ -72,11 +74,11 @@ cdef class Parameter(Owner):
     @cython.final
     cdef void transpose(self, const Step* step, real* target) noexcept nogil:
         """Write this thread's share of the transposed matrix, in panels, to `target`."""
-        cdef Span mine = share(step, self.rows, PANEL)
+        cdef Block mine = share_block(step, ceil_div(self.columns, 4), self.rows)
         cdef ptrdiff_t i, j, count
-        for i from mine.start <= i < mine.stop by PANEL:
-            count = min(PANEL, mine.stop - i)
-            for j in range(0, self.columns, 4):
+        for i from mine.columns.start <= i < mine.columns.stop by PANEL:
+            count = min(PANEL, mine.columns.stop - i)
+            for j in range(4 * mine.rows.start, 4 * mine.rows.stop, 4):
                 transpose_strip(
                     target + i * self.columns + j * PANEL, self.values + self.offset(i, j), count,
                     min(4, self.columns - j),

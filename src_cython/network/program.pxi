@@ -1,49 +1,13 @@
 # The loops over batches.
 
-@cython.final
-cdef class Lesson(Owner):
-    """A run of training steps, shared by the threads of a team.
-
-    Step k takes the samples order[bounds[k]:bounds[k + 1]], draws its noise from the stream
-    (key, first_step + k), applies row k of `coefficients`, and writes its mean loss and total
-    sample weight to `record[k]`. The columns of `coefficients` are the fields of Rule from `rate`
-    to `shrink`. With `kind` None, gradients are stored and no step is taken. Without
-    `training`, only the loss is computed, as in prediction. With `state`, the recurrent layers
-    start each batch's k-th sample from row k of it, and leave their last state there.
-    """
-
-    cdef Inputs inputs
-    cdef Targets targets
-    cdef const int64_t* order
-    cdef const int64_t* bounds
-    cdef const double* coefficients
-    cdef double* record
-    cdef real* state
-    cdef ptrdiff_t steps, state_size
-    cdef uint64_t key, first_step
-    cdef int kind
-    cdef bint descends, training
-    cdef double l2, clip_norm
-
-    def __init__(
-        self, Inputs inputs, Targets targets, order, bounds, record, *, training, key, first_step,
-        kind=None, coefficients=None, l2=0, clip_norm=None, state=None,
-    ):
-        self.inputs, self.targets, self.steps = inputs, targets, len(bounds) - 1
-        self.bounds = <int64_t*>self.hold(bounds, 8, self.steps + 1)
-        self.order = <int64_t*>self.hold(order, 8, self.bounds[self.steps])
-        self.record = <double*>self.hold(record, 8, 2 * self.steps)
-        self.coefficients = <double*>self.hold(coefficients, 8, 7 * self.steps)
-        self.training, self.key, self.first_step = training, key, first_step
-        self.descends, self.kind = kind is not None, RULES.get(kind, 0)
-        self.l2, self.clip_norm = l2, clip_norm or INFINITY
-        if state is not None:
-            self.state, self.state_size = <real*>self.hold(state, sizeof(real), 0), state.shape[1]
-
-    cdef Rule rule(self, ptrdiff_t k, double total_weight) noexcept nogil:
-        cdef const double* c = self.coefficients + 7 * k
-        cdef double l2 = self.l2 / total_weight if total_weight > 0 else 0
-        return Rule(self.kind, c[0], c[1], c[2], c[3], c[4], c[5], c[6], l2)
+cdef struct Request:
+    # The arguments of `Program.predict`.
+    ptrdiff_t start, stop
+    const int64_t* ids
+    const int64_t* places
+    real* out
+    real* state
+    ptrdiff_t state_size
 
 
 @cython.final
@@ -115,53 +79,55 @@ cdef class Program(Owner):
             (<Parameter>self.parameters[i]).measure_gradient(step)
         synchronize(step)
         for i in range(self.parameter_count):
-            for p in range(NORM_PARTS):
+            for p in range((<Parameter>self.parameters[i]).norm_parts):
                 total += (<Parameter>self.parameters[i]).squares[p]
         cdef real factor = clip_norm / max(sqrt(total), clip_norm)
         for i in range(self.parameter_count):
             (<Parameter>self.parameters[i]).apply_gradient(step, factor)
         synchronize(step)
 
-    cdef void learn(self, Step* step, Lesson lesson, ptrdiff_t k) noexcept nogil:
+    cdef void learn(self, Step* step, TrainingRun run, ptrdiff_t k) noexcept nogil:
         cdef ptrdiff_t s
-        step.ids = lesson.order + lesson.bounds[k]
-        step.samples = lesson.bounds[k + 1] - lesson.bounds[k]
-        step.known = lesson.bounds[lesson.steps] - lesson.bounds[k]
-        step.number = lesson.first_step + k
-        step.key = draw(lesson.key, step.number)
-        cdef double loss = 0, total_weight = lesson.targets.total_weight(step)
-        if lesson.descends:
-            step.rule = lesson.rule(k, total_weight)
+        step.ids = run.order + run.bounds[k]
+        step.samples = run.bounds[k + 1] - run.bounds[k]
+        step.known = run.bounds[run.steps] - run.bounds[k]
+        step.number = run.first_step + k
+        step.key = draw(run.key, step.number)
+        cdef double loss = 0, total_weight = run.targets.total_weight(step)
+        if run.descends:
+            step.rule = run.rule(k, total_weight)
 
-        self.forward(step, lesson.inputs)
-        lesson.targets.evaluate(step, self.output, total_weight, self.losses)
+        self.forward(step, run.inputs)
+        run.targets.evaluate(step, self.output, total_weight, self.losses)
         synchronize(step)
         if step.rank == 0:
             for s in range(step.samples):
                 loss += self.losses[s]
-            lesson.record[2 * k], lesson.record[2 * k + 1] = loss, total_weight
+            run.record[2 * k], run.record[2 * k + 1] = loss, total_weight
         if not step.training:
             return
         self.backward(step)
-        if lesson.descends and step.deferred:
-            self.descend_clipped(step, lesson.clip_norm)
+        if run.descends and step.deferred:
+            self.descend_clipped(step, run.clip_norm)
 
-    def train(self, Lesson lesson, member):
-        """Run the lesson as one member of a team of `threads`."""
+    cdef void join(self, Step* step, Member* member) noexcept nogil:
+        memset(step, 0, sizeof(Step))
+        step.member, step.threads = member, 1
+        if member:
+            step.rank, step.threads = member.rank, member.threads
+        step.scratch = self.scratch + step.rank * self.scratch_size
+
+    cdef void train(self, TrainingRun run, Member* member) noexcept nogil:
         cdef Step step
         cdef ptrdiff_t k
-        memset(&step, 0, sizeof(step))
-        step.rank, step.threads = member.rank, self.threads
-        step.barrier = <Barrier*><uintptr_t>member.barrier.address
-        step.scratch = self.scratch + step.rank * self.scratch_size
-        step.state, step.state_size = lesson.state, lesson.state_size
-        step.training = lesson.training
-        step.deferred = not lesson.descends or lesson.clip_norm < INFINITY
-        with nogil:
-            mode = flush_denormals()
-            for k in range(lesson.steps):
-                self.learn(&step, lesson, k)
-            restore_float_mode(mode)
+        self.join(&step, member)
+        step.state, step.state_size = run.state, run.state_size
+        step.training = run.training
+        step.deferred = not run.descends or run.clip_norm < INFINITY
+        cdef uint64_t mode = flush_denormals()
+        for k in range(run.steps):
+            self.learn(&step, run, k)
+        restore_float_mode(mode)
 
     def predict(
         self, Inputs inputs, order, ptrdiff_t start, ptrdiff_t stop, out, places=None, state=None
@@ -172,33 +138,48 @@ cdef class Program(Owner):
         `places[k]` on, or without `places` to out[k]; its recurrent layers use state[k].
         Returns whether the outputs are all finite.
         """
-        cdef const int64_t* ids = <int64_t*>address(order, 8, stop)
-        cdef const int64_t* place = <int64_t*>address(places, 8, stop)
-        cdef ptrdiff_t s, row, width = self.output.width, rows = self.output.positions
-        cdef real* target = <real*>address(out, sizeof(real), 0 if place else stop * rows * width)
-        cdef bint finite = True
-        cdef Step step
-        memset(&step, 0, sizeof(step))
-        step.threads, step.scratch, step.ids = 1, self.scratch, self.ids
-        if state is not None:
-            step.state_size = state.shape[1]
-            step.state = <real*>address(state, sizeof(real), stop * step.state_size)
-            step.state += start * step.state_size
+        cdef Request request = self.request(order, start, stop, out, places, state)
+        cdef bint finite
         with nogil:
-            mode = flush_denormals()
-            while start < stop:
-                step.samples = min(self.batch.capacity, stop - start)
-                for s in range(step.samples):
-                    self.ids[s] = ids[start + s] if ids else start + s
-                step.samples = inputs.fitting(&step, self.batch)
-                self.forward(&step, inputs)
-                for s in range(step.samples):
-                    row = place[start + s] if place else (start + s) * rows
-                    finite &= self.copy_output(s, target + row * width)
-                start += step.samples
-                if step.state:
-                    step.state += step.samples * step.state_size
-            restore_float_mode(mode)
+            finite = self.answer(inputs, &request, NULL)
+        return finite
+
+    cdef Request request(self, order, ptrdiff_t start, ptrdiff_t stop, out, places, state):
+        cdef Request found = Request(
+            start, stop, <int64_t*>address(order, 8, stop), <int64_t*>address(places, 8, stop),
+            NULL, NULL, 0,
+        )
+        cdef ptrdiff_t size = 0 if found.places else self.output.positions * self.output.width
+        found.out = <real*>address(out, sizeof(real), stop * size)
+        if state is not None:
+            found.state_size = state.shape[1]
+            found.state = <real*>address(state, sizeof(real), stop * found.state_size)
+        return found
+
+    cdef bint answer(self, Inputs inputs, const Request* request, Member* member) noexcept nogil:
+        """As one member of a team, or alone if that is NULL."""
+        cdef ptrdiff_t s, row, start = request.start
+        cdef bint finite = True
+        cdef Span mine
+        cdef Step step
+        self.join(&step, member)
+        step.ids, step.state_size = self.ids, request.state_size
+        cdef uint64_t mode = flush_denormals()
+        while start < request.stop:
+            step.samples = min(self.batch.capacity, request.stop - start)
+            if request.state:
+                step.state = request.state + start * step.state_size
+            for s in range(step.samples if step.rank == 0 else 0):
+                self.ids[s] = request.ids[start + s] if request.ids else start + s
+            synchronize(&step)
+            step.samples = inputs.fitting(&step, self.batch)
+            self.forward(&step, inputs)
+            mine = share(&step, step.samples)
+            for s in range(start + mine.start, start + mine.stop):
+                row = request.places[s] if request.places else s * self.output.positions
+                finite &= self.copy_output(s - start, request.out + row * self.output.width)
+            start += step.samples
+        restore_float_mode(mode)
         return finite
 
     cdef inline bint copy_output(self, ptrdiff_t sample, real* target) noexcept nogil:

@@ -10,7 +10,7 @@ cdef struct Rule:
 
 cdef struct Step:
     int rank, threads
-    Barrier* barrier
+    Member* member
     # How much of thread r's share has been claimed in this phase: claims[r * claims_stride].
     atomic_int* claims
     ptrdiff_t claims_stride
@@ -37,7 +37,7 @@ cdef struct Block:
 
 cdef inline void synchronize(const Step* step) noexcept nogil:
     if step.threads > 1:
-        barrier_wait(step.barrier)
+        barrier_wait(step.member)
 
 
 cdef inline Span part(ptrdiff_t count, ptrdiff_t number, ptrdiff_t parts) noexcept nogil:
@@ -60,34 +60,48 @@ cdef inline Span share(const Step* step, ptrdiff_t count, ptrdiff_t unit=1) noex
 cdef inline ptrdiff_t claim(const Step* step, ptrdiff_t count, ptrdiff_t last) noexcept nogil:
     """The piece of range(count) to do after `last`, which is -1 at first; `count` if none is left.
 
-    A thread takes its own share, whose data it has in cache, and then helps with the others': cores
+    A thread takes its own share, whose data it has in cache, and then helps log T others: cores
     differ in speed, by design or because another hardware thread shares one. A layer may go
     through one such range in each `forward` and `backward`.
     """
-    cdef ptrdiff_t k, owner, piece
+    cdef ptrdiff_t k = 0, owner, piece
     cdef Span theirs
     if step.threads == 1:
         return last + 1
-    for k in range(step.threads):
+    # A timed team may lack cores, and the first thread to get one would take everything.
+    while k < (1 if step.member.team.timed else step.threads):
         owner = (step.rank + k) % step.threads
         theirs = part(count, owner, step.threads)
         piece = theirs.start + count_off(step.claims + owner * step.claims_stride)
         if piece < theirs.stop:
             return piece
+        k = max(2 * k, 1)
     return count
 
 
 cdef inline Block share_block(const Step* step, ptrdiff_t rows, ptrdiff_t columns) noexcept nogil:
-    """This thread's part of a product's output.
+    """This thread's part of a product's output, which the team covers as a grid.
 
-    Whole panels are preferred, so that a thread keeps its columns of the weights in its own
-    cache from step to step. Rows are split when the panels would leave threads idle for longer.
+    Many columns of threads are preferred, so that each keeps its panels of the weights in its own
+    cache from step to step. A grid with fewer must be an eighth quicker.
     """
-    cdef ptrdiff_t by_columns = ceil_div(ceil_div(columns, PANEL), step.threads) * PANEL * rows
-    cdef ptrdiff_t by_rows = max(ceil_div(rows, step.threads), TILE_ROWS) * round_up(columns, PANEL)
-    if 8 * by_columns <= 9 * by_rows:
-        return Block(Span(0, rows), share(step, columns, PANEL))
-    return Block(share(step, rows), Span(0, columns))
+    if step.threads == 1:
+        return Block(Span(0, rows), Span(0, columns))
+    cdef ptrdiff_t panels = ceil_div(columns, PANEL), across = 1, least = -1, wide, high, cost
+    for wide in range(min(panels, step.threads), 0, -1):
+        high = max(ceil_div(rows, step.threads // wide), TILE_ROWS)
+        # Fetching a row from another core takes about a quarter of its product with one panel.
+        cost = high * (4 * ceil_div(panels, wide) + (wide > 2))
+        if least < 0 or 9 * cost < 8 * least:
+            across, least = wide, cost
+    cdef ptrdiff_t down = step.threads // across
+    if step.rank >= across * down:
+        return Block(Span(0, 0), Span(0, 0))
+    cdef Span mine = part(panels, step.rank % across, across)
+    return Block(
+        part(rows, step.rank // across, down),
+        Span(mine.start * PANEL, min(mine.stop * PANEL, columns)),
+    )
 
 
 cdef inline ptrdiff_t length(Span span) noexcept nogil:

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml import PolynomialFeatures
 from fastml.features import _expansion
-from fastml.reference.polynomial import expand
+from fastml.reference.features.polynomial import expand
 
 
 @pytest.fixture(autouse=True)

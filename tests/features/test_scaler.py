@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml import StandardScaler
 from fastml.features import scaler
-from fastml.reference.scaling import standardize
+from fastml.reference.features.scaling import standardize
 
 
 @pytest.fixture(autouse=True)

@@ -118,7 +118,7 @@ def test_blocks_threads_and_frames_change_nothing(model, monkeypatch, eager_thre
     expected = clone(model).fit(X, y).predict_proba(X)
     monkeypatch.setattr("fastml.generative._tallies.ROWS_PER_BLOCK", 1700)
     monkeypatch.setattr("fastml.generative._covariance.VALUES_PER_BLOCK", 999)
-    monkeypatch.setattr("fastml.kernels.moments.VALUES_PER_PIECE", 999)
+    monkeypatch.setattr("fastml.kernels.summaries.moments.VALUES_PER_PIECE", 999)
     frame, names = pd.DataFrame(X, columns=list("abcde")), np.array(list("xyz"))[y]
     fits = [clone(model).set_params(n_jobs=n).fit(frame, names) for n in (1, 3)]
     found = [fit.predict_proba(frame[list("edcba")]) for fit in fits]

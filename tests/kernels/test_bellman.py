@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastml.kernels.graph import peel
+from fastml.kernels.mdp.graph import peel
 from fastml.mdp import _sweeps
 from fastml.mdp._sweeps import Sweeper, back_up
-from fastml.reference import bellman
+from fastml.reference.mdp import bellman
 from tests.mdp.problems import Tables
 
 problems = given(

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastml.kernels import factors, grouping
-from fastml.kernels.factor_sgd import Side, descend
-from fastml.kernels.ridges import solve_ridges
-from fastml.reference import factorization, ridges
+from fastml.kernels import grouping
+from fastml.kernels.recommend import factors
+from fastml.kernels.recommend.factor_sgd import Side, descend
+from fastml.kernels.recommend.ridges import solve_ridges
+from fastml.reference.recommend import factorization, ridges
 from fastml.runtime import blas
 
 

@@ -3,10 +3,15 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import logsumexp, softmax
 
-from fastml.kernels.counts import class_sums
-from fastml.kernels.gaussians import affinity_product, gaussians, log_kernel_density, score_rows
-from fastml.reference import counts
-from fastml.reference import gaussians as twin
+from fastml.kernels.summaries.counts import class_sums
+from fastml.kernels.unsupervised.gaussians import (
+    affinity_product,
+    gaussians,
+    log_kernel_density,
+    score_rows,
+)
+from fastml.reference.summaries import counts
+from fastml.reference.unsupervised import gaussians as twin
 
 TOLERANCES = {"f4": 2e-5, "f8": 1e-12}
 
@@ -65,7 +70,7 @@ def test_kernel_density_agrees_with_its_twin(isa, shape, common, dtype):
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 def test_class_sums_agree_with_their_twin(monkeypatch, layout):
-    monkeypatch.setattr("fastml.kernels.counts.VALUES_PER_PIECE", 100)
+    monkeypatch.setattr("fastml.kernels.summaries.counts.VALUES_PER_PIECE", 100)
     rng, rows = np.random.default_rng(0), slice(7, 400)
     X, codes = layout(rng.poisson(0.5, (500, 19)) * 1.0), rng.integers(3, size=393)
     for weights in (None, rng.random(393)):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from fastml.kernels.gram import gram, rough_centre, row_products
-from fastml.kernels.residuals import residual_sums, sparse_residual_sums
-from fastml.reference import gram as twin
-from fastml.reference import least_squares
+from fastml.kernels.summaries.gram import gram, rough_centre, row_products
+from fastml.kernels.summaries.residuals import residual_sums, sparse_residual_sums
+from fastml.reference.linear import least_squares
+from fastml.reference.summaries import gram as twin
 
 SHAPES = [(1, 1, 0), (5, 29, 2), (150, 31, 1), (700, 70, 3), (9000, 5, 1), (4500, 131, 1)]
 
@@ -37,7 +37,7 @@ def test_bands_do_not_change_a_bit(isa, eager_threads, monkeypatch, shape, dtype
     X, Y, origin, weights = problem(*shape, dtype)
     whole = gram(X, Y, origin, weights, X.dtype, 1)
     assert np.array_equal(whole, gram(X, Y, origin, weights, X.dtype, 3))
-    monkeypatch.setattr("fastml.kernels.gram._BAND_ITEMS", 300)
+    monkeypatch.setattr("fastml.kernels.summaries.gram._BAND_ITEMS", 300)
     assert np.array_equal(whole, gram(X, Y, origin, weights, X.dtype, 1))
 
 
@@ -75,7 +75,7 @@ def test_a_residual_survives_the_cancellation_of_its_terms(isa):
 
 
 def test_sparse_residual_sums_agree_with_the_twin(eager_threads, monkeypatch):
-    monkeypatch.setattr("fastml.kernels.residuals._MIN_ENTRIES", 100)
+    monkeypatch.setattr("fastml.kernels.summaries.residuals._MIN_ENTRIES", 100)
     X, Y, _, weights = problem(900, 20, 1, "f8")
     X[X < 3.5] = 0
     coef, y = np.linspace(-1, 1, 20), Y[:, 0].copy()

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from fastml.kernels import kmeans
-from fastml.reference import kmeans as reference
+from fastml.kernels.unsupervised import kmeans
+from fastml.reference.unsupervised import kmeans as reference
 
 SHAPES = [
     (1, 1, 1),

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastml.kernels import logistic
-from fastml.reference import logistic as reference
+from fastml.kernels.linear import logistic
+from fastml.reference.linear import logistic as reference
 
 
 def problem(rows, columns, classes, dtype, seed=0):

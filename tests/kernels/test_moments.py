@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastml.kernels import moments
-from fastml.kernels.moments import column_moments
-from fastml.reference import moments as reference
+from fastml.kernels.summaries import moments
+from fastml.kernels.summaries.moments import column_moments
+from fastml.reference.summaries import moments as reference
 
 LAYOUTS = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 

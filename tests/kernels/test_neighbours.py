@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from fastml.kernels import neighbours
-from fastml.kernels.propagation import propagate
-from fastml.reference import neighbours as reference
-from fastml.reference import propagation
+from fastml.kernels.unsupervised import neighbours
+from fastml.kernels.unsupervised.propagation import propagate
+from fastml.reference.unsupervised import neighbours as reference
+from fastml.reference.unsupervised import propagation
 
 
 def by_differences(A, B, k):

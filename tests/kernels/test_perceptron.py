@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 from fastml import Perceptron
-from fastml.reference import perceptron as reference
+from fastml.reference.linear import perceptron as reference
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastml.kernels.scores import GROUP, score_rows
+from fastml.kernels.linear.scores import GROUP, score_rows
 
 
 def score(X, weights, intercepts):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from fastml import SGDClassifier, SGDRegressor
 from fastml.kernels.jit import kernel
-from fastml.kernels.losses import LOSSES, MARGIN_LOSSES, loss_and_slope
+from fastml.kernels.linear.losses import LOSSES, MARGIN_LOSSES, loss_and_slope
 from fastml.linear import _passes
-from fastml.reference import sgd as reference
+from fastml.reference.linear import sgd as reference
 
 LAYOUTS = [np.asarray, sp.csr_array]
 L2, LAZY = {"l1_ratio": 0.0}, {"l1_ratio": 0.4, "average": True}

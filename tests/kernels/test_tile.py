@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fastml.kernels import compiled
-from fastml.kernels.panels import Panels
+from fastml.kernels.nn.panels import Panels
 from fastml.kernels.scan import all_finite
 
 dtypes = pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")])

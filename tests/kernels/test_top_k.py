@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastml.kernels.top_k import Excluded, top_k
-from fastml.reference import top_k as twin
+from fastml.kernels.recommend.top_k import Excluded, top_k
+from fastml.reference.recommend import top_k as twin
 
 # rows, columns, depth, k
 SHAPES = [(1, 1, 1, 3), (2, 700, 7, 10), (25, 257, 33, 300), (620, 513, 32, 10), (49, 65, 301, 1)]

@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml import KernelPerceptron, Perceptron, PolynomialFeatures
-from fastml.reference import kernel_perceptron
+from fastml.reference.linear import kernel_perceptron
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

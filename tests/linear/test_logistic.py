@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fastml import LogisticRegression
 from fastml.linear import _optimum, _penalised
 from fastml.linear._likelihood import Curvature, Loss, Rows, Summary
-from fastml.reference import logistic as reference
+from fastml.reference.linear import logistic as reference
 from fastml.runtime import blas
 from tests.checks import silence
 

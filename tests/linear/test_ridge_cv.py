@@ -7,7 +7,7 @@ from sklearn.metrics import make_scorer, mean_absolute_error
 from sklearn.model_selection import GroupKFold, ShuffleSplit, TimeSeriesSplit
 
 from fastml import Ridge, RidgeCV
-from fastml.reference.least_squares import choose_penalty
+from fastml.reference.linear.least_squares import choose_penalty
 from tests.linear.test_least_squares import noisy
 
 ALPHAS = np.logspace(-2, 3, 11)

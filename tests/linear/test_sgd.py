@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml import Perceptron, SGDClassifier, SGDRegressor
 from fastml.bench.data import sparse_rows
-from fastml.kernels.losses import LOSSES, RESIDUAL_LOSSES
-from fastml.reference import sgd as reference
+from fastml.kernels.linear.losses import LOSSES, RESIDUAL_LOSSES
+from fastml.reference.linear import sgd as reference
 
 IN_ORDER = {"shuffle": False, "max_iter": 4, "tol": None, "alpha": 0.01, "eta0": 0.1}
 SCHEDULES = ["constant", "optimal", "invscaling", "adaptive"]

@@ -9,7 +9,7 @@ from numba import njit
 from scipy.signal import lfilter
 
 from fastml.mdp import StateMachine
-from fastml.reference import machine as twin
+from fastml.reference.mdp import machine as twin
 
 PARITY = [[0, 1], [1, 0]]
 TURNSTILE = {

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastml import mdp
-from fastml.reference import simulation
+from fastml.reference.mdp import simulation
 from fastml.runtime.streams import key_from
 from tests.mdp.problems import Tables
 

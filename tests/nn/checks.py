@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from fastml import nn
-from fastml.reference.network import Network as Twin
+from fastml.reference.nn.network import Network as Twin
 
 TOLERANCE = {"float32": 2e-4, "float64": 1e-10}
 

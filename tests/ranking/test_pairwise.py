@@ -14,8 +14,8 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml import PairwiseRanker
-from fastml.kernels.pairs import Queries
-from fastml.reference.pairs import close_pairs
+from fastml.kernels.linear.pairs import Queries
+from fastml.reference.linear.pairs import close_pairs
 
 
 def queries(rows=120, groups=9):
@@ -40,7 +40,7 @@ def test_scikit_learns_checks(estimator, check):
     margin=st.sampled_from([0.0, 1.0]),
 )
 def test_the_kernel_agrees_with_its_twin(monkeypatch, eager_threads, rows, groups, grades, margin):
-    monkeypatch.setattr("fastml.kernels.pairs._SECONDS_PER_ROW", 1e-4)
+    monkeypatch.setattr("fastml.kernels.linear.pairs._SECONDS_PER_ROW", 1e-4)
     rng = np.random.default_rng(rows)
     ids, y, scores = (rng.integers(n, size=rows) for n in (groups, grades, 12))
     scores, values, found = scores / 4, rng.normal(size=rows), Queries(ids, y, 3)

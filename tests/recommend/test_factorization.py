@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 from fastml import MatrixFactorization, cross_validate
 from fastml.bench.inputs import Source
 from fastml.bench.ratings import Ratings
-from fastml.reference.factorization import solve_implicit
+from fastml.reference.recommend.factorization import solve_implicit
 
 KINDS = [{}, {"solver": "sgd"}, {"implicit": True}]
 

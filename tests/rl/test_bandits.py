@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 from fastml import nn
 from fastml.kernels import variates
-from fastml.kernels.bandits import POLICY_DRAW, REWARD_DRAW, TIE_DRAW
-from fastml.reference import bandits as twins
+from fastml.kernels.rl.bandits import POLICY_DRAW, REWARD_DRAW, TIE_DRAW
+from fastml.reference.rl import bandits as twins
 from fastml.reference.streams import draw, uniform
 from fastml.rl import UCB, EpsilonGreedy, ThompsonSampling
 from fastml.runtime.streams import key_from

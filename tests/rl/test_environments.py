@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from fastml import mdp, rl
-from fastml.kernels import worlds
+from fastml.kernels.rl import worlds
 from fastml.rl._environments import open_environment
 
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from fastml import mdp, rl
 from fastml.bench.learners import twin
-from fastml.reference import learners, policy_search
+from fastml.reference.rl import learners, policy_search
 from fastml.rl._environments import open_environment
 from fastml.rl._neural import WORLD_STREAM
 from fastml.runtime.streams import draw, key_from

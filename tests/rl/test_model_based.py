@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastml import mdp, rl
 from fastml._fitting import progress
-from fastml.reference import model_based as twin
+from fastml.reference.rl import model_based as twin
 from fastml.rl import ModelBased, model_based
 from fastml.rl._environments import open_environment
 from fastml.runtime.streams import draw, key_from

@@ -13,9 +13,9 @@ from fastml import mdp, nn, rl
 from fastml._fitting import progress
 from fastml.bench.inputs import Source
 from fastml.bench.tabular import FrozenLake, twin
-from fastml.kernels.q_learning import grid
-from fastml.reference import q_learning as reference
-from fastml.reference.worlds import World
+from fastml.kernels.rl.q_learning import grid
+from fastml.reference.rl import q_learning as reference
+from fastml.reference.rl.worlds import World
 from fastml.runtime.streams import draw, key_from
 from tests.rl.environments import Still, random_mdp
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from sklearn.base import clone
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 
 import fastml as f
 from fastml.runtime import blas
@@ -23,10 +23,13 @@ def limits():
 
 @pytest.fixture(autouse=True)
 def three_threads():
-    with threadpool_limits(3, "blas"):
-        if limits() != {3}:
-            pytest.skip("threadpoolctl cannot control this BLAS")
-        yield
+    limit = threadpool_limits(3, "blas")  # a block would keep control until its end
+    OpenBLASController.clear_controlling_thread()
+    if limits() != {3}:
+        pytest.skip("threadpoolctl cannot control this BLAS")
+    yield
+    limit.restore_original_limits()
+    OpenBLASController.clear_controlling_thread()
 
 
 def test_blocks_of_two_threads_may_end_in_either_order():

@@ -26,9 +26,9 @@ def test_the_barrier_separates_phases(threads):
         totals = []
         for phase in range(200):
             slots[member.rank] = phase
-            member.barrier.wait()
+            member.wait()
             totals.append(slots.sum())
-            member.barrier.wait()
+            member.wait()
         return totals
 
     assert team.run(task, threads) == [list(range(0, 200 * threads, threads))] * threads
@@ -39,7 +39,7 @@ def test_an_error_frees_the_other_members(failing):
     def task(member):
         if member.rank == failing:
             raise KeyError("lost")
-        member.barrier.wait()
+        member.wait()
 
     with pytest.raises(KeyError, match="lost"):
         team.run(task, 3)

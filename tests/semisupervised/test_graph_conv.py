@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 from fastml import GraphConvClassifier
-from fastml.reference.propagation import convolve
+from fastml.reference.unsupervised.propagation import convolve
 from fastml.semisupervised import _convolution
 
 

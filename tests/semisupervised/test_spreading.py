@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.neighbors import NearestNeighbors
 
 from fastml import LabelSpreading
-from fastml.reference import neighbours, propagation
+from fastml.reference.unsupervised import neighbours, propagation
 from fastml.semisupervised import _affinities
 
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastml import GaussianMixture, KernelDensity
-from fastml.reference.gaussians import em_step
+from fastml.reference.unsupervised.gaussians import em_step
 
 KINDS = ["full", "tied", "diag", "spherical"]
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

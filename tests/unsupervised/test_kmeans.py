@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastml import KMeans
-from fastml.kernels.kmeans import Frame
-from fastml.reference import kmeans as reference
+from fastml.kernels.unsupervised.kmeans import Frame
+from fastml.reference.unsupervised import kmeans as reference
 from fastml.unsupervised._clusters import Rows, Strays, Tally
 
 

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fastml
 from fastml import PCA
-from fastml.reference import pca as reference
+from fastml.reference.unsupervised import pca as reference
 from fastml.unsupervised import _axes, pca
 
 FITTED = [

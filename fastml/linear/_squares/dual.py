@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from fastml.kernels.gram import row_products
+from fastml.kernels.summaries.gram import row_products
 from fastml.linear._squares.refinement import converges, relative_size
 from fastml.linear._squares.solution import Solution
 from fastml.linear._squares.spectrum import from_root

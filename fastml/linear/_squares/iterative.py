@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml._fitting.alerts import warn
 from fastml._fitting.inputs import Matrix
-from fastml.kernels.moments import column_moments
-from fastml.kernels.residuals import sparse_residual_sums
+from fastml.kernels.summaries.moments import column_moments
+from fastml.kernels.summaries.residuals import sparse_residual_sums
 from fastml.linear._squares.solution import Solution
 from fastml.linear._squares.table import Table
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from fastml.kernels.gram import row_products
 from fastml.kernels.rows import dense_rows
+from fastml.kernels.summaries.gram import row_products
 from fastml.linear._squares.spectrum import Spectrum, from_gram, from_root
 from fastml.linear._squares.summary import EPSILON, Summary, root_of, triangle
 from fastml.linear._squares.table import FLOAT64, Table

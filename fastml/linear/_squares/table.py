@@ -7,10 +7,10 @@ import numpy as np
 
 from fastml._fitting.inputs import Matrix, check_X
 from fastml._fitting.targets import check_real_targets, check_sample_weight
-from fastml.kernels.gram import gram, rough_centre
-from fastml.kernels.residuals import residual_sums
 from fastml.kernels.rows import dense_rows
 from fastml.kernels.scan import all_finite
+from fastml.kernels.summaries.gram import gram, rough_centre
+from fastml.kernels.summaries.residuals import residual_sums
 from fastml.linear._rounding import rough_spread
 from fastml.linear._squares.summary import Summary, stacked
 from fastml.runtime import pieces, team

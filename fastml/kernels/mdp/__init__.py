@@ -1,0 +1,1 @@
+"""The kernels for Markov decision processes."""

@@ -1,0 +1,1 @@
+"""The kernels for clusters, densities, axes and graphs of neighbours."""

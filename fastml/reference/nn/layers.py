@@ -1,0 +1,114 @@
+"""The dense, elementwise and reshaping layers.
+
+A layer is a function of its description, its `Site` and a batch. It returns its output and its
+backward pass: a function that takes the output's gradient, stores the weights' gradients in the
+site, and returns the input's gradient.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml.reference import streams
+from fastml.reference.nn.activations import activate, through
+
+Result = tuple[np.ndarray, Callable[[np.ndarray], Any]]
+
+
+class Site(NamedTuple):
+    """One layer's part in one step."""
+
+    weights: dict[str, np.ndarray]
+    gradients: dict[str, np.ndarray]
+    training: bool
+    step: int  # how many came before
+    key: np.ndarray  # of its random stream
+    first: bool  # nothing needs its input's gradient
+    used: dict[str, np.ndarray]  # for a table, the only rows that this step may update
+    lengths: np.ndarray | None  # if the input's rows are the steps of sequences, end to end
+    prompts: Sequence[np.ndarray]  # each sample's tokens for a decoder
+    memories: list[tuple[np.ndarray, np.ndarray]]  # each sample's encoding, and its gradient
+
+
+def as_rows(x: np.ndarray) -> np.ndarray:
+    return x.reshape(-1, x.shape[-1])
+
+
+def dense(layer: Any, site: Site, x: np.ndarray) -> Result:
+    weight, rows = site.weights["weight"], as_rows(x)
+    y = activate(layer.activation, rows @ weight + site.weights["bias"])
+
+    def backward(g: np.ndarray) -> np.ndarray | None:
+        g = through(layer.activation, y, as_rows(g))
+        site.gradients.update(weight=rows.T @ g, bias=g.sum(axis=0))
+        return None if site.first else (g @ weight.T).reshape(x.shape)
+
+    return y.reshape(*x.shape[:-1], -1), backward
+
+
+def activation(layer: Any, site: Site, x: np.ndarray) -> Result:
+    y = activate(layer.name, x)
+    return y, lambda g: through(layer.name, y, g)
+
+
+def dropout(layer: Any, site: Site, x: np.ndarray) -> Result:
+    if not site.training:
+        return x, lambda g: g
+    draws = streams.draw32(_row_keys(site, x)[:, None], np.arange(x.shape[-1]))
+    kept = draws.reshape(x.shape) >= int(layer.rate * 2**32)
+    mask = kept * x.dtype.type(1 / (1 - layer.rate))
+    return x * mask, lambda g: g * mask
+
+
+def gaussian_noise(layer: Any, site: Site, x: np.ndarray) -> Result:
+    if site.training:
+        noise = layer.std * streams.normal(_row_keys(site, x), x.shape[-1])
+        x = (x + noise.reshape(x.shape)).astype(x.dtype)
+    return x, lambda g: g
+
+
+def batch_norm(layer: Any, site: Site, x: np.ndarray) -> Result:
+    weights, rows = site.weights, as_rows(x)
+    mean, variance = weights["running_mean"], weights["running_variance"]
+    if site.training:
+        running_mean, running_variance = mean, variance
+        mean, variance = rows.mean(axis=0), rows.var(axis=0)
+        unbiased = variance * len(rows) / max(len(rows) - 1, 1)
+        momentum = max(layer.momentum, 1 / (site.step + 1))  # at first, a plain mean
+        running_mean += momentum * (mean - running_mean)
+        running_variance += momentum * (unbiased - running_variance)
+    std = np.sqrt(variance + layer.epsilon)
+    z = (rows - mean) / std
+
+    def backward(g: np.ndarray) -> np.ndarray:
+        g = as_rows(g)
+        site.gradients.update(weight=(g * z).sum(axis=0), bias=g.sum(axis=0))
+        # The batch's mean and variance move with each row, which takes two terms away.
+        g = g - g.mean(axis=0) - z * (g * z).mean(axis=0)
+        return (g * weights["weight"] / std).reshape(x.shape)
+
+    return (z * weights["weight"] + weights["bias"]).reshape(x.shape), backward
+
+
+def flatten(layer: Any, site: Site, x: np.ndarray) -> Result:
+    return x.reshape(len(x), -1), lambda g: g.reshape(x.shape)
+
+
+def reshape(layer: Any, site: Site, x: np.ndarray) -> Result:
+    return x.reshape(len(x), *layer.shape), lambda g: g.reshape(x.shape)
+
+
+def _row_keys(site: Site, x: np.ndarray) -> np.ndarray:
+    return streams.draw(site.key, np.arange(x.size // x.shape[-1]))
+
+
+LAYERS = {
+    "Dense": dense,
+    "Activation": activation,
+    "Dropout": dropout,
+    "GaussianNoise": gaussian_noise,
+    "BatchNorm": batch_norm,
+    "Flatten": flatten,
+    "Reshape": reshape,
+}

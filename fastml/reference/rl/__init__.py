@@ -1,0 +1,1 @@
+"""The NumPy twins for reinforcement learning."""

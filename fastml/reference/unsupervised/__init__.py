@@ -1,0 +1,1 @@
+"""The NumPy twins for clusters, densities, axes and graphs of neighbours."""
