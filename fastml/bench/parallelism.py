@@ -41,7 +41,7 @@ def measure(workload: Workload, source: Source) -> Parallelism:
     race = Race({n: workload.ours(data, n) for n in (1, 2)})
     for _ in range(ROUNDS):
         race.round()
-    models = {n: best_schedule(workload.ours(data, n).run) for n in (1, *THREADS)}
+    models = {n: best_schedule(workload.ours(data, n).run, n) for n in (1, *THREADS)}
     widest = models[THREADS[-1]]
     return Parallelism(
         name=workload.name,
@@ -53,9 +53,9 @@ def measure(workload: Workload, source: Source) -> Parallelism:
     )
 
 
-def best_schedule(run: Callable[[], Any]) -> schedule.Schedule:
+def best_schedule(run: Callable[[], Any], cores: int) -> schedule.Schedule:
     def recorded() -> schedule.Schedule:
-        with schedule.recording() as model:
+        with schedule.recording(cores) as model:
             run()
         return model
 

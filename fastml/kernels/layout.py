@@ -1,11 +1,10 @@
 """Copying a table that is stored by columns, as frames are, into rows."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastml.kernels import compiled
-from fastml.runtime import team
-
-_BYTES_PER_SECOND = 4e9
+from fastml.runtime import cost, team
 
 
 def in_c_order(array: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
@@ -22,5 +21,17 @@ def in_c_order(array: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         rows = member.share(len(array))
         copy_transposed(array.T, copy, rows.start, rows.stop)
 
-    team.run(fill, team.threads_for(n_jobs, array.nbytes / _BYTES_PER_SECOND))
+    team.run(fill, team.threads_for(n_jobs, cost.seconds(values=array.size)))
     return copy
+
+
+def copied(array: np.ndarray, dtype: DTypeLike, n_jobs: int | None = None) -> np.ndarray:
+    """`array.astype(dtype)` in C order. Each thread first touches the rows that it will sweep."""
+    out = np.empty(array.shape, dtype)
+
+    def fill(member: team.Member) -> None:
+        rows = member.share(len(array))
+        out[rows] = array[rows]
+
+    team.run(fill, team.threads_for(n_jobs, cost.seconds(values=array.size)))
+    return out

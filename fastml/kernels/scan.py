@@ -3,9 +3,8 @@
 import numpy as np
 
 from fastml.kernels import compiled
-from fastml.runtime import team
+from fastml.runtime import cost, team
 
-_BYTES_PER_SECOND = 2e10
 _SMALL_BYTES = 1 << 20
 # Multiplying a float64 by this overflows just when it is beyond the range of float32.
 _FLOAT32_HEADROOM = 2.0 ** (1024 - 128) * (1 + 2.0**-25)
@@ -18,5 +17,5 @@ def all_finite(array: np.ndarray, dtype: np.dtype | None = None, n_jobs: int | N
     if array.nbytes < _SMALL_BYTES:
         return scan(array, gain)
     flat = array.reshape(-1)
-    threads = team.threads_for(n_jobs, array.nbytes / _BYTES_PER_SECOND)
+    threads = team.threads_for(n_jobs, cost.seconds(streamed=array.nbytes))
     return all(team.run(lambda member: scan(flat[member.share(flat.size)], gain), threads))

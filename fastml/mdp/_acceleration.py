@@ -21,6 +21,7 @@ _REMEMBERED_ROUNDS = 4
 
 # After so many rounds without a new least residual, extrapolation rests until there is one.
 _PATIENCE = 20
+_ROUND_OVERHEAD = 100_000  # its calls from Python, in the unit of `Problem.sweep_work`
 
 
 class Accelerator:
@@ -39,7 +40,7 @@ class Accelerator:
     ) -> None:
         self._problem, self._goal = problem, goal
         self.sweeper = Sweeper(problem, values, n_jobs)
-        self.round_seconds = (_FOLLOWING + 2) * problem.sweep_seconds + 1e-4
+        self.round_work = (_FOLLOWING + 2) * problem.sweep_work + _ROUND_OVERHEAD
         self._history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_REMEMBERED_ROUNDS)
         self._gram = np.empty((0, 0))  # of the steps in the history
         self._least_residual, self._stalled = math.inf, 0

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from fastml.kernels.layout import copied
 from fastml.kernels.mdp.simulation import Simulator, accumulate
 from fastml.mdp._inputs import matrix
 from fastml.mdp._problem import Averaging
@@ -18,7 +19,7 @@ def expected_rewards(given: Any, rows: Any) -> tuple[np.ndarray, np.ndarray | No
         return np.repeat(rewards.astype(float), shape[1]).reshape(shape), None
     if rewards.shape in (shape, (pairs,)):
         dense = rewards.toarray() if sp.issparse(rewards) else rewards
-        return dense.astype(float).reshape(shape), None
+        return copied(dense, float).reshape(shape), None
     if rewards.shape not in (rows.shape, (*shape, states)):
         raise ValueError(
             f"rewards has shape {rewards.shape}, but must be {shape} for each state and action, "

@@ -25,7 +25,7 @@ _FIRST_ROUNDS = 80
 _MAX_ROUNDS = 2000
 
 # A factorisation cannot be interrupted, and its memory grows with its time.
-_MAX_FACTOR_SECONDS = 30
+_MAX_FACTOR_WORK = 3e10  # about half a minute
 
 # An improvement this many times the errors of evaluation is beyond doubt.
 _CERTAIN = 1e6
@@ -53,9 +53,9 @@ def sweep_while_it_pays(
     """
     if accelerator.run(0 if len(accelerator.values) <= _FEW_STATES else _FIRST_ROUNDS):
         return False
-    seconds = _factor_seconds(chain())
-    feasible = seconds <= _MAX_FACTOR_SECONDS
-    rounds = min(int(factorizations * seconds / accelerator.round_seconds), _MAX_ROUNDS)
+    work = _factor_work(chain())
+    feasible = work <= _MAX_FACTOR_WORK
+    rounds = min(int(factorizations * work / accelerator.round_work), _MAX_ROUNDS)
     return not accelerator.run(rounds if feasible else _MAX_ROUNDS) and feasible
 
 
@@ -116,11 +116,11 @@ def _solved(chain: Problem, fallback: np.ndarray) -> np.ndarray:
     return values
 
 
-def _factor_seconds(chain: Problem) -> float:
-    """A rough guess, from the size of the dense block that elimination would be left with."""
+def _factor_work(chain: Problem) -> float:
+    """A guess in the unit of `sweep_work`, from the dense block that elimination would leave."""
     states = chain.n_states
     if not sp.issparse(chain.rows) or states <= _FEW_STATES:
-        return 3e-11 * states**3
+        return 0.03 * states**3
     links = chain.sparse_rows()
     links = (links + links.T).tocsr()
     hubs = np.diff(links.indptr) > 10 * states**0.5  # they are eliminated last, and spread nothing
@@ -129,4 +129,4 @@ def _factor_seconds(chain: Problem) -> float:
     if links.nnz:
         places = np.argsort(reverse_cuthill_mckee(links.tocsr(), symmetric_mode=True))
         width += int(abs(places[links.row] - places[links.col]).max())
-    return 5e-9 * min(width, states / 4) ** 3 + 3e-7 * chain.rows.size
+    return 5 * min(width, states / 4) ** 3 + 300 * chain.rows.size

@@ -9,10 +9,7 @@ import scipy.sparse as sp
 
 from fastml.kernels.jit import frozen
 from fastml.kernels.mdp.transitions import Table, survey
-from fastml.runtime import team
-
-_SECONDS_PER_ENTRY = 1e-9
-_SECONDS_PER_ROW = 2e-9
+from fastml.runtime import cost, team
 
 _UNIT_ROUNDOFF = 2.0**-53
 _UNDERFLOW = 2.0**-1074  # what an operation may lose besides, however small its result
@@ -110,8 +107,13 @@ class Problem:
         return final if self._ending is None else final | self._ending
 
     @property
+    def sweep_work(self) -> int:
+        """In entries read, a row's overhead being that of two."""
+        return self.rows.size + 2 * len(self.rewards)
+
+    @property
     def sweep_seconds(self) -> float:
-        return _SECONDS_PER_ENTRY * self.rows.size + _SECONDS_PER_ROW * len(self.rewards)
+        return cost.seconds(values=self.sweep_work)
 
     @cached_property
     def survey(self) -> Survey:

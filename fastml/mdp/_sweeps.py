@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._fitting.progress import SECONDS_PER_CALL
 from fastml.kernels.barrier import KernelMember
 from fastml.kernels.mdp import bellman, gauss_seidel
 from fastml.kernels.mdp.bellman import Greedy, Iteration
@@ -18,8 +17,9 @@ _SMALL_BYTES = 1 << 24
 
 # More blocks feed more threads, but news needs a sweep to cross each. These numbers decide the
 # bits of a result, so they take no notice of the machine.
-_MIN_SECONDS_PER_BLOCK = 3e-4
-_MAX_BLOCKS = 32
+_LEAST_BLOCK_WORK = 300_000
+_MAX_BLOCKS = 128
+_WORK_PER_CALL = 100_000_000  # solvers judge their progress, and see Ctrl-C, between calls
 
 
 class Backup(NamedTuple):
@@ -47,7 +47,7 @@ class Sweeper:
     def __init__(self, problem: Problem, values: np.ndarray, n_jobs: int | None) -> None:
         self.problem, self._n_jobs, self._table = problem, n_jobs, problem.table
         self.sweeps = 0
-        self.most_per_call = 2 * max(1, int(SECONDS_PER_CALL / problem.sweep_seconds))
+        self.most_per_call = 2 * max(1, _WORK_PER_CALL // problem.sweep_work)
         self._greedy = _room_for_best_rows(problem)
         self._both, self._leads = np.empty((2, len(values))), np.empty(len(values))
         self._relaxing = False
@@ -73,7 +73,7 @@ class Sweeper:
         self._relaxing, problem = False, self.problem
         least, most = (0.0, problem.discount) if in_place else problem.contraction
         how = Iteration(problem.discount, least, most, float(goal), int(sweeps), in_place, caution)
-        threads = team.threads_for(self._n_jobs, sweeps * problem.sweep_seconds / 2, sweeps)
+        threads = self._threads(sweeps)
         bounds = problem.bounds(threads)
         shared = self._both, self._leads, np.empty((2, threads, 2)), bounds
 
@@ -97,7 +97,7 @@ class Sweeper:
             self._greedy.rows[:], self._relaxing, following = -1, True, 0
         problem, sweeps = self.problem, following + 2
         work = self._greedy, problem.discount, self._both.reshape(-1), self._blocks
-        threads = team.threads_for(self._n_jobs, sweeps * problem.sweep_seconds / 2, sweeps)
+        threads = self._threads(sweeps)
         self.sweeps += sweeps
         return max(
             team.run(
@@ -108,9 +108,13 @@ class Sweeper:
             )
         )
 
+    def _threads(self, sweeps: int) -> int:
+        seconds = sweeps * self.problem.sweep_seconds / 2  # most sweeps read only the best rows
+        return team.uncrowded(team.threads_for(self._n_jobs, seconds, sweeps))
+
     @cached_property
     def _blocks(self) -> np.ndarray:
-        most = int(np.clip(self.problem.sweep_seconds / _MIN_SECONDS_PER_BLOCK, 1, _MAX_BLOCKS))
+        most = int(np.clip(self.problem.sweep_work / _LEAST_BLOCK_WORK, 1, _MAX_BLOCKS))
         return self.problem.bounds(1 << most.bit_length() - 1)
 
 

@@ -17,9 +17,7 @@ from fastml._fitting.values import faithful_array
 from fastml.kernels.jit import frozen
 from fastml.kernels.mdp import machine as kernels
 from fastml.kernels.truncation import FLOATS_CURE, refusing_truncation
-
-_SECONDS_PER_LOOKUP = 5e-9
-_SECONDS_PER_CALL = 1e-2  # a cautious guess at a user's function, which the clock soon corrects
+from fastml.runtime import cost
 
 
 class StateMachine:
@@ -78,7 +76,7 @@ class StateMachine:
 def _walk(table: np.ndarray, start: Any, inputs: np.ndarray) -> np.ndarray:
     inputs = frozen(_indices(inputs, table.shape[1], "Input {}", "step"))
     state, states = int(start), np.empty(len(inputs), np.int64)
-    for span in Pacer(_SECONDS_PER_LOOKUP).slices(len(inputs)):
+    for span in Pacer(cost.seconds(lookups=1)).slices(len(inputs)):
         state = kernels.walk(table, state, inputs[span], states[span])
     return states
 
@@ -108,7 +106,8 @@ def _run(step: Any, output: Any, start: Any, inputs: np.ndarray) -> np.ndarray:
     first = observe(output, state)
     outputs = np.empty((len(inputs), *first.shape), first.dtype)
     outputs[0] = first
-    for span in Pacer(_SECONDS_PER_CALL).slices(len(inputs) - 1):
+    # A cautious guess at the user's function, which the clock soon corrects.
+    for span in Pacer(cost.LONGEST_CALL / 10).slices(len(inputs) - 1):
         state = advance(step, output, state, inputs[1:][span], outputs[1:][span])
     return outputs
 

@@ -12,6 +12,7 @@ from fastml._fitting.sparse import check_structure
 from fastml._storage import Stored, needed
 from fastml.kernels.jit import frozen
 from fastml.kernels.mdp.simulation import Simulator
+from fastml.kernels.scan import all_finite
 from fastml.mdp import _formats, _frames, _inputs, _outcomes, _wrappers
 from fastml.mdp._names import Names, listed
 from fastml.mdp._problem import Problem
@@ -237,6 +238,9 @@ class MDP(Stored):
 
     def _set_rewards(self, given: Any, available: np.ndarray) -> None:
         rewards, self._entry_rewards = _outcomes.expected_rewards(given, self._rows)
+        if available.all() and all_finite(rewards, n_jobs=None):
+            self._rewards = rewards
+            return
         available &= rewards != -np.inf
         if not available.all():
             stuck = ~available.any(axis=1)

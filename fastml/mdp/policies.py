@@ -12,10 +12,8 @@ from fastml.mdp._arguments import check_arguments, check_policy
 from fastml.mdp._sweeps import back_up
 from fastml.mdp.model import MDP
 from fastml.mdp.solvers import by_policies, vouched
-from fastml.runtime import team
+from fastml.runtime import cost, team
 from fastml.runtime.streams import key_from
-
-_SECONDS_PER_STEP = 2e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +100,7 @@ def simulate(
         own = part[member.share(len(part))]
         play(simulator, *rule, key, out, own.start, own.stop)
 
-    seconds = _SECONDS_PER_STEP * (steps + 1)
+    seconds = cost.seconds(steps=steps + 1)
     for part in Pacer(seconds).slices(episodes):
         count = part.stop - part.start
         threads = min(team.threads_for(n_jobs, count * seconds), count)

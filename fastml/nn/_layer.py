@@ -31,7 +31,8 @@ class Weight(NamedTuple):
     """One array that a layer owns."""
 
     shape: tuple[int, ...]
-    initial: Callable[[np.random.Generator], np.ndarray | float]
+    # Given a generator and the shape, or that of a block of a large matrix: its first values.
+    initial: Callable[[np.random.Generator, Shape], np.ndarray | float]
     decays: bool = False
     trainable: bool = True
     lazy: bool = False  # a step updates only the rows that it used
@@ -89,17 +90,17 @@ def random_matrix(shape: tuple[int, ...], init: str | None, activation: str | No
     fan_out = math.prod(shape[:-2]) * shape[-1]
     init = init or ("he" if activation == "relu" else "glorot")
 
-    def initial(rng: np.random.Generator) -> np.ndarray:
+    def initial(rng: np.random.Generator, size: Shape) -> np.ndarray:
         if init == "glorot":
             limit = math.sqrt(6 / (fan_in + fan_out))
-            return rng.uniform(-limit, limit, shape)
-        return rng.normal(0, math.sqrt((2 if init == "he" else 1) / fan_in), shape)
+            return rng.uniform(-limit, limit, size)
+        return rng.normal(0, math.sqrt((2 if init == "he" else 1) / fan_in), size)
 
     return Weight(shape, initial, decays=True)
 
 
 def filled(size: int, value: float = 0.0, *, trainable: bool = True) -> Weight:
-    return Weight((size,), lambda rng: value, trainable=trainable)
+    return Weight((size,), lambda *_: value, trainable=trainable)
 
 
 def show(shape: Shape) -> str:

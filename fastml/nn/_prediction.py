@@ -61,31 +61,11 @@ class Predictor:
         samples = X.shape[0] if rows is None else len(rows)
         out = np.empty((samples, *self.plan.output_shape), self.dtype)
         inputs = engine_inputs(X, self.dtype)
-        if self._reading and samples <= _BATCH_SAMPLES:
-            self._predict_jointly(out, inputs, rows, n_jobs)
-        elif samples == 1:
+        if samples == 1 and not self._reading:
             self._predict((inputs, rows, out, None, None, 1), 0, 1)
         else:
             self.fill(out, inputs, samples, n_jobs, rows)
         return out
-
-    def _predict_jointly(
-        self, out: np.ndarray, inputs: Any, rows: np.ndarray | None, n_jobs: int | None
-    ) -> None:
-        seconds = self._reading + len(out) * self.plan.forward_seconds
-        threads = team.threads_for(n_jobs, seconds, len(self.plan.stages) + 2, native=True)
-        try:
-            program = self._idle_joint_programs.pop()
-        except IndexError:
-            program = None
-        if program is None or program.threads < threads or program.capacity < len(out):
-            program = Assembly(self.plan, self._weights, len(out)).program(threads)
-        engine = compiled.load("engine", self.dtype)
-        prediction = engine.JointPrediction(program, inputs, rows, len(out), out)
-        team.run_native(prediction, team.uncrowded(threads))
-        self._idle_joint_programs.append(program)
-        if not prediction.finite:
-            raise overflowed(self.dtype)
 
     def _sequences(self, X: Sequences, n_jobs: int | None, rows: np.ndarray) -> np.ndarray:
         plan, firsts, lengths = self.plan, X.firsts[rows], X.lengths[rows]
@@ -128,12 +108,38 @@ class Predictor:
 
         job = inputs, rows, out, places, state, longest
         seconds = samples * each
+        if self._reading and samples <= _BATCH_SAMPLES and longest <= _WINDOW:
+            phases = 2 * longest * len(self.plan.stages)
+            threads = team.threads_for(n_jobs, seconds + longest * self._reading, phases, True)
+            if threads > (samples if self.plan.ragged else 1):
+                self._predict_jointly(job, samples, threads)
+                return
         threads = team.threads_for(n_jobs, min(seconds, cost.LONGEST_CALL)) if samples > 1 else 1
         if threads == 1 and seconds < cost.LONGEST_CALL:
             self._predict(job, 0, samples)
         else:
             for run in Pacer(each).slices(samples):
                 team.run(partial(self._predict_share, job, run), threads)
+
+    def _predict_jointly(self, job: tuple, samples: int, threads: int) -> None:
+        inputs, rows, out, places, state, longest = job
+        try:
+            program = self._idle_joint_programs.pop()
+        except IndexError:
+            program = None
+        if not program or (
+            program.threads < threads
+            or program.capacity < samples
+            or program.most_rows < samples * longest
+        ):
+            assembly = Assembly(self.plan, self._weights, samples, steps=samples * longest)
+            program = assembly.program(threads)
+        engine = compiled.load("engine", self.dtype)
+        prediction = engine.JointPrediction(program, inputs, rows, samples, out, places, state)
+        team.run_native(prediction, team.uncrowded(threads))
+        self._idle_joint_programs.append(program)
+        if not prediction.finite:
+            raise overflowed(self.dtype)
 
     def _predict_share(self, job: tuple, run: slice, member: team.Member) -> None:
         mine = member.share(run.stop - run.start)

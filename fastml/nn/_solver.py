@@ -146,7 +146,10 @@ class Solver:
         penalty = settings.l2 / 2 * norm * batches / record[:, 1].sum()
         loss = float(settings.loss_scale * weighted_mean(record) + penalty)
         state = (self.network._weights, *history.moments)
-        if not (math.isfinite(loss) and all(all_finite(part.flat) for part in state if part)):
+        if not (
+            math.isfinite(loss)
+            and all(all_finite(part.flat, None, settings.n_jobs) for part in state if part)
+        ):
             raise stopping.diverged(len(history.losses) + 1)
         history.steps += batches
         history.rule_steps += batches

@@ -47,5 +47,7 @@ class Embedding(Layer):
 def table(vocabulary: int, units: int) -> dict[str, Weight]:
     shape = (int(vocabulary), int(units))
     return {
-        "weight": Weight(shape, lambda rng: rng.normal(0, _INITIAL_STD, shape), True, lazy=True)
+        "weight": Weight(
+            shape, lambda rng, size: rng.normal(0, _INITIAL_STD, size), True, lazy=True
+        )
     }

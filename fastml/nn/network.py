@@ -12,7 +12,7 @@ from fastml._fitting.inputs import Matrix, as_matrix
 from fastml._fitting.targets import check_sample_weight
 from fastml._storage import Form, Stored, needed, private
 from fastml.kernels.nn.panels import Panels
-from fastml.nn import _admission, _data, _losses, _sequences
+from fastml.nn import _admission, _data, _initial, _losses, _sequences
 from fastml.nn._advice import warn_if_channels_first
 from fastml.nn._layer import STEPS, Layer
 from fastml.nn._plan import Plan
@@ -69,9 +69,7 @@ class Network(Stored):
         warn_if_channels_first(self._plan)
         self.n_jobs, self._key = n_jobs, streams.key_from(random_state)
         self._hold(Panels(self._plan.shapes, self.dtype))
-        rng = np.random.default_rng(self._key)
-        for name, weight in self._plan.weights.items():
-            self._weights[name] = np.broadcast_to(weight.initial(rng), weight.shape)
+        _initial.draw(self._plan.weights, self._weights, self._key, n_jobs)
 
     def _arrange(self, layers: Iterable[Layer], input_shape: Any, loss: str, dtype: Any) -> None:
         self.layers, self.loss = tuple(layers), loss

@@ -43,7 +43,7 @@ class _Cell(Layer):
         return {
             "input_weight": _uniform((inputs, width), math.sqrt(6 / (inputs + units))),
             "state_weight": _uniform((units, width), 1 / math.sqrt(units)),
-            "bias": Weight((width,), lambda rng: np.outer(self._gates, memory).ravel()),
+            "bias": Weight((width,), lambda *_: np.outer(self._gates, memory).ravel()),
         }
 
     def _operations(self, shape: Shape) -> int:
@@ -149,4 +149,4 @@ class Bidirectional(Layer):
 
 
 def _uniform(shape: Shape, limit: float) -> Weight:
-    return Weight(shape, lambda rng: rng.uniform(-limit, limit, shape), decays=True)
+    return Weight(shape, lambda rng, size: rng.uniform(-limit, limit, size), decays=True)

@@ -22,6 +22,7 @@ from fastml.rl import _gymnasium
 from fastml.rl._numbers import checked_count
 from fastml.rl._spaces import Spaces
 from fastml.rl.compiled import CompiledEnv
+from fastml.runtime import cost
 from fastml.runtime.memory import aligned_zeros
 
 # Where nothing else limits an episode. An MDP may rest in a state for good, so it is cut sooner,
@@ -176,13 +177,15 @@ def open_environment(env: Any, max_steps: int | None = None) -> Environment:
         spaces, own = Spaces.numbered(env.n_states, env.n_actions, **names), env.max_steps
         fallback = max(FALLBACK_STEPS_OF_MDP, 2 * env.n_states)
         available = None if env.available.all() else np.ascontiguousarray(env.available)
-        known |= {"discount": env.discount, "seconds_per_step": 3e-8, "simulator": env._simulator()}
+        known |= {"discount": env.discount, "simulator": env._simulator()}
+        known["seconds_per_step"] = cost.seconds(steps=1.5)
     elif isinstance(env, CompiledEnv):
         spaces, own = env._spaces, env.max_steps
-        known |= {"seconds_per_step": 1e-7, "driver": env._driver, "hidden_size": env._hidden_size}
+        known |= {"driver": env._driver, "hidden_size": env._hidden_size}
+        known["seconds_per_step"] = cost.seconds(steps=5)
     elif _gymnasium.is_environment(env):
         spaces, own = _gymnasium.spaces_of(env), time_limit(env)
-        known |= {"seconds_per_step": 2e-5, "parallel": False}
+        known |= {"seconds_per_step": cost.seconds(calls=20), "parallel": False}
         known["driver"] = lambda now, observation: _gymnasium.Driver(env, spaces, now, observation)
     else:
         hint = f"; make it with gymnasium.make({env!r})" if isinstance(env, str) else ""

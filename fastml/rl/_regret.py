@@ -11,14 +11,13 @@ from fastml._fitting.progress import Pacer, Progress
 from fastml.kernels.rl import bandits as kernels
 from fastml.kernels.rl.bandits import Policy, Runs
 from fastml.rl._numbers import checked_count
-from fastml.runtime import team
+from fastml.runtime import cost, team
 from fastml.runtime.streams import draw
 
 # Runs in a block: enough to repay entering a vector loop, and few enough for ten arms to fit L1.
 _BLOCK_RUNS = 64
 _DEFAULT_RUNS = 100
 _DEFAULT_POINTS = 1000
-_SECONDS_PER_SCORE = 2e-9
 
 
 class Regret(NamedTuple):
@@ -85,7 +84,7 @@ def simulate(
     steps, (runs, arms) = checked_count("steps", steps), means.shape
     every = -(-steps // _DEFAULT_POINTS) if every is None else checked_count("every", every)
     marks = np.append(np.arange(every, steps, every), steps)
-    seconds_per_step = means.size * _SECONDS_PER_SCORE
+    seconds_per_step = cost.seconds(values=2 * means.size)
     threads = min(runs, team.threads_for(n_jobs, steps * seconds_per_step))
     blocks = _blocks(means, initial_value, len(marks), key, min(_BLOCK_RUNS, -(-runs // threads)))
 

@@ -16,6 +16,7 @@ from fastml.kernels.nn.panels import Panels
 from fastml.nn import Network
 from fastml.rl._environments import Environment
 from fastml.rl._neural import BASELINE_STREAM, LEARNER_STREAM, NeuralAgent, program, trainer
+from fastml.runtime import cost
 from fastml.runtime.streams import draw
 
 _LEARNING_RATES = {"reinforce": 0.01, "evolution": 0.05}
@@ -191,7 +192,9 @@ class PolicySearch(NeuralAgent):
         actor = program(network, 1)
         learner = self._engine.Evolution(observer, settings, actor, weights.flat, places)
         # At worst every step ends an episode, and draws noise for each weight.
-        phases = [(settings.steps, network._plan.forward_seconds + 1e-8 * len(places))]
+        phases = [
+            (settings.steps, network._plan.forward_seconds + cost.seconds(lookups=2 * len(places)))
+        ]
         self._train(learner, moments, environment, key, phases)
 
 

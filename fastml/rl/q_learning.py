@@ -20,7 +20,7 @@ from fastml.rl._logs import read_log
 from fastml.rl._numbers import checked_count
 from fastml.rl._schedules import Setting, epsilons, tabulated
 from fastml.rl._spaces import Spaces
-from fastml.runtime import team
+from fastml.runtime import cost, team
 from fastml.runtime.memory import aligned_zeros
 from fastml.runtime.streams import draw, key_from
 
@@ -30,8 +30,6 @@ DEFAULT_LEARNING_RATE = InverseScaling(power=0.7, delay=5)
 
 # By default a log is replayed this often, or more if that makes too few updates.
 MIN_EPOCHS, MIN_UPDATES = 10, 5_000_000
-
-_SECONDS_PER_UPDATE = 2e-8
 
 
 @atomic_reads
@@ -168,7 +166,7 @@ class QLearning(TabularAgent):
         learner = self._started(blank, self.spaces_, tried, key_from(self.random_state))
         order = np.arange(rows)
         with Progress(self.verbose, updates, "update") as progress:
-            for part in Pacer(_SECONDS_PER_UPDATE * self.spaces_.n_actions).slices(updates):
+            for part in Pacer(cost.seconds(steps=self.spaces_.n_actions)).slices(updates):
                 _require_finite(replay(tuple(read), order, part.start, part.stop, learner))
                 progress.advance(part.stop - part.start)
         self._keep(learner, np.empty(0))
@@ -181,7 +179,7 @@ class QLearning(TabularAgent):
         """Fit each agent with its key, a thread each, as many at a time as there are threads."""
         environment.require_discrete(self)
         spaces, blank = environment.spaces, self._blank(steps, environment.discount)
-        seconds = environment.seconds_per_step + _SECONDS_PER_UPDATE * spaces.n_actions / 4
+        seconds = environment.seconds_per_step + cost.seconds(steps=spaces.n_actions / 4)
         threads = team.threads_for(self.n_jobs, seconds * steps * len(jobs))
         threads = threads if environment.parallel else 1
         # The user's step may be far slower than the guess, so the first call is short.

@@ -22,7 +22,8 @@ _RUNTIME = Path(__file__).parent
 class Schedule:
     """Modelled seconds, by the line of code that started a team."""
 
-    def __init__(self) -> None:
+    def __init__(self, cores: int) -> None:
+        self.cores = cores
         self.parallel: defaultdict[str, float] = defaultdict(float)
         self.serial: defaultdict[str, float] = defaultdict(float)  # what came before each
         self.longest_serial = 0.0, ""
@@ -72,9 +73,9 @@ current: ContextVar[Schedule | None] = ContextVar("schedule", default=None)
 
 
 @contextmanager
-def recording() -> Iterator[Schedule]:
+def recording(cores: int) -> Iterator[Schedule]:
     with blas.single_threaded():
-        token = current.set(schedule := Schedule())
+        token = current.set(schedule := Schedule(cores))
         try:
             yield schedule
         finally:

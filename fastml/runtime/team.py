@@ -44,7 +44,8 @@ def threads_for(n_jobs: int | None, seconds: float, phases: float = 1, native: b
     if repaid == 1:
         return 1
     if n_jobs is None or n_jobs < 0:
-        n_jobs = max(1, usable_cores() + 1 + (n_jobs or -1))
+        model = schedule.current.get()
+        n_jobs = max(1, (model.cores if model else usable_cores()) + 1 + (n_jobs or -1))
     crew = sharing.current.get()
     return min(int(n_jobs), repaid, crew.cores_each if crew else repaid)
 

@@ -17,7 +17,7 @@ from fastml._fitting.inputs import Matrix
 from fastml.kernels.unsupervised.gaussians import affinity_product
 from fastml.kernels.unsupervised.neighbours import centre_of, in_one_layout, largest_value
 from fastml.kernels.unsupervised.propagation import propagate
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 from fastml.semisupervised._graphs import check_weights, inverse_roots, neighbour_graph, scaled
 
 Product = Callable[[np.ndarray], np.ndarray]
@@ -25,7 +25,6 @@ Blocks = list[tuple[slice, Matrix]]
 
 _BLOCK = 256  # a square of float64 then fits the second-level cache
 _VALUES_PER_CALL = 1 << 21  # of a user's function
-_SECONDS_PER_AFFINITY = 2e-9
 _LEAST_EXPONENT = -700.0  # below it, exp nears the denormals and is many times slower
 
 
@@ -107,7 +106,7 @@ class Gaussian(NamedTuple):
         return left, right
 
     def _threads(self, A: Matrix, B: Matrix) -> int:
-        return team.threads_for(self.n_jobs, A.shape[0] * B.shape[0] * _SECONDS_PER_AFFINITY)
+        return team.threads_for(self.n_jobs, cost.seconds(values=2 * A.shape[0] * B.shape[0]))
 
 
 class Function(NamedTuple):

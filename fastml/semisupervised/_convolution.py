@@ -8,11 +8,10 @@ from scipy.special import log_softmax
 
 from fastml._fitting.inputs import Matrix
 from fastml.kernels.unsupervised.propagation import propagate
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
 # Products are cut by size alone, so that the number of threads changes no bit.
 _PIECE_ROWS = 1024
-_SECONDS_PER_PRODUCT = 5e-11
 _SPARSE_SLOWDOWN = 10
 
 Layers = list[tuple[np.ndarray, np.ndarray]]  # each layer's weight and bias
@@ -120,4 +119,4 @@ def _piece(X: Matrix, rows: slice) -> Matrix:
 
 def _threads(X: Matrix, width: int, n_jobs: int | None) -> int:
     slowdown = _SPARSE_SLOWDOWN if sp.issparse(X) else 1
-    return team.threads_for(n_jobs, X.size * width * slowdown * _SECONDS_PER_PRODUCT)
+    return team.threads_for(n_jobs, cost.seconds(products=2 * X.size * width * slowdown))

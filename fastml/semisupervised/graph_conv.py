@@ -196,7 +196,7 @@ class GraphConvClassifier(ClassifierMixin, Estimator):
         self, sizes: tuple, dtype: np.dtype, training: Objective, held_out: Objective | None = None
     ) -> Layers:
         rng = np.random.default_rng(streams.key_from(self.random_state))
-        starts = (random_matrix(shape, None, None).initial(rng) for shape in pairwise(sizes))
+        starts = (random_matrix(shape, None, None).initial(rng, shape) for shape in pairwise(sizes))
         best = layers = [(np.asarray(W, dtype), np.zeros(np.shape(W)[1], dtype)) for W in starts]
         adam = Adam(list(chain(*layers)), self.learning_rate)
         plateau = stopping.Plateau(self.tol, self.n_iter_no_change)

@@ -115,7 +115,7 @@ cdef class Program(Owner):
         step.member, step.threads = member, 1
         if member:
             step.rank, step.threads = member.rank, member.threads
-        step.scratch = self.scratch + step.rank * self.scratch_size
+        step.scratch, step.common = self.scratch + step.rank * self.scratch_size, self.scratch
 
     cdef void train(self, TrainingRun run, Member* member) noexcept nogil:
         cdef Step step

@@ -38,6 +38,7 @@ cdef class Recurrent(Layer):
         """An even team gives each direction a half, which then caches only its own weights."""
         cdef Step team = step[0]
         cdef bint halves = self.back is not None and step.threads % 2 == 0
+        halves = halves and not self.ahead.is_joint(step)
         if halves:
             team.rank, team.threads = step.rank // 2, step.threads // 2
         if not halves or step.rank % 2 == 0:

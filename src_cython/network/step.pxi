@@ -15,6 +15,7 @@ cdef struct Step:
     atomic_int* claims
     ptrdiff_t claims_stride
     real* scratch  # private to the thread, and free for any layer to use within one phase
+    real* common  # rank 0's scratch, which a layer may have the whole team use instead
     ptrdiff_t samples
     const int64_t* ids  # the samples' numbers in the data set
     ptrdiff_t known  # how many `ids` there are, with those of the batches to come

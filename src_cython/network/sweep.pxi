@@ -4,6 +4,8 @@ cdef enum:
     # Sequences advance together in groups of at most this many, and their inputs are projected
     # this many rows at a time: enough to reuse the weights, few enough to stay in L2 with them.
     GROUP = 48
+    # A thread's multiply-adds in one step that repay the two barriers of a joint sweep.
+    JOINT_PRODUCTS = 65536
 
 
 cdef struct Group:
@@ -23,6 +25,8 @@ cdef inline ptrdiff_t running(const Group* group, ptrdiff_t t, ptrdiff_t most) n
 @cython.final
 cdef class Sweep(Owner):
     """Threads take whole sequences through time, so they do not wait for each other.
+
+    With fewer sequences than threads and large weights they sweep jointly, dividing each step.
 
     In training, each step leaves a row on the `tape`: the state before it, then what the cell
     keeps. The backward pass replaces the latter with the gradient of the pre-activations, from
@@ -65,9 +69,22 @@ cdef class Sweep(Owner):
         if source.gradient:
             self.input_transposed = self.reals(self.input_weight.transposed_size())
 
+    cdef bint is_joint(self, const Step* step) noexcept nogil:
+        cdef ptrdiff_t products = step.samples * self.state_weight.size
+        cdef bint whole = step.threads > 1 and step.threads == step.member.threads  # no half team
+        return whole and step.samples < step.threads and products >= step.threads * JOINT_PRODUCTS
+
     cdef void sweep(self, const Step* step, bint backward) noexcept nogil:
-        """Deal the sequences out to the threads by length, and take this thread's by groups."""
-        cdef ptrdiff_t g, k, s, mine = ceil_div(step.samples - step.rank, step.threads)
+        """Deal the sequences out to the crews by length, and take this one's by groups.
+
+        A crew is one thread, or the whole team.
+        """
+        cdef Step crew = step[0]
+        cdef ptrdiff_t first = 0, crews = 1
+        if not self.is_joint(step):
+            first, crews = step.rank, step.threads
+            crew.rank, crew.threads, crew.common = 0, 1, step.scratch
+        cdef ptrdiff_t g, k, s, mine = ceil_div(step.samples - first, crews)
         cdef ptrdiff_t groups = ceil_div(mine, GROUP)
         cdef Group group
         cdef Span span, rows
@@ -75,14 +92,14 @@ cdef class Sweep(Owner):
             span = part(mine, g, groups)
             group.count = length(span)
             for k in range(group.count):
-                s = self.source.by_length(step.rank + (span.start + k) * step.threads)
+                s = self.source.by_length(first + (span.start + k) * crews)
                 rows = self.source.rows_of(s)
                 group.samples[k], group.lengths[k] = s, length(rows)
                 group.first_rows[k] = rows.start if self.direction == 1 else rows.stop - 1
             if backward:
-                self.retreat(step, &group)
+                self.retreat(&crew, &group)
             else:
-                self.advance(step, &group)
+                self.advance(&crew, &group)
 
     cdef void forward(self, const Step* step) noexcept nogil:
         self.sweep(step, False)
@@ -92,53 +109,68 @@ cdef class Sweep(Owner):
             self.input_weight.transpose(step, self.input_transposed)
 
     cdef void advance(self, const Step* step, const Group* group) noexcept nogil:
-        cdef real* states = step.scratch
+        cdef real* states = step.common
         cdef real* projected = states + GROUP * self.state_stride
-        cdef real* record = projected + GROUP * self.gate_stride  # stands in for a missing tape
+        # Stands in for a missing tape.
+        cdef real* record = step.scratch + GROUP * (self.state_stride + self.gate_stride)
         cdef real* z = projected
+        cdef real* gates
         cdef real* state
         cdef ptrdiff_t t, k, row, ready = 0, alive = group.count, h = self.cell.units
-        cdef Product p = product(0, self.width, h)
-        p.a, p.a_row, p.b = states, self.state_stride, self.state_weight.values
+        cdef Span mine, columns = share(step, self.width, PANEL)
+        cdef Product p = product(0, length(columns), h)
+        p.a, p.a_row = states, self.state_stride
+        p.b = self.state_weight.values + self.state_weight.offset(0, columns.start)
         p.c_row, p.accumulate = self.gate_stride, self.state_bias is None
         if self.state_bias is not None:
-            p.bias = self.state_bias.values
+            p.bias = self.state_bias.values + columns.start
 
-        memset(states, 0, group.count * self.state_stride * sizeof(real))
+        self.clear_states(step, group)
         self.exchange_states(step, group, False)
         for t in range(group.lengths[0]):
             alive = running(group, t, alive)
             if t == ready:
-                z, ready = projected, self.project(group, t, alive, projected)
-            p.rows, p.c, p.depth = alive, z + self.du_at, h if t or step.state else 0
+                z, ready = projected, self.project(group, t, alive, columns, projected)
+            p.rows, p.c = alive, z + self.du_at + columns.start
+            p.depth = h if t or step.state else 0
             multiply(&p)
-            for k in range(alive):
+            synchronize(step)
+            mine = share(step, alive)
+            for k in range(mine.start, mine.stop):
+                gates = z + k * self.gate_stride
                 row = group.first_rows[k] + t * self.direction
                 state = states + k * self.state_stride
                 if self.tape:
                     record = self.tape + row * self.tape_stride
                     copy_vectors(record, state, self.state_size)
-                self.cell.advance(state, z, z + self.du_at, record + self.state_size)
-                z += self.gate_stride
+                self.cell.advance(state, gates, gates + self.du_at, record + self.state_size)
                 if self.every_step or t == group.lengths[k] - 1:
                     row = row if self.every_step else group.samples[k]
                     memcpy(self.output.row(row) + self.column, state, h * sizeof(real))
+            z += alive * self.gate_stride
+            synchronize(step)
         self.exchange_states(step, group, True)
 
+    cdef void clear_states(self, const Step* step, const Group* group) noexcept nogil:
+        cdef Span mine = share(step, group.count)
+        cdef ptrdiff_t stride = self.state_stride
+        memset(step.common + mine.start * stride, 0, length(mine) * stride * sizeof(real))
+
     cdef ptrdiff_t project(
-        self, const Group* group, ptrdiff_t t, ptrdiff_t alive, real* z
+        self, const Group* group, ptrdiff_t t, ptrdiff_t alive, Span columns, real* z
     ) noexcept nogil:
         """Fill z with the inputs' part of as many steps from t on as fit. Returns the next step."""
         cdef ptrdiff_t offsets[GROUP]
         cdef ptrdiff_t k, stride = self.source.stride
-        cdef Product p = product(0, self.width, self.source.width)
+        cdef Product p = product(0, length(columns), self.source.width)
         while alive and p.rows + alive <= GROUP:
             for k in range(alive):
                 offsets[p.rows + k] = (group.first_rows[k] + t * self.direction) * stride
             p.rows, t = p.rows + alive, t + 1
             alive = running(group, t, alive)
         p.a, p.row_offsets = self.source.values, offsets
-        p.b, p.bias, p.c, p.c_row = self.input_weight.values, self.bias.values, z, self.gate_stride
+        p.b = self.input_weight.values + self.input_weight.offset(0, columns.start)
+        p.bias, p.c, p.c_row = self.bias.values + columns.start, z + columns.start, self.gate_stride
         multiply(&p)
         return t
 
@@ -147,28 +179,34 @@ cdef class Sweep(Owner):
         cdef ptrdiff_t k, b, h = self.cell.units
         cdef real* inner
         cdef real* outer
-        for k in range(group.count if step.state else 0):
+        cdef Span mine = share(step, group.count if step.state else 0)
+        for k in range(mine.start, mine.stop):
             for b in range(self.cell.state_blocks):
-                inner = step.scratch + k * self.state_stride + b * self.cell.padded
+                inner = step.common + k * self.state_stride + b * self.cell.padded
                 outer = step.state + group.samples[k] * step.state_size + self.state_at + b * h
                 memcpy(outer if out else inner, inner if out else outer, h * sizeof(real))
+        synchronize(step)
 
     cdef void retreat(self, const Step* step, const Group* group) noexcept nogil:
-        cdef real* gradients = step.scratch + GROUP * self.state_stride
+        cdef real* gradients = step.common + GROUP * self.state_stride
         cdef real* carried
         cdef real* record
         cdef real* dz
         cdef ptrdiff_t t, k, row, h = self.cell.units
-        cdef Product p = product(0, h, self.width)
-        p.a, p.a_row, p.b = gradients + self.du_at, self.gate_stride, self.state_transposed
-        p.c, p.c_row, p.accumulate = step.scratch, self.state_stride, self.cell.skips
+        cdef Span mine, columns = share(step, h, PANEL)
+        cdef Product p = product(0, length(columns), self.width)
+        p.a, p.a_row = gradients + self.du_at, self.gate_stride
+        p.b = self.state_transposed + columns.start * self.width
+        p.c, p.c_row, p.accumulate = step.common + columns.start, self.state_stride, self.cell.skips
 
-        memset(step.scratch, 0, group.count * self.state_stride * sizeof(real))
+        self.clear_states(step, group)
         for t in reversed(range(group.lengths[0])):
+            synchronize(step)
             p.rows = running(group, t, group.count)
-            for k in range(p.rows):
+            mine = share(step, p.rows)
+            for k in range(mine.start, mine.stop):
                 row = group.first_rows[k] + t * self.direction
-                carried, dz = step.scratch + k * self.state_stride, gradients + k * self.gate_stride
+                carried, dz = step.common + k * self.state_stride, gradients + k * self.gate_stride
                 record = self.tape + row * self.tape_stride
                 if self.every_step or t == group.lengths[k] - 1:
                     row = row if self.every_step else group.samples[k]
@@ -177,6 +215,7 @@ cdef class Sweep(Owner):
                 store(dz + self.width, splat(0))
                 store(dz + self.du_at + self.width, splat(0))
                 copy_vectors(record + self.state_size, dz, self.du_at + self.width)
+            synchronize(step)
             if t:
                 multiply(&p)
 

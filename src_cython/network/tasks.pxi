@@ -69,9 +69,9 @@ cdef class JointPrediction:
     cdef object owners
     cdef atomic_int overflows
 
-    def __init__(self, Program program, Inputs inputs, order, ptrdiff_t samples, out):
-        self.program, self.inputs, self.owners = program, inputs, (order, out)
-        self.request = program.request(order, 0, samples, out, None, None)
+    def __init__(self, Program program, Inputs inputs, order, samples, out, places, state):
+        self.program, self.inputs, self.owners = program, inputs, (order, out, places, state)
+        self.request = program.request(order, 0, samples, out, places, state)
 
     @property
     def function(self):

@@ -36,7 +36,7 @@ def test_sweeps_that_skip_actions_make_the_plain_iterates(tables, n_jobs, sparse
 
 @problems
 def test_gauss_seidel(tables, n_jobs, eager_threads, monkeypatch):
-    monkeypatch.setattr(_sweeps, "_MIN_SECONDS_PER_BLOCK", 1e-7)
+    monkeypatch.setattr(_sweeps, "_LEAST_BLOCK_WORK", 100)
     states = np.arange(len(tables.R))
     values, P = np.random.default_rng(0).normal(size=len(states)), tables.going
     sweeper = Sweeper(tables.model(0.9)._problem(), values, n_jobs)

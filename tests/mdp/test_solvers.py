@@ -70,7 +70,7 @@ def test_the_error_never_exceeds_the_bound(solver, seed, shape, discount, tol, t
 @every_solver
 @pytest.mark.parametrize(("reach", "discount"), [(None, 0.99), (2, 0.99), (1, 0.999)])
 def test_larger_problems_on_threads(solver, reach, discount, eager_threads, monkeypatch):
-    monkeypatch.setattr(_sweeps, "_MIN_SECONDS_PER_BLOCK", 1e-7)
+    monkeypatch.setattr(_sweeps, "_LEAST_BLOCK_WORK", 100)
     tables = Tables.random(0, 301, 3, 4, reach, terminals=0.005)
     assert_certified(solver(tables.model(discount), n_jobs=2), *tables.optimum(discount))
 
@@ -154,7 +154,7 @@ def test_overflow(solver):
 @pytest.mark.parametrize("solver", [mdp.solve, mdp.value_iteration, mdp.policy_iteration])
 @pytest.mark.parametrize("load", [Random(3000, 3, 5), Grid(60, discount=0.97), Queue(2000, 0.99)])
 def test_same_bits_on_any_number_of_threads(solver, load, eager_threads, monkeypatch):
-    monkeypatch.setattr(_sweeps, "_MIN_SECONDS_PER_BLOCK", 1e-5)
+    monkeypatch.setattr(_sweeps, "_LEAST_BLOCK_WORK", 10_000)
     data = load(Source())
     one, *others = (solver(mdp.MDP(data.P, data.R, data.discount), n_jobs=n) for n in (1, 2, 3))
     for other in others:

@@ -18,7 +18,7 @@ def fit_and_predict(digits, seed=0):
     return model.fit(digits[0], digits[2]).predict_proba(digits[1])
 
 
-@pytest.mark.parametrize("threads", [1, 2, 7])
+@pytest.mark.parametrize("threads", [1, 2, 3, 17, 64])
 def test_the_barrier_separates_phases(threads):
     slots = np.zeros(threads, int)
 
@@ -52,6 +52,25 @@ def test_threads_are_reused():
     for _ in range(200):
         team.run(lambda member: None, 3)
     assert threading.active_count() == before
+
+
+def test_a_thread_keeps_its_rank():
+    def identity(member):
+        return threading.get_ident()
+
+    first = team.run(identity, 5)
+    assert team.run(identity, 3) == first[:3]
+    assert team.run(identity, 5) == first
+
+
+def test_a_waiter_sleeps():
+    def task(member):
+        began = time.thread_time()
+        time.sleep(0.3 * member.rank)
+        member.wait()
+        return time.thread_time() - began
+
+    assert team.run(task, 2)[0] < 0.1
 
 
 def test_blas_is_limited_only_while_a_team_runs():

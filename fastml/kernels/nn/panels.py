@@ -59,6 +59,17 @@ class Panels:
             raise ValueError(f"The weight {name!r} has shape {shape}, not {values.shape}.")
         self._pack(values, packed, packed.shape[1], shape[-1])
 
+    def set_block(self, name: str, rows: slice, column: int, values: np.ndarray) -> None:
+        """Write `values` to these rows of the array as a matrix, from a panel's first column on."""
+        packed = self._packed[name]
+        width = packed.shape[2]
+        whole, rest = divmod(values.shape[1], width)
+        panels = packed[column // width :, rows]
+        by_panel = values[:, : whole * width].reshape(len(values), whole, width)
+        panels[:whole] = by_panel.transpose(1, 0, 2)
+        if rest:
+            panels[whole, :, :rest] = values[:, -rest:]
+
     def unpacked(self) -> dict[str, np.ndarray]:
         return {name: self[name] for name in self.shapes}
 
