@@ -49,6 +49,7 @@ nav:
   - Production:
       - files.md
       - serving.md
+      - threads.md
       - onnx.md
       - large-data.md
       - distributed.md

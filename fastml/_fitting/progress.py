@@ -15,8 +15,8 @@ class Pacer:
     Where the cuts fall must not change the kernel's result.
     """
 
-    def __init__(self, seconds_per_step: float) -> None:
-        self._steps = max(1, int(cost.LONGEST_CALL / seconds_per_step))
+    def __init__(self, seconds_per_step: float, longest: float = cost.LONGEST_CALL) -> None:
+        self._steps, self._longest = max(1, int(longest / seconds_per_step)), longest
 
     def slices(self, count: int) -> Iterator[slice]:
         start = 0
@@ -24,7 +24,7 @@ class Pacer:
             stop, began = min(start + self._steps, count), perf_counter()
             yield slice(start, stop)
             pace = (stop - start) / max(perf_counter() - began, 1e-6)
-            self._steps = max(1, min(int(cost.LONGEST_CALL * pace), 4 * self._steps))
+            self._steps = max(1, min(int(self._longest * pace), 4 * self._steps))
             start = stop
 
 

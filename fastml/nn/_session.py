@@ -14,7 +14,7 @@ from fastml.nn._assembly import Assembly
 from fastml.nn._data import Examples, dense_samples, engine_inputs, engine_targets
 from fastml.nn._plan import Plan
 from fastml.nn._windows import in_windows
-from fastml.runtime import pieces, streams, team
+from fastml.runtime import cost, crowding, pieces, streams, team
 
 NOISE_STREAM, SHUFFLE_STREAM, SPLIT_STREAM = range(3)
 
@@ -74,7 +74,7 @@ class Session:
             )
             self._program = None  # freed before its successor is allocated
             self._program = self._assemble(most + most // 4).program(threads)
-            self._pacer = Pacer(seconds)
+            self._pacer = Pacer(seconds, cost.LONGEST_CALL if threads == 1 else crowding.CALL)
 
     def run(
         self, examples: Examples, bounds: np.ndarray, first_step: int, rule: Any = None, **how: Any

@@ -7,6 +7,8 @@ rarely while it keeps failing.
 
 from time import monotonic
 
+CALL = 0.03  # seconds. A team shrinks only between calls, so they should be about this short.
+
 _LEAST_PHASES = 4  # with fewer, a delay costs about what it would cost independent threads
 _EVIDENCE = 0.02  # seconds: several of the scheduler's time slices
 _TOLERATED = 0.5
