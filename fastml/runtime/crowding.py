@@ -19,13 +19,13 @@ class Crowding:
     """It is only advice, so concurrent callers need no lock."""
 
     def __init__(self) -> None:
-        self._limit, self._until, self._pause = 1, 0.0, _FIRST_PAUSE
+        self._halvings, self._until, self._pause = 0, 0.0, 0.0
         self._seconds = self._delayed = 0.0
 
     def allowed(self, threads: int) -> int:
-        return min(threads, self._limit) if monotonic() < self._until else threads
+        return max(1, threads >> self._halvings) if monotonic() < self._until else threads
 
-    def observe(self, threads: int, phases: int, seconds: float, delayed: float) -> None:
+    def observe(self, phases: int, seconds: float, delayed: float) -> None:
         """A run took `seconds`, in which its members had no CPU for `delayed` seconds in all."""
         if phases < _LEAST_PHASES:
             return
@@ -33,9 +33,10 @@ class Crowding:
         self._delayed += delayed
         if self._seconds < _EVIDENCE:
             return
-        if self._delayed > _TOLERATED * self._seconds:
-            self._limit, self._until = threads // 2, monotonic() + self._pause
-            self._pause = min(4 * self._pause, _LONGEST_PAUSE)
-        elif threads > self._limit:
-            self._pause = _FIRST_PAUSE
+        now, crowded = monotonic(), self._delayed > _TOLERATED * self._seconds
+        if now >= self._until:  # this was the full number
+            self._halvings = 0
+            self._pause = min(max(4 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE) if crowded else 0
+        if crowded:
+            self._halvings, self._until = self._halvings + 1, now + self._pause
         self._seconds = self._delayed = 0.0

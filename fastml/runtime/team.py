@@ -95,7 +95,7 @@ def _in_step(launch: Callable[[Any], T], threads: int, native: bool) -> T:
         began = perf_counter()
         result = launch(team)
         phases, _, delayed = team.account(threads)
-        _crowding.observe(threads, phases, perf_counter() - began, delayed)
+        _crowding.observe(phases, perf_counter() - began, delayed)
     return result
 
 
@@ -107,9 +107,15 @@ def borrowed(threads: int, timed: bool = False) -> Iterator[Any]:
         team = idle.pop()
     except IndexError:
         team = Team()
-    while len(team.members) < threads:  # after an error here, the team is never used again
+    while len(team.members) < threads:
         member = team.next_member()
-        threading.Thread(target=_serve, args=(member,), name="fastml", daemon=True).start()
+        try:  # after Ctrl-C the thread may or may not have begun, so the team is then dropped
+            threading.Thread(target=_serve, args=(member,), name="fastml", daemon=True).start()
+        except RuntimeError as error:
+            idle.append(team)
+            raise RuntimeError(
+                f"The system gave {len(team.members)} of {threads} threads ({error}); lower n_jobs."
+            ) from error
         team.members.append(member)
     # With more threads than cores, a waiter's core is what the others are waiting for.
     team.prepare(_PATIENCE if threads <= usable_cores() else 0, timed)

@@ -3,7 +3,7 @@
 
 @cython.final
 cdef class Patches(Owner):
-    """The tables of `fastml.kernels.nn.patches.Patches`, and the copies between tensor and images."""
+    """The tables of `kernels.nn.patches.Patches`, and the copies between tensor and images."""
 
     cdef ptrdiff_t height, width, channels, corner, image_row, image_size, group, window
     cdef const ptrdiff_t* origins

@@ -56,6 +56,7 @@ cdef class Team:
 
     cdef team.Team* state
     cdef readonly list members
+    cdef Loop running  # not on the caller's stack, which a daemon thread loses at exit
     cdef object function, error
     cdef list results
 
@@ -95,11 +96,11 @@ cdef class Team:
 
     def loop(self, uintptr_t piece, context, ptrdiff_t count, int threads, poll):
         """`poll` may raise to end the loop, as may a signal's handler."""
-        cdef Loop loop = Loop(
+        self.running = Loop(
             <team.Piece>piece, <void*>context, count, call_poll, <void*>self, team.wall_seconds()
         )
         self.function = poll
-        self.launch(threads, take_pieces, &loop, True)
+        self.launch(threads, take_pieces, &self.running, True)
 
     cdef launch(self, int threads, team.Task task, void* context, bint optional):
         if not 1 <= threads <= len(self.members):

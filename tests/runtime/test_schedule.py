@@ -38,12 +38,14 @@ def test_a_team_that_keeps_waiting_shrinks_and_tries_again(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(crowding, "monotonic", lambda: now[0])
     watch = crowding.Crowding()
-    watch.observe(8, phases=100, seconds=0.1, delayed=0.01)
-    watch.observe(8, phases=1, seconds=0.1, delayed=0.4)
-    assert watch.allowed(8) == 8
-    watch.observe(8, phases=100, seconds=0.1, delayed=0.4)
-    assert watch.allowed(8) == 4
-    watch.observe(4, phases=100, seconds=0.1, delayed=0.2)
-    assert watch.allowed(8) == 2
-    now[0] += 10
-    assert watch.allowed(8) == 8
+    watch.observe(phases=100, seconds=0.1, delayed=0.01)
+    watch.observe(phases=1, seconds=0.1, delayed=0.4)
+    assert watch.allowed(64) == 64
+    for allowed in (32, 16, 8):
+        watch.observe(phases=100, seconds=0.1, delayed=0.4)
+        assert (watch.allowed(64), watch.allowed(2)) == (allowed, 1)
+    now[0] += 0.3
+    assert watch.allowed(64) == 64
+    watch.observe(phases=100, seconds=0.1, delayed=0.4)
+    now[0] += 0.3
+    assert watch.allowed(64) == 32

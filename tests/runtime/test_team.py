@@ -63,6 +63,17 @@ def test_a_thread_keeps_its_rank():
     assert team.run(identity, 5) == first
 
 
+def test_a_team_survives_a_refused_thread(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    team.run(lambda member: None, 3)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    with pytest.raises(RuntimeError, match="lower n_jobs"):
+        team.run(lambda member: None, 5000)
+    assert team.run(lambda member: member.rank, 3) == [0, 1, 2]
+
+
 def test_a_waiter_sleeps():
     def task(member):
         began = time.thread_time()
