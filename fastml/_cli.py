@@ -92,7 +92,9 @@ def _bench(
     if parallelism:
         results = modelling.print_each(modelling.measure(each, source) for each in workloads)
     else:
-        results = report.print_each(trial.measure(each, source) for each in workloads)
+        results = report.print_each(
+            trial.measure(each, each.load(source), {}) for each in workloads
+        )
     if json_file:
         record = {"config": configuration(), "quick": quick, "results": [*map(asdict, results)]}
         json_file.write_text(json.dumps(record, indent=2) + "\n")

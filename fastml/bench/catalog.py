@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fastml.bench import (
     bandits,
     convolution,
+    crowded,
     features,
     generative,
     learners,
@@ -30,6 +31,7 @@ _FAMILIES = (
     networks,
     convolution,
     sequences,
+    crowded,
     planning,
     bandits,
     tabular,

@@ -2,7 +2,8 @@
 
 from fastml import nn
 from fastml.bench.inputs import ColourImages, Digits, Images
-from fastml.bench.networks import Inference, Training, relu, times
+from fastml.bench.networks import Inference, LargeTraining, Training, relu, times
+from fastml.bench.workload import engines
 
 GREY = (28, 28, 1)
 
@@ -12,6 +13,16 @@ def pooled(*filters: int) -> list[nn.Layer]:
     return [layer for conv in convolutions for layer in (conv, nn.MaxPool2D(2))]
 
 
+def vgg_block(filters: int) -> list[nn.Layer]:
+    unit = [nn.Conv2D(filters, 3, padding="same"), nn.BatchNorm(), nn.Activation("relu")]
+    return [*unit, *unit, nn.MaxPool2D(2)]
+
+
+def _serving(pytorch: float) -> dict[str, float]:
+    return {"pytorch": pytorch, **engines()}
+
+
+VGG = [*vgg_block(64), *vgg_block(128), *vgg_block(256), nn.Flatten()]
 LENET = nn.lenet()
 CONVNET = [*pooled(32, 64), nn.Flatten(), *relu(128)]
 STRIDED = [*(nn.Conv2D(count, 3, 2, activation="relu") for count in (32, 64, 128)), nn.Flatten()]
@@ -40,10 +51,17 @@ WORKLOADS = [
     Training("conv_batch_1", Images(1000, GREY), LENET, 1, targets=times(1), spread=0.1),
     Training("conv_batch_7", Images(5000, GREY), LENET, 7, targets=times(1), spread=0.05),
     Training("conv_batch_500", Images(20_000, GREY), LENET, 500, targets=times(1)),
-    Inference("predict_lenet", Images(10_000, GREY), LENET, 10_000, targets={"pytorch": 1.5}),
-    Inference("predict_convnet", Images(10_000, GREY), CONVNET, 10_000, targets={"pytorch": 1.5}),
-    Inference("predict_one_lenet", Images(1000, GREY), LENET, 1, targets={"pytorch": 3}),
-    Inference("predict_one_convnet", Images(1000, GREY), CONVNET, 1, targets={"pytorch": 3}),
+    LargeTraining("vgg", ColourImages(512), VGG, 64, targets={"pytorch": 1}, spread=0.3),
+    Inference("predict_lenet", Images(10_000, GREY), LENET, 10_000, targets=_serving(1.5)),
+    Inference("predict_convnet", Images(10_000, GREY), CONVNET, 10_000, targets=_serving(1.5)),
+    Inference("predict_one_lenet", Images(1000, GREY), LENET, 1, targets=_serving(3)),
+    Inference("predict_one_convnet", Images(1000, GREY), CONVNET, 1, targets=_serving(3)),
+    Inference(
+        "predict_vgg", ColourImages(256), VGG, 256, targets=_serving(1), with_reference=False
+    ),
+    Inference(
+        "predict_one_vgg", ColourImages(100), VGG, 1, targets=_serving(1), with_reference=False
+    ),
 ]
 
 DEMOS = [

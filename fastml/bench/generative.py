@@ -1,6 +1,6 @@
 """Workloads of the generative classifiers and the density estimators."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -77,6 +77,10 @@ class Mixing(Workload):
     components: int = 10
     steps: int = 10
 
+    @property
+    def note(self) -> str:
+        return f"{self.steps} steps from a given start for all"
+
     def start(self, X: np.ndarray) -> tuple[np.ndarray, ...]:
         spheres = np.tile(np.eye(X.shape[1], dtype=X.dtype), (self.components, 1, 1))
         return np.full(self.components, 1 / self.components, X.dtype), X[: self.components], spheres
@@ -103,6 +107,21 @@ class Mixing(Workload):
     def limit(self, data: Split) -> Limit:
         """A triangle of products for each row and component, in each half of a step."""
         return fma_peak(2 * self.steps * self.components * data.X.size * (data.X.shape[1] + 1))
+
+
+class DefaultMixing(Mixing):
+    """Each library starts and stops by its default rules."""
+
+    @property
+    def note(self) -> str:
+        return ""
+
+    def fitting(self, library: Any, data: Split, **options: Any) -> Contender:
+        model = library.GaussianMixture(self.components, random_state=0, **options)
+        return Contender(lambda: fit_quietly(model, data.X), lambda fit: fit.score(data.X_test))
+
+    def limit(self, data: Split) -> Limit:
+        return Mixing.limit(replace(self, steps=self.ours(data, None).run().n_iter_), data)
 
 
 @dataclass(frozen=True)
@@ -152,6 +171,13 @@ WORKLOADS = [
     GaussianBayes("gaussian_nb_tiny", Digits(), **_PEER),
     CountingBayes("multinomial_nb", _sparse_counts, **_PEER),
     Mixing("gaussian_mixture", Components(60_000, 32), targets={"sklearn": 3}, spread=0.01),
+    DefaultMixing(
+        "gaussian_mixture_default",
+        Components(60_000, 32),
+        targets={"sklearn": 1},
+        spread=3,
+        with_reference=False,
+    ),
     Mixing("gaussian_mixture_narrow", Components(60_000, 2), 7, **_PEER),
     Mixing("gaussian_mixture_wide", Components(9001, 131), 1, 3, **_PEER),
     Mixing("gaussian_mixture_tiny", Components(500, 5), 3, **_PEER),

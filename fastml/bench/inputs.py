@@ -120,6 +120,19 @@ class SparseRows:
 
 
 @dataclass(frozen=True)
+class Noise:
+    """Independent normal values with no labels: a flat spectrum. Always generated."""
+
+    rows: int
+    columns: int
+
+    def __call__(self, source: Source) -> Split:
+        shape = source.rows(self.rows), self.columns
+        X = np.random.default_rng(0).standard_normal(shape, np.float32)
+        return Split.at(len(X), X, np.zeros(len(X), int))
+
+
+@dataclass(frozen=True)
 class Digits:
     """scikit-learn's bundled digits of 64 pixels in [0, 1], each folded into `shape`."""
 

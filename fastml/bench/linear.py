@@ -11,7 +11,7 @@ from fastml import linear
 from fastml.bench.inputs import Components, Digits, Images, SparseRows, Split
 from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
-from fastml.bench.workload import Workload, predicting
+from fastml.bench.workload import Workload, engines, predicting
 from fastml.reference.linear import perceptron, sgd
 
 
@@ -22,10 +22,17 @@ class Online(Workload):
     loss: str | None = None
     epochs: int = 5
 
+    @property
+    def note(self) -> str:
+        return f"{self.epochs} epochs for all"
+
+    def _stopping(self) -> dict[str, Any]:
+        return {"max_iter": self.epochs, "tol": None}
+
     def fitting(self, library: Any, data: Split, n_jobs: int | None) -> Contender:
         """`library` is `fastml.linear`, or any other module with scikit-learn's names."""
         kind = partial(library.SGDClassifier, self.loss) if self.loss else library.Perceptron
-        model = partial(kind, max_iter=self.epochs, tol=None, random_state=0, n_jobs=n_jobs)
+        model = partial(kind, random_state=0, n_jobs=n_jobs, **self._stopping())
         return Contender(
             lambda: model().fit(data.X, data.y),
             lambda fitted: data.accuracy(fitted.predict(data.X_test)),
@@ -43,6 +50,20 @@ class Online(Workload):
 
     def limit(self, data: Split) -> Limit:
         return bandwidth(stored_bytes(data.X), self.epochs)
+
+
+class DefaultOnline(Online):
+    """Each library stops by its default rule."""
+
+    @property
+    def note(self) -> str:
+        return ""
+
+    def _stopping(self) -> dict[str, Any]:
+        return {}
+
+    def limit(self, data: Split) -> Limit:
+        return bandwidth(stored_bytes(data.X), passes=self.ours(data, None).run().n_iter_)
 
 
 @dataclass(frozen=True)
@@ -75,14 +96,17 @@ def _labels(weights: tuple[np.ndarray, np.ndarray], X: Any) -> np.ndarray:
 
 # The last iterate of a method with large steps depends much on the last few rows that it saw.
 _NOISY = 0.1
+_DEFAULT: dict[str, Any] = {"targets": {"sklearn": 1}, "spread": _NOISY, "with_reference": False}
 
 WORKLOADS = [
     Online("perceptron", Images(60_000), targets={"sklearn": 8}, scaling=0.8, spread=_NOISY),
+    DefaultOnline("perceptron_default", Images(60_000), **_DEFAULT),
     Online("sgd", Images(60_000), "log_loss", targets={"sklearn": 8}, scaling=0.8, spread=_NOISY),
+    DefaultOnline("sgd_default", Images(60_000), "log_loss", **_DEFAULT),
     Online("sgd_sparse", SparseRows(180_000), "log_loss", targets={"sklearn": 1.5}),
     Online("sgd_odd", Components(20_000, 37), "hinge", targets={"sklearn": 1}, spread=_NOISY),
     Online("perceptron_tiny", Digits(), targets={"sklearn": 1}, spread=_NOISY),
-    Prediction("predict_one_linear", Images(1000), targets={"sklearn": 10}),
+    Prediction("predict_one_linear", Images(1000), targets={"sklearn": 10, **engines()}),
 ]
 
 DEMOS = [

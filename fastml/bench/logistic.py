@@ -15,6 +15,7 @@ from fastml.reference.linear import logistic
 
 # Objectives that differ by less than this are as good as each other.
 _TIE = 1e-5
+_DEFAULT_ITERATIONS = LogisticRegression().max_iter
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,17 @@ class Logistic(Workload):
     """Reach the objective that the peers have with their default settings.
 
     Where they stop short at their 100 iterations, `iterations` is what fastml takes to pass them.
+    Such a workload has a `_default` one beside it, in which fastml goes on as it would for a user.
     """
 
     measure: ClassVar[str] = "objective"
 
-    iterations: int = 100
+    iterations: int = _DEFAULT_ITERATIONS
+
+    @property
+    def note(self) -> str:
+        early = self.iterations < _DEFAULT_ITERATIONS
+        return f"fastml alone stopped early, at {self.iterations} iterations" if early else ""
 
     def ours(self, data: Split, n_jobs: int | None) -> Contender:
         model = LogisticRegression(max_iter=self.iterations, n_jobs=n_jobs)
@@ -68,10 +75,14 @@ def _fit(model: Any, data: Split) -> np.ndarray:
     return np.c_[model.coef_, model.intercept_]
 
 
+_NO_SLOWER = {"sklearn": 1.0, "intel": 1.0}
+
 WORKLOADS = [
     Logistic("logistic", Images(60_000), 17, targets={"sklearn": 5, "intel": 5}),
+    Logistic("logistic_default", Images(60_000), targets=_NO_SLOWER, with_reference=False),
     Logistic("logistic_sparse", SparseRows(180_000), targets={"sklearn": 1.5}),
-    Logistic("logistic_odd", Components(20_000, 37), 85, targets={"sklearn": 1, "intel": 1}),
+    Logistic("logistic_odd", Components(20_000, 37), 85, targets=_NO_SLOWER),
+    Logistic("logistic_odd_default", Components(20_000, 37), targets=_NO_SLOWER),
     Logistic("logistic_tiny", Digits(), targets={"sklearn": 1}),
 ]
 

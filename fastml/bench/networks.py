@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastml import nn
-from fastml.bench.inputs import Components, Digits, Images, Split
-from fastml.bench.limits import Limit, fma_peak
+from fastml.bench.inputs import Components, Digits, Images, SparseRows, Split
+from fastml.bench.limits import Limit, bandwidth, fma_peak
 from fastml.bench.race import Contender
-from fastml.bench.workload import Workload, predicting
+from fastml.bench.workload import Workload, engines, fit_quietly, predicting
 from fastml.nn._plan import Plan
 from fastml.nn._session import SHUFFLE_STREAM
 from fastml.reference.nn.network import Network as Reference
@@ -54,6 +54,10 @@ class Training(NetworkWorkload):
 
     epochs: int = 1
 
+    @property
+    def note(self) -> str:
+        return f"{self.epochs} epochs for all" if self.epochs > 1 else "1 epoch for all"
+
     def initial_weights(self, data: Split) -> dict[str, np.ndarray]:
         return nn.Network(self.layers(data), data.sample_shape, random_state=SEED).get_weights()
 
@@ -88,6 +92,49 @@ class Training(NetworkWorkload):
 
 
 @dataclass(frozen=True)
+class LargeTraining(Training):
+    """Judged by its mean loss, since predicting the test rows could take longer than the fit."""
+
+    measure: ClassVar[str] = "training loss"
+
+    with_reference: bool = field(default=False, kw_only=True)
+
+    def ours(self, data: Split, n_jobs: int | None) -> Contender:
+        return super().ours(data, n_jobs)._replace(score=lambda model: model.loss_curve_[-1])
+
+    def reference(self, data: Split) -> Contender:
+        return super().reference(data)._replace(score=lambda network: network.loss_curve[-1])
+
+
+@dataclass(frozen=True)
+class SparseTraining(Training):
+    """`MLPClassifier` on sparse rows. Each library draws its own weights and batches."""
+
+    measure: ClassVar[str] = "training loss"
+
+    with_reference: bool = field(default=False, kw_only=True)
+
+    def fitting(self, library: Any, data: Split, **options: Any) -> Contender:
+        """`library` is any module with scikit-learn's `MLPClassifier`."""
+        widths = [layer.units for layer in self.hidden if isinstance(layer, nn.Dense)]
+        model = library.MLPClassifier(
+            widths, batch_size=self.batch_size, max_iter=self.epochs, random_state=SEED, **options
+        )
+        return Contender(
+            lambda: fit_quietly(model, data.X, data.y), lambda fitted: fitted.loss_curve_[-1]
+        )
+
+    def ours(self, data: Split, n_jobs: int | None) -> Contender:
+        return self.fitting(nn, data, n_jobs=n_jobs)
+
+    def limit(self, data: Split) -> Limit:
+        """Each step of Adam reads every weight and its two moments."""
+        weights = sum(self._products(data)) // 2
+        steps = self.epochs * -(-len(data.y) // self.batch_size)
+        return bandwidth(3 * weights * data.X.dtype.itemsize, passes=steps)
+
+
+@dataclass(frozen=True)
 class Inference(NetworkWorkload):
     """Labels the training rows a batch at a time. All contenders get the weights of `fitted`."""
 
@@ -110,6 +157,14 @@ class Inference(NetworkWorkload):
         return fma_peak(sum(self._products(data)) * len(data.X))
 
 
+class LargeInference(Inference):
+    """Dense layers too large for the caches, so that a call waits for its weights."""
+
+    def limit(self, data: Split) -> Limit:
+        weights = sum(self._products(data)) // 2
+        return bandwidth(weights * data.X.itemsize, passes=-(-len(data.X) // self.batch_size))
+
+
 def relu(*widths: int) -> list[nn.Layer]:
     return [nn.Dense(width, "relu") for width in widths]
 
@@ -129,7 +184,23 @@ WORKLOADS = [
     Training("mlp_batch_7", Images(5000), relu(100), 7, targets=times(1)),
     Training("mlp_batch_500", Images(60_000), relu(300, 100), 500, targets=times(1)),
     Training("mlp_tiny", Digits(), relu(32), 32, epochs=20, targets=times(1)),
-    Inference("predict_one_mlp", Components(1000, 32), relu(64, 64), 1, targets={"sklearn": 10}),
+    LargeTraining("mlp_large", Images(20_000), relu(1024, 1024, 1024), 512, targets={"pytorch": 1}),
+    SparseTraining("mlp_sparse", SparseRows(20_000), relu(64), 200, targets={"sklearn": 1}),
+    Inference(
+        "predict_one_mlp",
+        Components(1000, 32),
+        relu(64, 64),
+        1,
+        targets={"sklearn": 10, **engines()},
+    ),
+    LargeInference(
+        "predict_one_large",
+        Images(100),
+        relu(2048, 2048, 2048),
+        1,
+        targets=engines(),
+        min_speedup=1.4,
+    ),
 ]
 
 DEMOS = [

@@ -117,6 +117,10 @@ class Planning(Workload):
 
     plain: bool = False
 
+    @property
+    def note(self) -> str:
+        return "value iteration for all; fastml's bounds spare it work" if self.plain else ""
+
     def _solved(self, data: Process, n_jobs: int | None) -> mdp.Solution:
         method = mdp.value_iteration if self.plain else mdp.solve
         return method(mdp.MDP(data.P, data.R, data.discount), TOL, n_jobs=n_jobs)

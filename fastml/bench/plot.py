@@ -28,9 +28,10 @@ def draw(results: Sequence[Result]) -> Figure:
     speed.set_ylim(len(results) - 0.4, -0.6)
 
     # On a logarithmic axis bars start from 1, so that a loss points to the left.
-    speedups = np.array([result.speedup() for result in results])
+    speedups = np.array([r.speedup() if "reference" in r.rivals else 1 for r in results])
     bars = speed.barh(rows, speedups - 1, 0.7, left=1, color=_OURS)
-    speed.bar_label(bars, [*map(ratio, speedups)], padding=3)
+    labels = [ratio(r.speedup()) if "reference" in r.rivals else "not run" for r in results]
+    speed.bar_label(bars, labels, padding=3)
     speed.set(title="Speed-up over NumPy", xscale="log")
     speed.set_xlim(1 if speedups.min() >= 1 else speedups.min() / 3, 3 * max(1, speedups.max()))
     speed.xaxis.set_major_formatter("{x:g}x")

@@ -16,7 +16,6 @@ from fastml.recommend import MatrixFactorization
 from fastml.reference.recommend import factorization
 from fastml.reference.recommend.top_k import top_k
 
-SWEEPS = 10
 BIAS_ALPHA = 3.0
 CONFIDENCE = 10.0
 _CHECKED_USERS = 200
@@ -34,12 +33,17 @@ def numbered(data: Rated) -> tuple[sp.csr_array, Callable[[np.ndarray], list]]:
 
 @dataclass(frozen=True)
 class Factoring(Workload):
-    """Ten sweeps of ALS, with the same penalties for everyone."""
+    """Sweeps of ALS, with the same penalties for everyone."""
 
     measure: ClassVar[str] = "test RMSE"
 
     n_factors: int = 32
     alpha: float = 10.0  # cmfrec's default
+    sweeps: int = 10
+
+    @property
+    def note(self) -> str:
+        return f"{self.sweeps} sweeps and the same penalties for all"
 
     def judged(self, data: Rated, predict: Callable[[np.ndarray], Any]) -> float:
         return data.rmse(predict(data.test_pairs))
@@ -47,7 +51,7 @@ class Factoring(Workload):
     def estimator(self, n_jobs: int | None) -> MatrixFactorization:
         penalties: dict[str, Any] = {"alpha": self.alpha, "bias_alpha": BIAS_ALPHA}
         return MatrixFactorization(
-            self.n_factors, max_iter=SWEEPS, random_state=0, n_jobs=n_jobs, **penalties
+            self.n_factors, max_iter=self.sweeps, random_state=0, n_jobs=n_jobs, **penalties
         )
 
     def ours(self, data: Rated, n_jobs: int | None) -> Contender:
@@ -63,7 +67,7 @@ class Factoring(Workload):
             users, rng = matrix.shape[0], np.random.default_rng(0)
             U = rng.standard_normal((users, self.n_factors), "f4") * 0.05
             model: tuple = matrix.data.mean(), np.zeros(users, "f4"), None, U
-            for _ in range(SWEEPS):
+            for _ in range(self.sweeps):
                 model = self._sweep(model, *sides)
             return lambda pairs: factorization.predict(model, *places(pairs))
 
@@ -74,7 +78,7 @@ class Factoring(Workload):
 
     def limit(self, data: Rated) -> Limit:
         """On each side, a rating adds to one triangle of a system."""
-        return fma_peak(SWEEPS * 2 * len(data.ratings) * (self.n_factors + 2) ** 2)
+        return fma_peak(self.sweeps * 2 * len(data.ratings) * (self.n_factors + 2) ** 2)
 
 
 @dataclass(frozen=True)
@@ -106,8 +110,12 @@ class Feedback(Factoring):
 class Descending(Factoring):
     """Twenty epochs of SGD. The reference is still ALS: in NumPy, that is far the faster."""
 
+    @property
+    def note(self) -> str:
+        return f"{2 * self.sweeps} epochs for all"
+
     def estimator(self, n_jobs: int | None) -> MatrixFactorization:
-        return super().estimator(n_jobs).set_params(solver="sgd", max_iter=2 * SWEEPS)
+        return super().estimator(n_jobs).set_params(solver="sgd", max_iter=2 * self.sweeps)
 
 
 @dataclass(frozen=True)
@@ -183,6 +191,7 @@ WORKLOADS = [
     Factoring("als_wide", FEW, 101, **_NO_LOSS),
     Factoring("als_thin", THIN, 19, **_NO_LOSS),
     Feedback("als_implicit", MANY, targets={"implicit": 1}),
+    Feedback("ials_256", MANY, 256, sweeps=5, targets={"implicit": 1}, with_reference=False),
     Descending("factor_sgd", FEW, targets={"surprise": 1}, spread=0.1),
     Listing("top_k", MANY, targets={"implicit": 4}, spread=0, scaling=0.8),
     Listing("top_k_long", FEW, 101, 100, **_SAME_LISTS),

@@ -10,7 +10,7 @@ from fastml.runtime.cpu import usable_cores
 
 TABLE = Table(
     {
-        "workload": 18,
+        "workload": 24,
         "fastml": 7,
         "NumPy": 7,
         "speed-up": 0,
@@ -25,15 +25,16 @@ _LEGEND = """
 scaling     the speed-up from one thread to all, beside that of the limit
 limit       the FMA peak (FLOP/s) or read bandwidth (B/s), measured in the same rounds
 cold start  what the first call took beyond the best, such as compiling or loading kernels
-quality     the answer's accuracy, error or checksum, which matched NumPy's before timing"""
+quality     the answer's accuracy, error or checksum, which matched NumPy's where that ran"""
 
 
 def row(result: Result) -> str:
+    raced = "reference" in result.rivals
     return TABLE.row(
         result.name,
         duration(result.seconds[-1]),
-        duration(result.rivals["reference"]),
-        ratio(result.speedup()),
+        duration(result.rivals["reference"]) if raced else "",
+        ratio(result.speedup()) if raced else "",
         f"{ratio(result.scaling)} ({ratio(result.limit_scaling)})",
         f"{result.share_of_limit:.0%} of {result.peak_rates[-1] / 1e9:.0f} G{result.unit}/s",
         duration(result.cold_start),

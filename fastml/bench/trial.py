@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastml.bench.inputs import Source
 from fastml.bench.race import ROUNDS, Contender, Race
 from fastml.bench.workload import Workload
 from fastml.runtime.cpu import usable_cores
@@ -56,7 +55,8 @@ class Trial:
     def __init__(self, workload: Workload, data: Any, peers: Mapping[str, Contender]) -> None:
         self._workload, self._limit = workload, workload.limit(data)
         self._threads, self._peers = thread_counts(usable_cores()), list(peers)
-        self._rivals = {"reference": workload.reference(data), **peers}
+        reference = {"reference": workload.reference(data)} if workload.with_reference else {}
+        self._rivals = {**reference, **peers}
         ours = {("fastml", n): workload.ours(data, n) for n in self._threads}
         probes = {
             ("limit", n): Contender(partial(self._limit.probe, n), float) for n in self._threads
@@ -101,10 +101,11 @@ class Trial:
         return {"fastml": scores["fastml", self._threads[-1]], **rivals}
 
 
-def measure(workload: Workload, source: Source) -> Result:
-    trial = Trial(workload, workload.load(source), peers={})
-    for _ in range(ROUNDS):
-        trial.round()
+def measure(workload: Workload, data: Any, peers: Mapping[str, Contender]) -> Result:
+    with workload.surroundings():
+        trial = Trial(workload, data, peers)
+        for _ in range(ROUNDS):
+            trial.round()
     return trial.result()
 
 

@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
@@ -26,10 +27,14 @@ class Workload(ABC):
     targets : mapping
         How many times faster than each peer fastml should be. Only these peers are run.
     scaling : float or None
-        The share of its limit's speed-up that all cores should give. Any workload should be at
-        least as fast on all cores as on one.
+        The share of its limit's speed-up that all cores should give.
+    min_speedup : float
+        Without `scaling`, the speed-up that all cores should give over one thread. The default
+        asks for no loss, beyond the difference between two timings of the same code.
     spread : float
         How far the contenders' scores may lie apart: about as far as seeds move them.
+    with_reference : bool
+        False where NumPy would take minutes, or stops by another rule. Peers check the answer.
     """
 
     measure: ClassVar[str] = "accuracy"
@@ -39,7 +44,18 @@ class Workload(ABC):
     _: KW_ONLY
     targets: Mapping[str, float] = field(default_factory=dict)
     scaling: float | None = None
+    min_speedup: float = 0.95
     spread: float = 0.03
+    with_reference: bool = True
+
+    @property
+    def note(self) -> str:
+        """What a reader of the figure must know, above all how the call departs from defaults."""
+        return ""
+
+    def surroundings(self) -> AbstractContextManager:
+        """What else the machine does while the job is timed."""
+        return nullcontext()
 
     @abstractmethod
     def ours(self, data: Any, n_jobs: int | None) -> Contender: ...
@@ -56,6 +72,11 @@ def fit_quietly(model: Any, *data: Any) -> Any:
     """`model.fit`, for a workload that stops it short of convergence on purpose."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return model.fit(*data)
+
+
+def engines(ratio: float = 1) -> dict[str, float]:
+    """A target against the faster of ONNX Runtime and OpenVINO."""
+    return {"onnxruntime": ratio, "openvino": ratio}
 
 
 def predicting(predict: Callable, X: Any, batch_size: int, expected: np.ndarray) -> Contender:
