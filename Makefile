@@ -30,11 +30,11 @@ sanitize aarch64: $(VENV)/dev.built
 	tools/$@.sh $(ARGS)
 
 # For one workload: ARGS="-k mlp_wide". SAVE=run.json keeps a run, and AGAINST=run.json fails if any
-# workload is slower than in that run by more than SLOWER.
+# workload is slower than in that run by more than SLOWER. A stopped run goes on from where it was.
 SLOWER ?= 25%
 bench: $(VENV)/bench.built
-	$(BIN)/pytest benchmarks $(ARGS) $(if $(SAVE),--benchmark-json=$(SAVE)) \
-		$(if $(AGAINST),--benchmark-compare=$(abspath $(AGAINST)) --benchmark-compare-fail=min:$(SLOWER))
+	$(BIN)/python -m benchmarks $(ARGS) $(if $(SAVE),--save=$(SAVE)) \
+		$(if $(AGAINST),--against=$(AGAINST) --slower=$(SLOWER))
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

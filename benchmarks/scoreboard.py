@@ -1,46 +1,76 @@
-"""The closing tables: each figure beside its target. A miss is reported and fails nothing."""
+"""Each figure beside its target. A miss is reported and fails nothing."""
 
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from benchmarks.journal import Entry
 from fastml.bench import report
+from fastml.bench.inputs import Source
 from fastml.bench.table import Table, duration, ratio
+from fastml.bench.trial import Result
+from fastml.bench.workload import Workload
 
-TARGETS = Table({"figure": 68, "measured": 0, "target": 10, "verdict": 0})
-VERDICTS = {True: "met", False: "MISSED"}
+_TARGETS = Table({"figure": 84, "measured": 0, "target": 10, "verdict": 0})
+_VERDICTS = {True: "met", False: "MISSED"}
 
-# Two timings of the same code differ by about this much.
-TIMING_NOISE = 0.05
+Show = Callable[[float], str]
+
+
+class Skipped(Exception):
+    """A job cannot run here. The message says what it lacks."""
 
 
 class Scoreboard:
-    def __init__(self):
-        self._results, self._targets = [], []
+    """Gives a job its data and the rivals to leave out, and takes its figures."""
 
-    def add(self, workload, result, peers):
-        """`peers` has the labels of each peer's contenders."""
-        name = workload.name
-        self._results.append(report.row(result))
-        for peer, target in workload.targets.items():
-            if not peers[peer]:
-                self._row(name, f"speed-up over {peer}", "", f">= {ratio(target)}", "missing")
-                continue
-            best = min(peers[peer], key=result.rivals.get)
-            theirs = f"{duration(result.rivals[best])}, {result.scores[best]:.3f}"
-            figure = f"speed-up over {best} ({theirs})"
-            self.at_least(name, figure, result.speedup(best), target)
+    def __init__(self, source: Source, without: Collection[str] = ()) -> None:
+        self._source, self.without = source, without
+        self.entry = Entry("done")
 
-        if len(result.threads) > 1:
-            share = workload.scaling
-            target = share * result.limit_scaling if share else 1 - TIMING_NOISE
-            self.at_least(name, "speed-up over one thread", result.scaling, target)
+    def load(self, workload: Workload) -> Any:
+        try:
+            return workload.load(self._source)
+        except FileNotFoundError as error:
+            raise Skipped(error) from error
 
-    def at_least(self, name, figure, value, target, show=ratio):
-        self._row(name, figure, show(value), f">= {show(target)}", VERDICTS[value >= target])
+    def at_least(
+        self, name: str, figure: str, value: float, target: float, show: Show = ratio
+    ) -> None:
+        self.add(name, figure, show(value), f">= {show(target)}", _VERDICTS[value >= target])
 
-    def at_most(self, name, figure, value, target, show=duration):
-        self._row(name, figure, show(value), f"<= {show(target)}", VERDICTS[value <= target])
+    def at_most(
+        self, name: str, figure: str, value: float, target: float, show: Show = duration
+    ) -> None:
+        self.add(name, figure, show(value), f"<= {show(target)}", _VERDICTS[value <= target])
 
-    def _row(self, name, figure, *cells):
-        self._targets.append(TARGETS.row(f"{name:<20}{figure}", *cells))
+    def add(self, name: str, figure: str, measured: str, target: str, verdict: str) -> None:
+        self.entry.figures.append([f"{name:<25}{figure}", measured, target, verdict])
 
-    def __str__(self):
-        tables = (report.TABLE, self._results), (TARGETS, self._targets)
-        return "\n\n".join("\n".join([table.header, *rows]) for table, rows in tables if rows)
+
+Job = Callable[[Scoreboard], None]
+
+
+def progress(entry: Entry) -> str:
+    """What to print as soon as a job has ended."""
+    lines = [*entry.reason.splitlines(), *(_TARGETS.row(*row) for row in entry.figures)]
+    return "\n    ".join([_ending(entry), *lines])
+
+
+def summary(entries: Mapping[str, Entry]) -> str:
+    """The closing tables, and then the jobs that gave no figures."""
+    results = [report.row(Result(**entry.result)) for entry in entries.values() if entry.result]
+    targets = [_TARGETS.row(*row) for entry in entries.values() for row in entry.figures]
+    tables = (report.TABLE, results), (_TARGETS, targets)
+    parts = ["\n".join([table.header, *rows]) for table, rows in tables if rows]
+    unfinished = [
+        f"{name}: {_ending(entry)}: {entry.reason.splitlines()[0]}"
+        for name, entry in entries.items()
+        if entry.status != "done"
+    ]
+    return "\n\n".join([*parts, "\n".join(unfinished)]).strip()
+
+
+def _ending(entry: Entry) -> str:
+    return (
+        f"{entry.status} after {entry.seconds:.0f} s, peak memory {entry.peak_memory / 1e9:.2f} GB"
+    )

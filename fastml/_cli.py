@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,11 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument(
         "--parallelism", action="store_true", help="model the speed-up on 4, 16 and 64 cores"
     )
+    bench.add_argument(
+        "--seconds",
+        type=float,
+        help="add rows until one thread takes this long (default: 1 for a full --parallelism)",
+    )
     for option, purpose in ("json", "write every measurement"), ("plot", "draw the table"):
         bench.add_argument(
             f"--{option}", type=_new_file, metavar="FILE", dest=f"{option}_file", help=purpose
@@ -67,15 +72,17 @@ def _bench(
     list_only: bool,
     quick: bool,
     parallelism: bool,
+    seconds: float | None,
     json_file: Path | None,
     plot_file: Path | None,
 ) -> None:
     from fastml._config import configuration
-    from fastml.bench import catalog, report, trial
+    from fastml.bench import catalog, report, sizing, trial
     from fastml.bench import parallelism as modelling
     from fastml.bench.inputs import Source
+    from fastml.bench.workload import Workload
 
-    workloads = catalog.select(names)
+    workloads = catalog.select(names or (catalog.MODELLED if parallelism else ()))
     if list_only:
         print(*(workload.name for workload in workloads), sep="\n")
         return
@@ -87,16 +94,33 @@ def _bench(
 
         plot.check_format(plot_file)
 
-    source = Source(fraction=0.1 if quick else 1)
-    results: list[Any]
+    least = float(parallelism and not quick) if seconds is None else seconds
+    fractions: dict[str, float] = {}
+
+    def sized() -> Iterator[tuple[Workload, Source]]:
+        for workload in workloads:
+            source = sizing.lasting(workload, Source(fraction=0.1 if quick else 1), least)
+            fractions[workload.name] = source.fraction
+            yield workload, source
+
+    results: Sequence[Any]
     if parallelism:
-        results = modelling.print_each(modelling.measure(each, source) for each in workloads)
+        results = modelling.print_each(modelling.measure(*each) for each in sized())
     else:
-        results = report.print_each(
-            trial.measure(each, each.load(source), {}) for each in workloads
+        results = report.print_each(trial.measure(w, w.load(source), {}) for w, source in sized())
+    if least:
+        print(
+            "\nRows, as multiples of the usual:",
+            *(f"{n} {f:g}" for n, f in fractions.items()),
+            sep="\n  ",
         )
     if json_file:
-        record = {"config": configuration(), "quick": quick, "results": [*map(asdict, results)]}
+        record = {
+            "config": configuration(),
+            "quick": quick,
+            "fractions": fractions,
+            "results": [asdict(result) for result in results],
+        }
         json_file.write_text(json.dumps(record, indent=2) + "\n")
     if plot_file:
         plot.draw(results).savefig(plot_file, dpi=150)

@@ -7,7 +7,7 @@ import pandas as pd
 from cmfrec import CMF
 
 from fastml.bench.race import Contender
-from fastml.bench.recommenders import BIAS_ALPHA, SWEEPS, Factoring
+from fastml.bench.recommenders import BIAS_ALPHA, Factoring
 from fastml.runtime.cpu import usable_cores
 
 
@@ -18,7 +18,7 @@ def contenders(workload: Factoring, data):
         return CMF(
             k=workload.n_factors,
             lambda_=np.array([BIAS_ALPHA] * 2 + [workload.alpha] * 4, "f4"),
-            niter=SWEEPS,
+            niter=workload.sweeps,
             use_cg=use_cg,
             finalize_chol=False,
             precompute_for_predictions=False,

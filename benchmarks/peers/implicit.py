@@ -8,7 +8,7 @@ from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import ThreadpoolController
 
 from fastml.bench.race import Contender
-from fastml.bench.recommenders import CONFIDENCE, SWEEPS, Listing, numbered
+from fastml.bench.recommenders import CONFIDENCE, Listing, numbered
 from fastml.runtime.cpu import usable_cores
 
 serial_blas = partial(ThreadpoolController().limit, limits=1, user_api="blas")
@@ -24,7 +24,11 @@ def contenders(workload, data):
 def _fits(workload, data, seen, places):
     def fit():
         with serial_blas():
-            options = {"iterations": SWEEPS, "num_threads": usable_cores(), "random_state": 0}
+            options = {
+                "iterations": workload.sweeps,
+                "num_threads": usable_cores(),
+                "random_state": 0,
+            }
             model = AlternatingLeastSquares(workload.n_factors, workload.alpha, **options)
             model.fit(seen, show_progress=False)
         return model

@@ -1,4 +1,4 @@
-"""PyTorch in eager mode with fused Adam. `torch.compile` is slower on networks of this size."""
+"""PyTorch in eager mode with fused Adam."""
 
 from copy import deepcopy
 from functools import partial, singledispatch
@@ -9,7 +9,7 @@ import torch
 from benchmarks.peers import by_layer
 from benchmarks.peers.pytorch_sequences import Recurrent, Tagger, fit_tagger, lstm_streams, tag
 from fastml import nn
-from fastml.bench.networks import Inference, Training
+from fastml.bench.networks import Inference, LargeTraining, Training
 from fastml.bench.race import Contender
 from fastml.bench.sequences import Streaming, Tagging
 from fastml.bench.workload import predicting
@@ -17,7 +17,7 @@ from fastml.runtime.cpu import usable_cores
 
 torch.set_num_threads(usable_cores())
 
-PIECES = (64, 256)  # a large batch is predicted faster in pieces that stay in cache
+PIECES = (16, 64, 256)  # a large batch is predicted faster in pieces that stay in cache
 ACTIVATIONS = {
     "relu": partial(torch.nn.ReLU, inplace=True),
     "sigmoid": torch.nn.Sigmoid,
@@ -51,6 +51,14 @@ def convolution(layer, weight, bias):
     return [conv.to(memory_format=torch.channels_last), *activation(layer.activation)]
 
 
+def batch_norm(layer, **own):
+    """Of images."""
+    norm = torch.nn.BatchNorm2d(len(own["weight"]), layer.epsilon, layer.momentum)
+    own["running_var"] = own.pop("running_variance")
+    norm.load_state_dict(own)
+    return [norm]
+
+
 def channels_first(x):
     """A view: the memory stays channels-last."""
     return x.reshape(len(x), -1, *x.shape[-2:]).permute(0, 3, 1, 2)
@@ -59,6 +67,7 @@ def channels_first(x):
 # Each entry takes a layer and its weights, as tensors in fastml's layout, and gives modules.
 LAYERS = {
     nn.Activation: lambda layer: activation(layer.name),
+    nn.BatchNorm: batch_norm,
     nn.Conv1D: convolution,
     nn.Conv2D: convolution,
     nn.Dense: dense,
@@ -96,24 +105,36 @@ def contenders(workload, data):
     raise NotImplementedError(f"PyTorch has no version of {workload.name}.")
 
 
-@contenders.register
-def training(workload: Training, data):
-    initial = network(workload, data, workload.initial_weights(data))
+def fitting(workload, data, prepare=lambda model: model):
+    """Every fit resets one model, so that whatever `prepare` compiles is compiled once."""
+    model = network(workload, data, workload.initial_weights(data))
+    initial, forward = deepcopy(model.state_dict()), prepare(model)
     X, y = torch.from_numpy(data.X), torch.from_numpy(data.y)
     rate = workload.optimizer.learning_rate
 
     def fit():
-        model = deepcopy(initial)
+        """Gives the last epoch's losses, each with its number of rows."""
+        model.train().load_state_dict(initial)
         optimizer = torch.optim.Adam(model.parameters(), rate, fused=True)
         for order in workload.orders(data):
+            losses = []
             for rows in torch.from_numpy(order).split(workload.batch_size):
                 optimizer.zero_grad()
-                logits = model(X.index_select(0, rows))
-                torch.nn.functional.cross_entropy(logits, y.index_select(0, rows)).backward()
+                logits = forward(X.index_select(0, rows))
+                loss = torch.nn.functional.cross_entropy(logits, y.index_select(0, rows))
+                loss.backward()
                 optimizer.step()
-        return model.eval()
+                losses.append((loss.item(), len(rows)))
+        return losses
 
-    return {"PyTorch": Contender(fit, lambda model: data.accuracy(predict(model, data.X_test)))}
+    if isinstance(workload, LargeTraining):
+        return Contender(fit, lambda losses: sum(loss * rows for loss, rows in losses) / len(X))
+    return Contender(fit, lambda _: data.accuracy(predict(model.eval(), data.X_test)))
+
+
+@contenders.register
+def training(workload: Training, data):
+    return {"PyTorch": fitting(workload, data)}
 
 
 @contenders.register
@@ -129,7 +150,7 @@ def inference(workload: Inference, data):
         return labels
 
     ways = {"PyTorch": partial(predict, model)}
-    if workload.batch_size > max(PIECES):
+    if workload.batch_size >= max(PIECES):
         ways = {f"PyTorch by {size}": in_pieces(size) for size in PIECES}
     return {
         name: predicting(way, data.X, workload.batch_size, expected) for name, way in ways.items()

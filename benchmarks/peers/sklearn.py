@@ -9,19 +9,19 @@ from sklearn import (
     mixture,
     naive_bayes,
     neighbors,
+    neural_network,
     preprocessing,
     semi_supervised,
 )
-from sklearn.neural_network import MLPClassifier
 
 from fastml.bench.features import Expansion, Scaling
 from fastml.bench.generative import CountingBayes, GaussianBayes, Mixing, Smoothing
 from fastml.bench.linear import Online, Prediction
 from fastml.bench.logistic import Logistic
-from fastml.bench.networks import Inference
+from fastml.bench.networks import Inference, SparseTraining
 from fastml.bench.regression import Squares
 from fastml.bench.spreading import Spreading
-from fastml.bench.unsupervised import Clustering, Decomposition
+from fastml.bench.unsupervised import Clustering, Decomposition, RandomizedDecomposition
 from fastml.bench.workload import predicting
 from fastml.runtime.cpu import usable_cores
 
@@ -66,7 +66,7 @@ def expansion(workload: Expansion, data):
 def inference(workload: Inference, data):
     """For dense layers with ReLU."""
     ours = workload.fitted(data)
-    model = MLPClassifier([layer.units for layer in workload.hidden])
+    model = neural_network.MLPClassifier([layer.units for layer in workload.hidden])
     model.partial_fit(data.X, data.y, classes=ours.classes_)
     weights = ours.network_.get_weights()
     for position in range(len(model.coefs_)):
@@ -74,6 +74,11 @@ def inference(workload: Inference, data):
         model.intercepts_[position] = weights[f"{position}.bias"]
     expected = ours.predict(data.X)
     return {"scikit-learn": predicting(model.predict, data.X, workload.batch_size, expected)}
+
+
+@contenders.register
+def sparse_training(workload: SparseTraining, data):
+    return {"scikit-learn": workload.fitting(neural_network, data)}
 
 
 @contenders.register
@@ -127,3 +132,8 @@ def principal_components(workload: Decomposition, data):
         f"scikit-learn, {solver}": workload.fitting(decomposition, data, svd_solver=solver)
         for solver in (["covariance_eigh"] if tall else ["full", "randomized", "arpack"])
     }
+
+
+@contenders.register
+def randomized_components(workload: RandomizedDecomposition, data):
+    return {"scikit-learn": workload.fitting(decomposition, data, svd_solver="randomized")}

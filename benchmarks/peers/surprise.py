@@ -4,7 +4,7 @@ import pandas as pd
 from surprise import SVD, Dataset, Reader
 
 from fastml.bench.race import Contender
-from fastml.bench.recommenders import SWEEPS, Descending
+from fastml.bench.recommenders import Descending
 
 
 def contenders(workload: Descending, data):
@@ -13,7 +13,9 @@ def contenders(workload: Descending, data):
 
     def fit():
         # Its default step of 0.005 leaves it far from fitted after these epochs.
-        model = SVD(workload.n_factors, 2 * SWEEPS, lr_all=0.015, reg_all=0.06, random_state=0)
+        model = SVD(
+            workload.n_factors, 2 * workload.sweeps, lr_all=0.015, reg_all=0.06, random_state=0
+        )
         return model.fit(Dataset.load_from_df(table, reader).build_full_trainset())
 
     def score(model):

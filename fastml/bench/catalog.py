@@ -44,6 +44,9 @@ _FAMILIES = (
 WORKLOADS: dict[str, Workload] = {w.name: w for family in _FAMILIES for w in family.WORKLOADS}
 DEMOS: list[Workload] = [demo for family in _FAMILIES for demo in family.DEMOS]
 
+# What `fastml bench --parallelism` models unless told otherwise: one large job of each family.
+MODELLED = ("mlp_large", "lstm_wide", "kmeans", "logistic", "ridge", "als", "mdp_sweeps_random")
+
 
 def matching(name: str) -> list[str]:
     """`name` if a workload has it, and otherwise the names that begin with those words."""

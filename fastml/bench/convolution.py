@@ -2,7 +2,7 @@
 
 from fastml import nn
 from fastml.bench.inputs import ColourImages, Digits, Images
-from fastml.bench.networks import Inference, LargeTraining, Training, relu, times
+from fastml.bench.networks import COMPILED_TOO, Inference, LargeTraining, Training, relu, times
 from fastml.bench.workload import engines
 
 GREY = (28, 28, 1)
@@ -51,16 +51,26 @@ WORKLOADS = [
     Training("conv_batch_1", Images(1000, GREY), LENET, 1, targets=times(1), spread=0.1),
     Training("conv_batch_7", Images(5000, GREY), LENET, 7, targets=times(1), spread=0.05),
     Training("conv_batch_500", Images(20_000, GREY), LENET, 500, targets=times(1)),
-    LargeTraining("vgg", ColourImages(512), VGG, 64, targets={"pytorch": 1}, spread=0.3),
+    LargeTraining("vgg", ColourImages(512), VGG, 64, targets=COMPILED_TOO, spread=0.3),
     Inference("predict_lenet", Images(10_000, GREY), LENET, 10_000, targets=_serving(1.5)),
     Inference("predict_convnet", Images(10_000, GREY), CONVNET, 10_000, targets=_serving(1.5)),
     Inference("predict_one_lenet", Images(1000, GREY), LENET, 1, targets=_serving(3)),
     Inference("predict_one_convnet", Images(1000, GREY), CONVNET, 1, targets=_serving(3)),
     Inference(
-        "predict_vgg", ColourImages(256), VGG, 256, targets=_serving(1), with_reference=False
+        "predict_vgg",
+        ColourImages(256),
+        VGG,
+        256,
+        targets=COMPILED_TOO | engines(),
+        with_reference=False,
     ),
     Inference(
-        "predict_one_vgg", ColourImages(100), VGG, 1, targets=_serving(1), with_reference=False
+        "predict_one_vgg",
+        ColourImages(100),
+        VGG,
+        1,
+        targets=COMPILED_TOO | engines(),
+        with_reference=False,
     ),
 ]
 

@@ -2,7 +2,7 @@
 
 import gzip
 import os
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +32,7 @@ def fashion_mnist(split: str = "train") -> Labelled:
     return images / np.float32(255), read("labels-idx1", 8).astype(np.int64)
 
 
-@cache
+@lru_cache(maxsize=2)
 def generated_images(rows: int) -> Labelled:
     """Stands in for Fashion-MNIST: ten overlapping classes of 28 x 28 images, half black."""
     rng = np.random.default_rng(0)

@@ -174,6 +174,9 @@ def times(ratio: float) -> dict[str, float]:
     return {"pytorch": ratio, "jax": ratio}
 
 
+# On smaller networks, `torch.compile` is slower than eager mode.
+COMPILED_TOO = {"pytorch": 1.0, "torch_compile": 1.0}
+
 WORKLOADS = [
     Training("mlp_wide", Images(60_000), relu(256, 128), 128, targets=times(1.5), scaling=0.8),
     Training(
@@ -184,7 +187,7 @@ WORKLOADS = [
     Training("mlp_batch_7", Images(5000), relu(100), 7, targets=times(1)),
     Training("mlp_batch_500", Images(60_000), relu(300, 100), 500, targets=times(1)),
     Training("mlp_tiny", Digits(), relu(32), 32, epochs=20, targets=times(1)),
-    LargeTraining("mlp_large", Images(20_000), relu(1024, 1024, 1024), 512, targets={"pytorch": 1}),
+    LargeTraining("mlp_large", Images(20_000), relu(1024, 1024, 1024), 512, targets=COMPILED_TOO),
     SparseTraining("mlp_sparse", SparseRows(20_000), relu(64), 200, targets={"sklearn": 1}),
     Inference(
         "predict_one_mlp",

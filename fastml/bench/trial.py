@@ -16,6 +16,10 @@ from fastml.runtime.cpu import usable_cores
 _OUTCLASSED = 1.5
 _SECONDS_BEHIND = {"first": 10.0, "best": 1.0}
 
+# A first call this long, and within this factor of the best, compiled nothing. It counts as a round.
+_LONG_SECONDS = 1.0
+_WARM = 1.1
+
 
 @dataclass(frozen=True)
 class Result:
@@ -79,6 +83,13 @@ class Trial:
                     self.race.retire(name)
         self.race.round()
 
+    def last_round(self) -> None:
+        """Only for those whose first call does not stand in for it."""
+        for name, first in self.race.first.items():
+            if _LONG_SECONDS < first < _WARM * self.race.best[name]:
+                self.race.retire(name)
+        self.round()
+
     def result(self) -> Result:
         race, threads = self.race, self._threads
         return Result(
@@ -104,8 +115,9 @@ class Trial:
 def measure(workload: Workload, data: Any, peers: Mapping[str, Contender]) -> Result:
     with workload.surroundings():
         trial = Trial(workload, data, peers)
-        for _ in range(ROUNDS):
+        for _ in range(ROUNDS - 1):
             trial.round()
+        trial.last_round()
     return trial.result()
 
 

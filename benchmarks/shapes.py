@@ -2,14 +2,15 @@
 
 import warnings
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pytest
 from sklearn.base import is_classifier
 from sklearn.utils import all_estimators
 
 import fastml
+from benchmarks.scoreboard import Job, Scoreboard
 from fastml.bench.race import Contender, Race
 from fastml.bench.table import duration, ratio
 
@@ -43,7 +44,7 @@ MOST_GROWTH = 12
 
 
 @cache
-def table(rows, columns):
+def table(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     """Three overlapping classes."""
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=rows)
@@ -52,12 +53,12 @@ def table(rows, columns):
     return X, y
 
 
-def fitting(kind, X, y):
-    def fit():
+def fitting(kind: type, X: Any, y: np.ndarray) -> Contender:
+    def fit() -> Any:
         with warnings.catch_warnings(action="ignore"):
             return kind(**OPTIONS[kind.__name__]).fit(X, y if is_classifier(kind()) else y * 1.0)
 
-    def score(model):
+    def score(model: Any) -> float:
         if hasattr(model, "explained_variance_"):
             return float(model.explained_variance_.sum())
         return float(model.score(X, y) if hasattr(model, "score") else model.scale_.mean())
@@ -65,30 +66,34 @@ def fitting(kind, X, y):
     return Contender(fit, score)
 
 
-def raced(**contenders):
+def raced(**contenders: Contender) -> Race:
     race = Race(contenders)
     for _ in range(2):
         race.round()
     return race
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("name", OPTIONS)
-def test_shape(name, shape, scoreboard):
-    *size, layout = SHAPES[shape]
-    X, y = table(*size)
+def every_shape(name: str, board: Scoreboard) -> None:
     kinds = {"ours": getattr(fastml, name), "theirs": dict(all_estimators())[name]}
-    race = raced(**{who: fitting(kind, layout(X), y) for who, kind in kinds.items()})
-    ours, theirs = race.scores.values()
-    assert ours >= theirs - WORSE.get(name, 0.02) * max(1, abs(theirs))
-    figure = f"{shape}: {duration(race.best['ours'])}, speed-up over scikit-learn"
-    scoreboard.at_least(name, figure, race.best["theirs"] / race.best["ours"], 1)
+    for shape, (rows, columns, layout) in SHAPES.items():
+        X, y = table(rows, columns)
+        race = raced(**{who: fitting(kind, layout(X), y) for who, kind in kinds.items()})
+        ours, theirs = race.scores.values()
+        if not ours >= theirs - WORSE.get(name, 0.02) * max(1, abs(theirs)):
+            raise ValueError(f"On {shape}, {name} scores {ours}, and scikit-learn's {theirs}.")
+        figure = f"{shape}: {duration(race.best['ours'])}, speed-up over scikit-learn"
+        board.at_least(name, figure, race.best["theirs"] / race.best["ours"], 1)
 
 
-@pytest.mark.parametrize("name", OPTIONS)
-def test_growth(name, scoreboard):
+def growing(name: str, board: Scoreboard) -> None:
     kind = getattr(fastml, name)
     small, large = (fitting(kind, *table(rows, 200)) for rows in (60_000, 600_000))
     race = raced(small=small._replace(score=bool), large=large._replace(score=bool))
     growth = race.best["large"] / race.best["small"]
-    scoreboard.at_most(name, "time for 600,000 rows against 60,000", growth, MOST_GROWTH, ratio)
+    board.at_most(name, "time for 600,000 rows against 60,000", growth, MOST_GROWTH, ratio)
+
+
+JOBS: dict[str, Job] = {
+    **{f"shapes_{name}": partial(every_shape, name) for name in OPTIONS},
+    **{f"growth_{name}": partial(growing, name) for name in OPTIONS},
+}
