@@ -46,6 +46,21 @@ def test_bench_prints_saves_and_draws(tmp_path, capsys):
     assert imread(picture).std() > 0
 
 
+def test_bench_models_parallelism(tmp_path, capsys):
+    record = tmp_path / "model.json"
+    main(["bench", "--parallelism", "--quick", "kmeans_odd", "--json", str(record)])
+    assert "This is a model" in capsys.readouterr().out
+    (result,) = json.loads(record.read_text())["results"]
+    assert result["name"] == "kmeans_odd"
+    assert list(result["modelled"]) == ["2", "4", "16", "64"]
+    assert min(result["modelled"].values()) > 0
+
+
+def test_parallelism_has_its_own_workloads(capsys):
+    main(["bench", "--parallelism", "--list"])
+    assert capsys.readouterr().out.split() == list(catalog.MODELLED)
+
+
 def test_bench_lists_its_workloads(capsys):
     main(["bench", "--list"])
     assert capsys.readouterr().out.split() == list(catalog.WORKLOADS)

@@ -16,7 +16,7 @@ from fastml.runtime.cpu import usable_cores
 _OUTCLASSED = 1.5
 _SECONDS_BEHIND = {"first": 10.0, "best": 1.0}
 
-# A first call this long, and within this factor of the best, compiled nothing. It counts as a round.
+# A first call this long, and within this factor of the best, was warm: it counts as a round.
 _LONG_SECONDS = 1.0
 _WARM = 1.1
 

@@ -39,3 +39,13 @@ def test_select(names, expected):
 def test_work_is_counted(name, work):
     workload = catalog.WORKLOADS[name]
     assert workload.limit(workload.load(SMALLEST)).work == work
+
+
+def test_a_workload_stopped_early_has_the_default_call_beside_it():
+    early = [name for name, workload in catalog.WORKLOADS.items() if "early" in workload.note]
+    assert early
+    assert all(catalog.WORKLOADS[f"{name}_default"].note == "" for name in early)
+
+
+def test_openvino_never_shares_a_process_with_intels_extension():
+    assert not any({"openvino", "intel"} <= set(w.targets) for w in catalog.WORKLOADS.values())

@@ -49,3 +49,13 @@ def test_a_peer_that_is_far_behind_is_not_timed_again():
     trial.round()
     assert calls.count("b") == 1 < calls.count("a")
     assert trial.result().rivals["b"] == 60
+
+
+def test_a_long_first_call_counts_as_a_round_if_it_was_warm():
+    workload, calls = catalog.WORKLOADS["perceptron_tiny"], []
+    peers = {name: Contender(partial(calls.append, name), lambda _: 0.93) for name in "ab"}
+    trial = Trial(workload, workload.load(Source()), peers)
+    trial.race.first.update(a=9.0, b=5.1)
+    trial.race.best.update(a=5.0, b=5.0)
+    trial.last_round()
+    assert calls.count("b") == 1 < calls.count("a")
