@@ -107,7 +107,9 @@ def _bench(
     if parallelism:
         results = modelling.print_each(modelling.measure(*each) for each in sized())
     else:
-        results = report.print_each(trial.measure(w, w.load(source), {}) for w, source in sized())
+        results = measured = report.print_each(
+            trial.measure(w, w.load(source), {}) for w, source in sized()
+        )
     if least:
         print(
             "\nRows, as multiples of the usual:",
@@ -123,4 +125,4 @@ def _bench(
         }
         json_file.write_text(json.dumps(record, indent=2) + "\n")
     if plot_file:
-        plot.draw(results).savefig(plot_file, dpi=150)
+        plot.draw(measured).savefig(plot_file, dpi=150)

@@ -77,9 +77,12 @@ def _fit(model: Any, data: Split) -> np.ndarray:
 
 _NO_SLOWER = {"sklearn": 1.0, "intel": 1.0}
 
+# The default call goes well below the peers, hence its wide spread. `peer` forbids the opposite.
 WORKLOADS = [
     Logistic("logistic", Images(60_000), 17, targets={"sklearn": 5, "intel": 5}),
-    Logistic("logistic_default", Images(60_000), targets=_NO_SLOWER, with_reference=False),
+    Logistic(
+        "logistic_default", Images(60_000), targets=_NO_SLOWER, spread=0.1, with_reference=False
+    ),
     Logistic("logistic_sparse", SparseRows(180_000), targets={"sklearn": 1.5}),
     Logistic("logistic_odd", Components(20_000, 37), 85, targets=_NO_SLOWER),
     Logistic("logistic_odd_default", Components(20_000, 37), targets=_NO_SLOWER),

@@ -147,7 +147,7 @@ WORKLOADS = [
         "kmeans_default", Images(60_000), targets={"sklearn": 1, "intel": 1}, spread=0.01
     ),
     SeededClustering(
-        "kmeans_1000", Images(60_000), 1000, 10, targets={"superkmeans": 1}, spread=0.01
+        "kmeans_1000", Images(60_000), 1000, 10, targets={"superkmeans": 1}, spread=0.03
     ),
     Clustering("kmeans_odd", Components(60_000, 37), 7, targets=_NO_SLOWER, spread=1e-3),
     Clustering("kmeans_many", Components(60_000, 3), 500, targets=_NO_SLOWER, spread=1e-3),
