@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fastml.bench import (
     bandits,
     convolution,
+    crowded,
     features,
     generative,
     learners,
@@ -30,6 +31,7 @@ _FAMILIES = (
     networks,
     convolution,
     sequences,
+    crowded,
     planning,
     bandits,
     tabular,
@@ -41,6 +43,9 @@ _FAMILIES = (
 
 WORKLOADS: dict[str, Workload] = {w.name: w for family in _FAMILIES for w in family.WORKLOADS}
 DEMOS: list[Workload] = [demo for family in _FAMILIES for demo in family.DEMOS]
+
+# What `fastml bench --parallelism` models unless told otherwise: one large job of each family.
+MODELLED = ("mlp_large", "lstm_wide", "kmeans", "logistic", "ridge", "als", "mdp_sweeps_random")
 
 
 def matching(name: str) -> list[str]:

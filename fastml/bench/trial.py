@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastml.bench.inputs import Source
 from fastml.bench.race import ROUNDS, Contender, Race
 from fastml.bench.workload import Workload
 from fastml.runtime.cpu import usable_cores
@@ -16,6 +15,10 @@ from fastml.runtime.cpu import usable_cores
 # so many seconds more: on its first call, more than any of them takes to compile.
 _OUTCLASSED = 1.5
 _SECONDS_BEHIND = {"first": 10.0, "best": 1.0}
+
+# A first call this long, and within this factor of the best, was warm: it counts as a round.
+_LONG_SECONDS = 1.0
+_WARM = 1.1
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,8 @@ class Trial:
     def __init__(self, workload: Workload, data: Any, peers: Mapping[str, Contender]) -> None:
         self._workload, self._limit = workload, workload.limit(data)
         self._threads, self._peers = thread_counts(usable_cores()), list(peers)
-        self._rivals = {"reference": workload.reference(data), **peers}
+        reference = {"reference": workload.reference(data)} if workload.with_reference else {}
+        self._rivals = {**reference, **peers}
         ours = {("fastml", n): workload.ours(data, n) for n in self._threads}
         probes = {
             ("limit", n): Contender(partial(self._limit.probe, n), float) for n in self._threads
@@ -78,6 +82,13 @@ class Trial:
                 if np.inf > seconds[name] > _OUTCLASSED * min(seconds.values()) + behind:
                     self.race.retire(name)
         self.race.round()
+
+    def last_round(self) -> None:
+        """Only for those whose first call does not stand in for it."""
+        for name, first in self.race.first.items():
+            if _LONG_SECONDS < first < _WARM * self.race.best[name]:
+                self.race.retire(name)
+        self.round()
 
     def result(self) -> Result:
         race, threads = self.race, self._threads
@@ -101,10 +112,12 @@ class Trial:
         return {"fastml": scores["fastml", self._threads[-1]], **rivals}
 
 
-def measure(workload: Workload, source: Source) -> Result:
-    trial = Trial(workload, workload.load(source), peers={})
-    for _ in range(ROUNDS):
-        trial.round()
+def measure(workload: Workload, data: Any, peers: Mapping[str, Contender]) -> Result:
+    with workload.surroundings():
+        trial = Trial(workload, data, peers)
+        for _ in range(ROUNDS - 1):
+            trial.round()
+        trial.last_round()
     return trial.result()
 
 
