@@ -9,10 +9,9 @@ from fastml.kernels.grouping import Entries, starts_of
 from fastml.kernels.recommend.factors import Factors, predict, squared_error
 from fastml.kernels.recommend.ridges import solve_ridges
 from fastml.kernels.summaries.gram import scatter
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 
 _ROWS_PER_PIECE = 4096
-_SECONDS_PER_PRODUCT = 3e-11
 
 
 class Explicit(NamedTuple):
@@ -142,6 +141,6 @@ def _product(tall: np.ndarray, square: np.ndarray, n_jobs: int | None) -> np.nda
         pieces.each(
             lambda rows: np.matmul(tall[rows], square, result[rows]),
             pieces.of_size(len(tall), _ROWS_PER_PIECE),
-            team.threads_for(n_jobs, len(tall) * square.size * _SECONDS_PER_PRODUCT),
+            team.threads_for(n_jobs, cost.seconds(products=len(tall) * square.size)),
         )
     return result

@@ -8,15 +8,13 @@ from fastml.kernels.grouping import Entries, group
 from fastml.kernels.recommend.factor_sgd import Side, descend
 from fastml.kernels.recommend.factors import Factors
 from fastml.recommend._objectives import Explicit, Objective
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_copy
 from fastml.runtime.streams import draw, shuffled
 
 # A block of SGD repays a call from Python, and a stratum has a block for each of many threads.
 _RATINGS_PER_BLOCK = 20_000
 _MOST_STRATA = 64
-_SECONDS_PER_STEP = 2e-8
-_SECONDS_PER_FACTOR = 3e-10
 # From about this many ratings on, a user's or an item's steps shorten: there are enough of them.
 _MANY_RATINGS = 50
 
@@ -63,7 +61,7 @@ class Descent:
             Side(aligned_copy(factors / spread**0.5), np.repeat(bias[:, None] / spread, 4, axis=1))
             for factors, bias in halves
         ]
-        per_step = _SECONDS_PER_STEP + _SECONDS_PER_FACTOR * len(model.stranger)
+        per_step = cost.seconds(steps=1, streamed=2 * model.stranger.nbytes)
         self._threads = team.threads_for(n_jobs, count / self._strata * per_step)
 
     def iterate(self, objective: Objective) -> Factors:

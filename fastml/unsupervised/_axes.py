@@ -12,7 +12,7 @@ from fastml.kernels.scan import all_finite
 from fastml.kernels.summaries.gram import row_products
 from fastml.kernels.summaries.moments import column_moments
 from fastml.kernels.summaries.residuals import residual_sums
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 from fastml.unsupervised._lanczos import lanczos
 from fastml.unsupervised._scatter import Scatter
 
@@ -28,8 +28,6 @@ _GLANCE, _FAINT = 1024, 1e-138
 
 _COLUMNS_PER_PIECE = 1024
 _ENTRIES_PER_PIECE = 1 << 19
-_SECONDS_PER_PRODUCT = 3e-11
-_SECONDS_PER_ENTRY = 3e-9
 
 
 class Axes(NamedTuple):
@@ -71,7 +69,9 @@ def from_row_products(X: Any, count: int, n_jobs: int | None) -> Axes:
     def span(strip: slice) -> np.ndarray:
         return vectors.T @ (dense_rows(X[:, strip], slice(None)) - mean[strip])
 
-    threads = team.threads_for(n_jobs, rows * (count + 50) * columns * _SECONDS_PER_PRODUCT)
+    threads = team.threads_for(
+        n_jobs, cost.seconds(products=rows * columns * count, values=rows * columns)
+    )
     with blas.single_threaded():
         spans = np.hstack(pieces.each(span, pieces.of_size(columns, _COLUMNS_PER_PIECE), threads))
         # Unlike dividing by the norms, this also gives axes that have no variance a direction.
@@ -121,7 +121,7 @@ def _sparse_covariance(X: Any, mean: np.ndarray, n_jobs: int | None) -> Callable
     """X is centred only in the products."""
     parts = pieces.of_cost(np.diff(X.indptr), max(_ENTRIES_PER_PIECE, 4 * X.shape[1]))
     blocks = [X[part].astype(np.float64) for part in parts]
-    threads = team.threads_for(n_jobs, X.nnz * _SECONDS_PER_ENTRY)
+    threads = team.threads_for(n_jobs, cost.seconds(lookups=X.nnz))
 
     def times(vector: np.ndarray) -> np.ndarray:
         def share(block: Any) -> np.ndarray:

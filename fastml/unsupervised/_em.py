@@ -6,19 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from fastml._fitting.progress import SECONDS_PER_CALL, Progress
+from fastml._fitting.progress import Progress
 from fastml.kernels.summaries.gram import gram
 from fastml.kernels.summaries.moments import column_moments
 from fastml.kernels.unsupervised.gaussians import Gaussians, gaussians, score_rows
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
 # A component that no row belongs to keeps this much of one, and so a finite log weight.
 _MIN_MASS = 10 * np.finfo(np.float64).eps
 # Products around a point this many variances from the mean lose a digit, and are taken again.
 _MAX_SQUARED_SHIFT = 10
-_SECONDS_PER_PRODUCT = 2e-11
-_SECONDS_PER_VALUE = 5e-10
-_SECONDS_PER_ROW = 1e-8
 
 
 class Mixture(NamedTuple):
@@ -94,11 +91,14 @@ class Solver(NamedTuple):
         """Each component's mass, mean, and covariance or variances."""
         full = self.kind in ("full", "tied")
         measure: Callable[..., Any] = self._covariance if full else self._variances
-        seconds = self.X.size * (_SECONDS_PER_VALUE + full * self.X.shape[1] * _SECONDS_PER_PRODUCT)
-        seconds += len(self.X) * _SECONDS_PER_ROW
+        seconds = cost.seconds(
+            products=full * self.X.size * self.X.shape[1],
+            streamed=8 * self.X.size,
+            steps=len(self.X) / 2,
+        )
         # Threads take whole components, unless those are few, or too long for Ctrl-C to wait.
         threads = team.threads_for(self.n_jobs, len(shares) * seconds)
-        whole = len(shares) >= 2 * threads and seconds < SECONDS_PER_CALL
+        whole = len(shares) >= 2 * threads and seconds < cost.LONGEST_CALL
 
         def one(k: int) -> tuple[Any, ...]:
             weights = np.ascontiguousarray(shares[k], np.float64)

@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 
 _VALUES_PER_PIECE = 1 << 17
 _LEAST_ROWS = 96  # that repay BLAS's packing of the matrix
-_SECONDS_PER_VALUE = 5e-10
-_SECONDS_PER_PRODUCT = 2e-11
 
 
 def project(
@@ -31,7 +29,7 @@ def project(
         return bool(np.isfinite(out[rows]).all())
 
     size = max(_LEAST_ROWS, _VALUES_PER_PIECE // (X.size // X.shape[0] + width + 1))
-    seconds = X.size * (_SECONDS_PER_VALUE + width * _SECONDS_PER_PRODUCT)
+    seconds = cost.seconds(products=X.size * width, streamed=8 * X.size)
     with blas.single_threaded():
         finite = pieces.each(
             apply, pieces.of_size(len(out), size), team.threads_for(n_jobs, seconds)

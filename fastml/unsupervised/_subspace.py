@@ -11,11 +11,10 @@ from fastml._fitting.columns import in_output_order
 from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import as_matrix, check_X
 from fastml.kernels.rows import dense_rows
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 from fastml.unsupervised._projection import project
 
 _VALUES_PER_PIECE = 1 << 18
-_SECONDS_PER_VALUE = 5e-9
 # A spread must exceed so many roundings of its columns, and this share of the largest spread.
 _ROUNDINGS, _SOLVER_ERROR = 64, 1e-14
 
@@ -69,7 +68,8 @@ class Subspace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 return along**2 @ (1 / variances) + np.einsum("ij,ij->i", rest, rest) / noise
 
         parts = pieces.of_size(matrix.shape[0], _VALUES_PER_PIECE // columns + 1)
-        threads = team.threads_for(self.n_jobs, matrix.shape[0] * columns * _SECONDS_PER_VALUE)
+        seconds = cost.seconds(values=5 * matrix.shape[0] * columns)
+        threads = team.threads_for(self.n_jobs, seconds)
         with blas.single_threaded():
             squares = np.concatenate(pieces.each(distances, parts, threads))
         volume = np.log(variances).sum() + (columns - count) * np.log(noise)

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.kernels import compiled
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
 _PAIRS_PER_PIECE = 1 << 16
-_SECONDS_PER_PAIR = 5e-9
 
 
 class Factors(NamedTuple):
@@ -33,7 +32,7 @@ def predict(model: Factors, users: np.ndarray, items: np.ndarray, n_jobs: int | 
     pieces.each(
         lambda part: kernel(model, users[part], items[part], ratings[part]),
         pieces.of_size(len(users), _PAIRS_PER_PIECE),
-        team.threads_for(n_jobs, len(users) * _SECONDS_PER_PAIR),
+        team.threads_for(n_jobs, cost.seconds(lookups=len(users))),
     )
     return ratings
 
@@ -57,5 +56,5 @@ def squared_error(
             errors *= errors
             return float((errors if weights is None else errors * weights[part]).sum())
 
-    threads = team.threads_for(n_jobs, len(users) * _SECONDS_PER_PAIR)
+    threads = team.threads_for(n_jobs, cost.seconds(lookups=len(users)))
     return sum(pieces.each(total, pieces.of_size(len(users), _PAIRS_PER_PIECE), threads))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.kernels import compiled
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_zeros
 
 # A call packs B as it goes, which takes as long as scoring this many rows.
@@ -17,10 +17,6 @@ _PACKING_ROWS = 8
 # Its rows are whole blocks of the kernel's: enough of them to repay that, if time allows.
 _BLOCK_ROWS = 24
 _MOST_BLOCKS = 24
-_LONGEST_CALL = 0.1  # seconds
-
-_SECONDS_PER_SCORE = 1e-10
-_SECONDS_PER_PRODUCT_BYTE = 5e-12
 
 
 class Excluded(NamedTuple):
@@ -46,13 +42,13 @@ def top_k(
     A, B and bias are C-contiguous and of one float type, and k is at least 1. A column whose bias
     is -inf is left out of every row. A row that runs out of columns ends in -1 and -inf.
     """
-    per_row = len(B) * (_SECONDS_PER_SCORE + _SECONDS_PER_PRODUCT_BYTE * B.shape[1] * B.itemsize)
+    per_row = cost.seconds(products=B.size, itemsize=B.itemsize, streamed=2 * len(B), steps=1)
     threads = team.threads_for(n_jobs, (len(A) + _PACKING_ROWS) * per_row)
     blocks = -(-len(A) // _BLOCK_ROWS)
     # Where there are too few rows to share, threads take parts of B and their lists are merged.
     parts = threads if blocks < 2 * threads else 1
     blocks = -(-blocks * parts // threads)
-    blocks = min(blocks, _MOST_BLOCKS, int(_LONGEST_CALL / (_BLOCK_ROWS * per_row + 1e-9)))
+    blocks = min(blocks, _MOST_BLOCKS, int(cost.LONGEST_CALL / (_BLOCK_ROWS * per_row)))
     calls = [
         (rows, part)
         for rows in pieces.of_size(len(A), max(blocks, 1) * _BLOCK_ROWS)

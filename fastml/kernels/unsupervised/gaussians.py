@@ -7,15 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fastml.kernels import compiled
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_zeros
 
-_SECONDS_PER_PRODUCT_BYTE = 1e-11
-_SECONDS_PER_ROW = 1e-8
 _PRODUCTS_PER_EXPONENTIAL = 12
 # Queries share the transposition of the points, unless that would keep Ctrl-C waiting.
 _QUERIES_PER_PIECE = 64
-_MAX_SECONDS_PER_PIECE = 0.1
 # Within this factor of 1, a common bandwidth can be applied after the squares are summed.
 _MODERATE = 1e9
 # Whole blocks and strips, and enough to repay a piece's own sums for all rows.
@@ -63,14 +60,14 @@ def score_rows(
     cells: np.ndarray = np.empty((count, rows), X.dtype) if table else None  # type: ignore[assignment]
     out = Scores(cells, np.empty(rows), np.empty(rows, np.int64))
     products = count * (model.factors[0].size + 2 * columns + _PRODUCTS_PER_EXPONENTIAL)
-    per_row = _SECONDS_PER_ROW + products * X.itemsize * _SECONDS_PER_PRODUCT_BYTE
+    per_row = cost.seconds(products=products, itemsize=X.itemsize, steps=0.5)
 
     def work(parts: Iterator[slice]) -> None:
         scratch = aligned_zeros((2 * columns + module.band + count + 3, module.block), X.dtype)
         for part in parts:
             module.score_rows(X, model, part.start, part.stop, out, table == "shares", scratch)
 
-    size = module.block * math.ceil(pieces.SECONDS_PER_PIECE / (module.block * per_row))
+    size = module.block * math.ceil(cost.PIECE / (module.block * per_row))
     pieces.share_out(work, pieces.of_size(rows, size), team.threads_for(n_jobs, rows * per_row))
     if not (finite := np.isfinite(out.totals)).all():
         raise FloatingPointError(
@@ -107,9 +104,9 @@ def log_kernel_density(
             )
 
     products = rows * (2 * columns + _PRODUCTS_PER_EXPONENTIAL)
-    per_query = products * dtype.itemsize * _SECONDS_PER_PRODUCT_BYTE
-    size = max(_QUERIES_PER_PIECE, pieces.SECONDS_PER_PIECE / per_query)
-    size = math.ceil(min(size, _MAX_SECONDS_PER_PIECE / per_query))
+    per_query = cost.seconds(products=products, itemsize=dtype.itemsize)
+    size = max(_QUERIES_PER_PIECE, cost.PIECE / per_query)
+    size = math.ceil(min(size, cost.LONGEST_CALL / per_query))
     threads = team.threads_for(n_jobs, len(queries) * per_query)
     pieces.share_out(work, pieces.of_size(len(queries), size), threads)
     mass = rows if weights is None else np.sum(shares)
@@ -132,7 +129,7 @@ def affinity_product(
     left, blocks = padded(left, depth), padded(right, depth).reshape(-1, module.block, depth)
     right = aligned_zeros((len(blocks), depth, module.block), np.float64)
     right[:] = blocks.swapaxes(1, 2)
-    seconds = rows**2 * (depth + 2 * _PRODUCTS_PER_EXPONENTIAL) * 4 * _SECONDS_PER_PRODUCT_BYTE
+    seconds = cost.seconds(products=rows**2 * (depth + 2 * _PRODUCTS_PER_EXPONENTIAL))
     parts, threads = pieces.of_size(height, _AFFINITY_ROWS), team.threads_for(n_jobs, seconds)
 
     def times(values: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from sklearn.utils.extmath import row_norms
 
 from fastml.kernels.jit import frozen, kernel, summing
 from fastml.kernels.recommend.top_k import top_k
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
 _SPARE = 2  # candidates beyond the k wanted: enough to settle nearly every row at once
 _WIDENING = 4
@@ -26,9 +26,7 @@ _DENSE_SHARE = 0.05  # a sparse matrix that is fuller is searched as an array
 _VALUES_AT_ONCE = 1 << 19
 _CENTRE_ROWS = 256
 _LARGEST = 1e150  # its square must be finite
-
-_SECONDS_PER_VALUE = 1e-9
-_SECONDS_PER_TREE_CANDIDATE = 3e-7
+_STEPS_PER_TREE_CANDIDATE = 15  # nodes visited
 
 # (rows of A, count) -> their `count` candidates, a squared distance that no other row of B is
 # below but for rounding, and the squared norms that the rounding grows with.
@@ -108,7 +106,7 @@ def pair_distances(
             _pair_distances(frozen(A[rows]), frozen(B), columns[rows], scale, out[rows])
 
     runs = pieces.of_size(len(out), max(1, _VALUES_AT_ONCE // (columns.shape[1] * width)))
-    pieces.each(fill, runs, team.threads_for(n_jobs, out.size * width * _SECONDS_PER_VALUE))
+    pieces.each(fill, runs, team.threads_for(n_jobs, cost.seconds(values=out.size * width)))
     return out
 
 
@@ -181,7 +179,9 @@ def _by_tree(B: np.ndarray, scale: float, n_jobs: int | None) -> Search:
         parts = pieces.each(
             lambda rows: tree.query(A[rows] * np.float64(scale), range(1, count + 1)),
             pieces.of_size(len(A), _TREE_ROWS),
-            team.threads_for(n_jobs, len(A) * count * _SECONDS_PER_TREE_CANDIDATE),
+            team.threads_for(
+                n_jobs, cost.seconds(steps=len(A) * count * _STEPS_PER_TREE_CANDIDATE)
+            ),
         )
         distances, columns = map(np.concatenate, zip(*parts, strict=True))
         return columns, distances[:, -1] ** 2, 0.0  # it takes differences, so norms do not matter
@@ -201,7 +201,7 @@ def _by_sparse_products(B: Any, scale: float, n_jobs: int | None) -> Search:
 
         A = A * scale
         runs = pieces.of_size(A.shape[0], max(1, _VALUES_AT_ONCE // len(halves)))
-        threads = team.threads_for(n_jobs, 4 * A.shape[0] * len(halves) * _SECONDS_PER_VALUE)
+        threads = team.threads_for(n_jobs, cost.seconds(lookups=A.shape[0] * len(halves)))
         columns, last = map(np.concatenate, zip(*pieces.each(best, runs, threads), strict=True))
         norms = row_norms(A, squared=True)
         return columns, norms + 2 * last, norms

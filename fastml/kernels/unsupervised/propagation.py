@@ -7,12 +7,10 @@ import numpy as np
 from fastml.kernels.jit import frozen, kernel
 from fastml.kernels.rows import Csr, as_rows
 from fastml.kernels.simd import prefetch
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
 # A neighbour's row is anywhere in memory, so it is requested early. Unsigned, as edges are.
 _EDGES_AHEAD = np.uint64(8)
-_SECONDS_PER_EDGE = 4e-9
-_SECONDS_PER_BYTE = 3e-11
 
 
 def propagate(graph: Any, values: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
@@ -21,8 +19,8 @@ def propagate(graph: Any, values: np.ndarray, n_jobs: int | None = 1) -> np.ndar
     if graph.shape[1] != len(values):
         raise ValueError(f"A graph of {graph.shape[1]} nodes cannot take {len(values)} rows.")
     out = np.empty((nodes, width), values.dtype)
-    seconds = (graph.nnz + nodes) * (_SECONDS_PER_EDGE + _SECONDS_PER_BYTE * values[0].nbytes)
-    size = max(1, int(nodes * pieces.SECONDS_PER_PIECE / seconds))
+    seconds = (graph.nnz + nodes) * cost.seconds(lookups=1, streamed=values[0].nbytes / 2)
+    size = max(1, int(nodes * cost.PIECE / seconds))
     edges, values = as_rows(graph), frozen(values)
     pieces.each(
         lambda run: _gather(edges, values, run.start, out[run]),
