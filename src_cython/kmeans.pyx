@@ -1,4 +1,4 @@
-"""Gives each row its nearest centre and keeps the clusters' sums, in one pass.
+"""Gives each row its nearest centre, and keeps the clusters' sums.
 
 The nearest centre is the first with the least sum of squared differences, but few such sums are
 computed. A row keeps an upper bound on the distance to its own centre, and a lower bound on the
@@ -16,7 +16,9 @@ Every bound allows for rounding, so the labels do not depend on the route.
 cimport cython
 from libc.math cimport INFINITY, sqrt
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t, uintptr_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from buffers cimport address
 from simd cimport (
@@ -24,7 +26,7 @@ from simd cimport (
     splat, store, vec, vfma, vsqrt,
 )
 from team cimport flush_denormals, restore_float_mode
-from tile cimport Product, multiply, product
+from tile cimport PANEL, Product, multiply, product
 
 
 cdef extern from "simd.h" nogil:
@@ -34,6 +36,8 @@ cdef extern from "simd.h" nogil:
     void fetch "__builtin_prefetch"(const void* line, int write, int level)
 
 include "kmeans/distances.pxi"
+include "kmeans/centres.pxi"
+include "kmeans/transfer.pxi"
 
 
 cdef enum:
@@ -44,7 +48,7 @@ cdef enum:
     MEASURING_COST = 4
     MEASURING_DELAY = 100
 
-lanes = LANES
+lanes, panel = LANES, PANEL
 
 
 cdef inline uint64_t open_lanes(vec lower, real upper) noexcept nogil:
@@ -71,11 +75,11 @@ cdef class Pass(Distances):
     cdef const real* norms
     cdef const real* drifts
     cdef const real* group_drifts
-    cdef const double* weights
     cdef int32_t* labels
     cdef real* upper
     cdef real* lower
-    cdef double* sums
+    cdef uint64_t* moved
+    cdef int32_t* former
     cdef ptrdiff_t moves
 
     cdef object scores
@@ -88,6 +92,8 @@ cdef class Pass(Distances):
         self.padded_k, self.slack, self.tiny = round_up(self.k, LANES), centres.slack, centres.tiny
         self.grow, self.shrink = 1 + self.slack, 1 - self.slack
         self.norms = reals(centres.norms, self.padded_k)
+        self.drifts = reals(centres.drifts, self.k)
+        self.group_drifts = reals(centres.group_drifts, self.padded_k)
         self.scores = zeros(BLOCK_ROWS * self.padded_k, X.dtype)
         self.tile = product(0, self.k, self.columns)
         self.tile.a, self.tile.a_row, self.tile.bias = self.block, self.width, self.norms
@@ -192,26 +198,17 @@ cdef class Pass(Distances):
             row, x = self.waiting[i], self.block + i * self.width
             if self.count_open(row):
                 labels[i] = self.settle(row, x, labels[i], self.measure(x, labels[i]))
-            self.move(row, x, labels[i])
+            self.move(row, labels[i])
         self.tile.rows = 0
 
-    cdef inline void move(self, ptrdiff_t row, const real* x, int32_t label) noexcept nogil:
-        cdef double weight = self.weights[row] if self.weights else 1
+    cdef inline void move(self, ptrdiff_t row, int32_t label) noexcept nogil:
         if label == self.labels[row]:
             return
-        if self.sums:
-            if self.labels[row] >= 0:
-                self.add(self.labels[row], x, -weight)
-            self.add(label, x, weight)
+        if self.moved:
+            self.moved[row >> 6] |= <uint64_t>1 << (row & 63)
+            self.former[row] = self.labels[row]
         self.labels[row] = label
         self.moves += 1
-
-    cdef inline void add(self, ptrdiff_t label, const real* x, double weight) noexcept nogil:
-        cdef ptrdiff_t j, columns = self.columns
-        cdef double* total = self.sums + label * (columns + 1)
-        for j in range(columns):
-            total[j] += weight * x[j]
-        total[columns] += weight
 
     cdef inline ptrdiff_t affordable_groups(self) noexcept nogil:
         """How many groups can be measured in the time that the tile takes for a row."""
@@ -237,29 +234,79 @@ cdef class Pass(Distances):
                 square = self.measure(x, self.labels[row])
                 self.upper[row] = self.above(square)
                 if self.count_open(row) < affordable:
-                    self.move(row, x, self.settle(row, x, self.labels[row], square))
+                    self.move(row, self.settle(row, x, self.labels[row], square))
                     continue
             self.waiting[self.tile.rows] = row
             self.tile.rows += 1
             if self.tile.rows == BLOCK_ROWS:
                 self.run_tile()
 
-    def assign(self, bounds, drifts, group_drifts, weights, sums):
-        """Update `bounds` and any `sums` (k, columns + 1); returns how many labels changed."""
-        cdef ptrdiff_t start
-        cdef uint64_t mode
-        self.groups, self.moves = bounds.lower.shape[1], 0
+    cdef void assign_rows(self, ptrdiff_t start, ptrdiff_t stop) noexcept nogil:
+        cdef uint64_t mode = flush_denormals()
+        cdef ptrdiff_t first
+        if self.moved:
+            memset(self.moved + start // 64, 0, ceil_div(stop - start, 64) * sizeof(uint64_t))
+        for first from start <= first < stop by RUN:
+            self.assign_run(first, min(first + RUN, stop))
+        self.run_tile()
+        restore_float_mode(mode)
+
+    cdef keep(self, bounds):
+        self.groups = bounds.lower.shape[1]
         self.labels = <int32_t*>address(bounds.labels, 4, self.rows)
         self.upper = reals(bounds.upper, self.rows)
         self.lower = reals(bounds.lower, self.rows * self.groups)
-        self.drifts = reals(drifts, self.k)
-        self.group_drifts = reals(group_drifts, self.groups)
-        self.weights = <double*>address(weights, 8, self.rows)
-        self.sums = <double*>address(sums, 8, self.k * (self.columns + 1))
+
+    def assign(self, bounds):
+        """Update the `bounds` of all rows."""
+        self.keep(bounds)
         with nogil:
-            mode = flush_denormals()
-            for start from 0 <= start < self.rows by RUN:
-                self.assign_run(start, min(start + RUN, self.rows))
-            self.run_tile()
-            restore_float_mode(mode)
-        return self.moves
+            self.assign_rows(0, self.rows)
+
+
+@cython.final
+cdef class Sweep:
+    """A loop that updates `bounds` and `moves`, with one of the `passes` for each rank.
+
+    A piece has `size` rows, a multiple of 64. The caller keeps the arrays alive.
+    """
+
+    cdef list passes
+    cdef void** by_rank
+    cdef ptrdiff_t rows, size
+
+    def __init__(self, list passes, bounds, moves, ptrdiff_t size):
+        cdef Pass one
+        self.passes, self.rows, self.size = passes, len(bounds.labels), size
+        self.by_rank = <void**>malloc(len(passes) * sizeof(void*))
+        if not self.by_rank:
+            raise MemoryError
+        for rank, one in enumerate(passes):
+            one.keep(bounds)
+            one.moved = <uint64_t*>address(moves.bits, 8, ceil_div(self.rows, 64))
+            one.former = <int32_t*>address(moves.former, 4, self.rows)
+            self.by_rank[rank] = <void*>one
+
+    def __dealloc__(self):
+        free(self.by_rank)
+
+    @property
+    def function(self):
+        return <uintptr_t>&sweep_piece
+
+    @property
+    def pieces(self):
+        return ceil_div(self.rows, self.size)
+
+    def collect_moves(self):
+        """How many labels have changed since the last call."""
+        cdef Pass one
+        cdef ptrdiff_t total = 0
+        for one in self.passes:
+            total, one.moves = total + one.moves, 0
+        return total
+
+
+cdef void sweep_piece(void* context, ptrdiff_t piece, int rank) noexcept nogil:
+    cdef ptrdiff_t size = (<Sweep>context).size, rows = (<Sweep>context).rows
+    (<Pass>(<Sweep>context).by_rank[rank]).assign_rows(piece * size, min(piece * size + size, rows))

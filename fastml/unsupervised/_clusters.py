@@ -8,7 +8,6 @@ Centres, sums and squared distances are those of the frame that was last given t
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -16,22 +15,13 @@ import numpy as np
 from fastml.kernels.rows import dense_rows
 from fastml.kernels.summaries.moments import Moments, column_moments
 from fastml.kernels.unsupervised import kmeans
-from fastml.kernels.unsupervised.kmeans import Frame
-from fastml.runtime import pieces, team
+from fastml.kernels.unsupervised.assignment import assignment
+from fastml.kernels.unsupervised.kmeans import Frame, over_rows
+from fastml.runtime import pieces
 
 T = TypeVar("T")
 
-# Each part of the rows has sums of its own, which are added in order after every pass.
-_MOST_PARTS = 16
-_BYTES_OF_SUMS = 12 << 20
-_ROWS_PER_SUM = 96  # that repay its being added
-_LEAST_PART_SECONDS = 1e-3
 _LEAST_REMAINDER = 1e-5  # of a sum's peak, which leaves it eleven digits
-
-_LONGEST_CALL = 0.05  # seconds
-_DISTANCES_PER_CALL = 1 << 19
-# A row costs a fixed time, and then a time for each product of one of its values with a centre's.
-_DENSE_SECONDS, _SPARSE_SECONDS = (3e-8, 3e-11), (2e-7, 1e-9)
 
 
 class Tally(NamedTuple):
@@ -116,8 +106,7 @@ class Rows:
 
     def begin(self, frame: Frame) -> float:
         self._frame = frame
-        self._centres: Any = None
-        self._bounds: Any = None
+        self._assignment: Any = None
         self._closest: Any = None  # the squared distances to the centres admitted
         self._trials: list[np.ndarray] = []
         self._excluded = np.empty(0, np.intp)
@@ -143,27 +132,27 @@ class Rows:
 
         found = over_rows(trial, self.X, len(candidates), self.n_jobs)
         self._trials = [squares for squares, _ in found]
-        return np.sum([inertias for _, inertias in found], 0)
+        return pieces.add_in_order([inertias for _, inertias in found], 1)
 
     def admit(self, candidate: int) -> None:
         self._closest = np.concatenate([squares[candidate] for squares in self._trials])
         self._trials = []
 
     def assign(self, centres: np.ndarray) -> Tally:
-        if self._bounds is None:
-            self._start_clusters(len(centres))
-        old, self._centres = self._centres, kmeans.prepare(self.X, centres, self._frame)
-        moves = self._sweep(kmeans.drifts(old, self._centres, self._bounds.lower.shape[1]))
-        sums = self._sums.sum(0)
+        if self._assignment is None:
+            self._assignment = assignment(
+                self.X, len(centres), self._frame, self.weights, self.n_jobs
+            )
+            self._peaks, self._closest = np.zeros((2, len(centres))), None
+        moves, sums = self._assignment.assign(centres), self._assignment.sums
         # Sums are kept up to date by the rows that move. If most of one has left it, what remains
         # is largely rounding error, so all are taken afresh.
         sizes = np.stack([np.abs(sums[:, :-1]).max(1), sums[:, -1]])
         self._peaks = np.maximum(self._peaks, sizes)
         if (sizes < _LEAST_REMAINDER * self._peaks).any():
-            self._sums[:], self._bounds.labels[:], self._peaks[:] = 0, -1, 0
-            self._sweep((None, None))
-            sums = self._sums.sum(0)
-        return Tally(sums, moves)
+            sums[:], self._assignment.labels[:], self._peaks[:] = 0, -1, 0
+            self._assignment.assign(centres)
+        return Tally(sums.copy(), moves)
 
     def strays(self, wanted: int) -> Strays:
         squares = np.concatenate(self._by_own_centre(self._own_squares))
@@ -174,40 +163,14 @@ class Rows:
         rows = rows[np.argsort(-squares[rows], kind="stable")[:wanted]]
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
         points = self._frame.enter(self.take(rows))
-        return Strays(wanted, squares[rows], points, weights, self._bounds.labels[rows])
+        return Strays(wanted, squares[rows], points, weights, self.labels()[rows])
 
     def inertia(self) -> float:
         parts = self._by_own_centre(lambda rows: self._weighted_sum(self._own_squares(rows), rows))
-        return float(np.sum(parts))
+        return float(pieces.add_in_order(np.reshape(parts, (-1, 1)), 1)[0])
 
     def labels(self) -> np.ndarray:
-        return self._bounds.labels
-
-    def _start_clusters(self, k: int) -> None:
-        (rows, columns), seconds = self.shape, self.shape[0] * seconds_per_row(self.X, k)
-        room = max(2, _BYTES_OF_SUMS // (8 * k * (columns + 1)))
-        most = min(_MOST_PARTS, room, rows / (_ROWS_PER_SUM * k), seconds / _LEAST_PART_SECONDS)
-        parts = 1 << int(np.log2(max(most, 2 if seconds > 4 * _LEAST_PART_SECONDS else 1)))
-        self._sums, self._peaks = np.zeros((parts, k, columns + 1)), np.zeros((2, k))
-        self._bounds, self._closest = kmeans.no_bounds(self.X, k), None
-
-    def _sweep(self, drifted: tuple[Any, Any]) -> int:
-        """In each round every part takes a run of rows, so Ctrl-C is seen between rounds."""
-
-        def assign(runs: list[slice], part: int) -> int:
-            rows = runs[part]
-            weights = None if self.weights is None else self.weights[rows]
-            bounds, sums = self._bounds.of(rows), self._sums[part]
-            return kmeans.assign(self.X[rows], self._centres, bounds, drifted, weights, sums)
-
-        count, (parts, k, _) = self.shape[0], self._sums.shape
-        seconds = count * seconds_per_row(self.X, k)
-        longest = min(count / seconds * _LONGEST_CALL, 4 * _DISTANCES_PER_CALL / k)
-        rounds = int(count / (parts * max(longest, 1))) + 1
-        runs = pieces.of_size(count, -(-count // (parts * rounds)))
-        threads = team.threads_for(self.n_jobs, seconds / rounds)
-        batches = (runs[first : first + parts] for first in range(0, len(runs), parts))
-        return sum(sum(pieces.each(partial(assign, b), range(len(b)), threads)) for b in batches)
+        return self._assignment.labels
 
     def _chances(self) -> np.ndarray:
         chances = np.ones(self.shape[0]) if self.weights is None else self.weights.copy()
@@ -215,7 +178,7 @@ class Rows:
         return chances if self._closest is None else np.multiply(chances, self._closest, chances)
 
     def _own_squares(self, rows: slice) -> np.ndarray:
-        return kmeans.squares(self.X[rows], self._centres, self._bounds.labels[rows])
+        return kmeans.squares(self.X[rows], self._assignment.centres, self.labels()[rows])
 
     def _weighted_sum(self, values: np.ndarray, rows: slice) -> np.ndarray:
         if self.weights is None:
@@ -223,19 +186,5 @@ class Rows:
         return np.einsum("...i,i", values, self.weights[rows])
 
     def _by_own_centre(self, function: Callable[[slice], T]) -> list[T]:
-        k = 1 if isinstance(self.X, np.ndarray) else len(self._centres.norms)
+        k = 1 if isinstance(self.X, np.ndarray) else len(self._assignment.centres.norms)
         return over_rows(function, self.X, k, self.n_jobs)
-
-
-def seconds_per_row(X: Any, k: int) -> float:
-    """Reading a value takes about as long as 16 products."""
-    fixed, product = _DENSE_SECONDS if isinstance(X, np.ndarray) else _SPARSE_SECONDS
-    return fixed + product * (k + 16) * (X.size / X.shape[0] + 8)
-
-
-def over_rows(function: Callable[[slice], T], X: Any, k: int, n_jobs: int | None) -> list[T]:
-    """`function` of each run of rows, where a row meets `k` centres."""
-    seconds = seconds_per_row(X, k)
-    size = max(24, int(min(2 * pieces.SECONDS_PER_PIECE / seconds, _DISTANCES_PER_CALL / k)))
-    threads = team.threads_for(n_jobs, X.shape[0] * seconds)
-    return pieces.each(function, pieces.of_size(X.shape[0], size), threads)

@@ -95,7 +95,8 @@ def _iterate(
     tally, iterations, converged = data.assign(centres), 0, False
     while iterations < max_iter and not converged:
         old, centres = centres, _means(data, tally.sums, centres)
-        shift = np.square(centres - old).sum() / frame.scale
+        old -= centres
+        shift = np.einsum("ij,ij", old, old) / frame.scale
         converged = not tally.moves or shift <= least_shift * frame.scale
         tally = data.assign(centres)
         iterations += 1
@@ -115,7 +116,9 @@ def _means(data: Clusters, sums: np.ndarray, centres: np.ndarray) -> np.ndarray:
             sums[cluster] = weight * np.append(point, 1)
             sums[label] -= sums[cluster]
     kept = sums[:, -1] > 1e-9 * masses  # the rest have given all their rows away
-    return np.divide(sums[:, :-1], sums[:, -1:], out=centres.copy(), where=kept[:, None])
+    means = sums[:, :-1] / np.where(kept, sums[:, -1], 1)[:, None]
+    means[~kept] = centres[~kept]
+    return means
 
 
 def _begin(data: Clusters, centres: np.ndarray) -> tuple[Frame, np.ndarray]:

@@ -26,7 +26,7 @@ from fastml._storage import needed, optional, private
 from fastml.kernels.rows import dense_rows
 from fastml.kernels.unsupervised import kmeans
 from fastml.unsupervised import _lloyd
-from fastml.unsupervised._clusters import Clusters, Rows, over_rows
+from fastml.unsupervised._clusters import Clusters, Rows
 
 
 @atomic_reads
@@ -146,15 +146,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The number of each row's nearest centre."""
         matrix, centres, k, _ = self._prepared(X)
-        bounds = kmeans.no_bounds(matrix, k, once=True)
-        over_rows(
-            lambda rows: kmeans.assign(matrix[rows], centres, bounds.of(rows)),
-            matrix,
-            k,
-            self.n_jobs,
+        found = kmeans.over_rows(
+            lambda rows: kmeans.nearest(matrix[rows], centres), matrix, k, self.n_jobs
         )
-        _lloyd.require_finite(bounds.upper.max(), matrix.dtype)
-        return bounds.labels
+        for _, farthest in found:
+            _lloyd.require_finite(farthest, matrix.dtype)
+        return np.concatenate([labels for labels, _ in found])
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The distances (n_samples, n_clusters) from the rows to the centres."""
@@ -166,7 +163,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 out[rows] = (np.sqrt(kmeans.squares(matrix[rows], centres)) / scale).T
             return out[rows].max()
 
-        _lloyd.require_finite(np.max(over_rows(measure, matrix, k, self.n_jobs)), matrix.dtype)
+        _lloyd.require_finite(
+            np.max(kmeans.over_rows(measure, matrix, k, self.n_jobs)), matrix.dtype
+        )
         return out
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:

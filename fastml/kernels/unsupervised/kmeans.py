@@ -3,14 +3,17 @@
 Sparse rows go through SciPy's products in float64, at a cost that follows their entries.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastml.kernels import compiled
-from fastml.kernels.nn.panels import Panels
+from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_zeros
+
+T = TypeVar("T")
 
 # With more groups than this for each column, keeping the bounds costs more than they save.
 _GROUPS_PER_COLUMN = 2
@@ -19,6 +22,8 @@ _LEAST_PRODUCTS = 200
 _BYTES_OF_BOUNDS = 32 << 20
 # Values within this factor of 1 can be squared and summed in float32.
 _SAFE_SPREAD = 2.0**32
+# A piece of rows has so many dense or sparse products, and no more than so many distances.
+_DENSE_PIECE, _SPARSE_PIECE, _DISTANCES_PER_PIECE = 1 << 26, 1 << 21, 1 << 19
 
 
 class Frame(NamedTuple):
@@ -55,6 +60,8 @@ class Centres(NamedTuple):
     points: np.ndarray  # (k, columns padded to whole vectors)
     panels: np.ndarray  # -2 points', for the tile
     norms: np.ndarray  # the squared norms less their slack, padded with infinity
+    drifts: np.ndarray  # at least how far each has last moved
+    group_drifts: np.ndarray  # and the farthest in each group
 
 
 class SparseCentres(NamedTuple):
@@ -72,17 +79,14 @@ class Bounds(NamedTuple):
     upper: np.ndarray  # (rows,)
     lower: np.ndarray  # (rows, groups), where groups is 1 or a number of whole vectors
 
-    def of(self, rows: slice) -> "Bounds":
-        return Bounds(self.labels[rows], self.upper[rows], self.lower[rows])
 
-
-def no_bounds(X: Any, k: int, once: bool = False) -> Bounds:
-    """Room for as many groups as pay and fit, or for one if the rows are assigned only `once`."""
+def no_bounds(X: np.ndarray, k: int) -> Bounds:
+    """Room for as many groups as pay and fit."""
     (rows, columns), lanes = X.shape, compiled.load("kmeans", X.dtype).lanes
     useful = -(-min(k, _GROUPS_PER_COLUMN * columns) // lanes)
     vectors = min(useful, _BYTES_OF_BOUNDS // (rows * lanes * X.dtype.itemsize))
     cheap = -(-k // lanes) * columns < _LEAST_PRODUCTS
-    groups = 1 if once or cheap or sp.issparse(X) else max(1, vectors * lanes)
+    groups = 1 if cheap else max(1, vectors * lanes)
     lower = aligned_zeros((rows, groups), X.dtype)
     return Bounds(np.full(rows, -1, np.int32), np.zeros(rows, X.dtype), lower)
 
@@ -92,57 +96,32 @@ def prepare(X: Any, points: np.ndarray, frame: Frame) -> Centres | SparseCentres
     if sp.issparse(X):
         points = points + frame.origin.astype(np.float64) * frame.scale
         return SparseCentres(frame, points.T.copy(), np.einsum("ij,ij->i", points, points))
-    (k, columns), lanes = points.shape, compiled.load("kmeans", X.dtype).lanes
-    limits = np.finfo(X.dtype)
+    centres = no_centres(len(points), frame, X.dtype)
+    compiled.load("kmeans", X.dtype).move_centres(centres, np.ascontiguousarray(points, float), 1)
+    return centres
+
+
+def no_centres(k: int, frame: Frame, dtype: np.dtype) -> Centres:
+    """Room for the kernel's `move_centres`."""
+    columns, module, limits = len(frame.origin), compiled.load("kmeans", dtype), np.finfo(dtype)
     slack, tiny = (columns + 8) * float(limits.eps), 8 * (columns + 8) * float(limits.tiny)
-    padded = aligned_zeros((k, columns + -columns % lanes), X.dtype)
-    norms = np.full(k + -k % lanes, np.inf, X.dtype)
-    panels = Panels({"points": (columns, k)}, X.dtype)
-    with np.errstate(over="ignore"):  # it shows in the inertia
-        padded[:, :columns] = points
-        norms[:k] = np.einsum("ij,ij->i", padded, padded) * (1 - slack)
-        panels["points"] = -2 * padded[:, :columns].T
-    return Centres(frame.origin, frame.scale, slack, tiny, padded, panels.flat, norms)
+    points = aligned_zeros((k, columns + -columns % module.lanes), dtype)
+    panels = aligned_zeros((k + -k % module.panel) * columns, dtype)
+    norms, drifts, group_drifts = np.full((3, k + -k % module.lanes), np.inf, dtype)
+    return Centres(*frame, slack, tiny, points, panels, norms, drifts, group_drifts)
 
 
-def drifts(old: Any, new: Centres | SparseCentres, groups: int) -> tuple[Any, Any]:
-    """At least how far each centre has moved, and the farthest in each group."""
-    if isinstance(new, SparseCentres):
-        return None, None
-    with np.errstate(over="ignore", invalid="ignore"):
-        steps = new.points - (old or new).points
-        each = np.sqrt(np.einsum("ij,ij->i", steps, steps) + new.tiny) * (1 + new.slack)
-        farthest = np.zeros(groups, each.dtype)
-        np.maximum.at(farthest, np.arange(len(each)) % groups, each)
-    return each, farthest
-
-
-def assign(
-    X: Any,
-    centres: Centres | SparseCentres,
-    bounds: Bounds,
-    drifted: tuple[Any, Any] = (None, None),
-    weights: np.ndarray | None = None,
-    sums: np.ndarray | None = None,
-) -> int:
-    """Update the labels and return how many changed. Unless all are -1, `drifted` is needed.
-
-    A row that changes takes its weighted values in the frame, and then its weight, from one row of
-    `sums` (k, columns + 1) to another.
-    """
-    if isinstance(centres, Centres):
-        sweep = compiled.load("kmeans", X.dtype).Pass(X, centres, aligned_zeros)
-        return sweep.assign(bounds, *drifted, weights, sums)
-    X = _scaled(X, centres)
-    labels = (centres.norms - 2 * (X @ centres.columns)).argmin(1)
-    moved = np.flatnonzero(labels != bounds.labels)
-    if sums is not None:
-        shares = np.ones(len(labels)) if weights is None else weights
-        left = moved[bounds.labels[moved] >= 0]
-        _add_sparse(X[left], bounds.labels[left], -shares[left], centres.frame, sums)
-        _add_sparse(X[moved], labels[moved], shares[moved], centres.frame, sums)
-    bounds.labels[:] = labels
-    return len(moved)
+def nearest(X: Any, centres: Centres | SparseCentres) -> tuple[np.ndarray, float]:
+    """Each row's nearest centre, and a number that is finite unless a distance overflowed."""
+    if isinstance(centres, SparseCentres):
+        scores = centres.norms - 2 * (_scaled(X, centres) @ centres.columns)
+        return scores.argmin(1).astype(np.int32), 0.0
+    rows = len(X)
+    bounds = Bounds(
+        np.full(rows, -1, np.int32), np.empty(rows, X.dtype), np.empty((rows, 1), X.dtype)
+    )
+    compiled.load("kmeans", X.dtype).Pass(X, centres, aligned_zeros).assign(bounds)
+    return bounds.labels, bounds.upper.max()
 
 
 def squares(X: Any, centres: Centres | SparseCentres, labels: Any = None) -> np.ndarray:
@@ -158,17 +137,26 @@ def squares(X: Any, centres: Centres | SparseCentres, labels: Any = None) -> np.
     return out if labels is None else out[labels, np.arange(len(labels))]
 
 
+def seconds_per_row(X: Any, k: int) -> float:
+    if isinstance(X, np.ndarray):
+        return cost.seconds(products=_products_per_row(X, k))
+    return cost.seconds(values=_products_per_row(X, k))
+
+
+def over_rows(function: Callable[[slice], T], X: Any, k: int, n_jobs: int | None) -> list[T]:
+    """`function` of each run of rows, where a row meets `k` centres. Sizes alone cut the runs."""
+    products = _DENSE_PIECE if isinstance(X, np.ndarray) else _SPARSE_PIECE
+    size = max(24, min(products // _products_per_row(X, k), _DISTANCES_PER_PIECE // k))
+    threads = team.threads_for(n_jobs, X.shape[0] * seconds_per_row(X, k))
+    return pieces.each(function, pieces.of_size(X.shape[0], size), threads)
+
+
+def _products_per_row(X: Any, k: int) -> int:
+    """Reading a value counts as 16 products, and a row has an overhead besides."""
+    overhead = 1000 if isinstance(X, np.ndarray) else 200
+    return overhead + (k + 16) * (X.size // X.shape[0] + 8)
+
+
 def _scaled(X: Any, centres: SparseCentres) -> Any:
     values = np.multiply(X.data, centres.frame.scale, dtype=np.float64)
     return sp.csr_array((values, X.indices, X.indptr), X.shape)
-
-
-def _add_sparse(
-    X: Any, labels: np.ndarray, weights: np.ndarray, frame: Frame, sums: np.ndarray
-) -> None:
-    counts, masses = np.diff(X.indptr), np.bincount(labels, weights, len(sums))
-    places = np.repeat(labels.astype(np.int64) * sums.shape[1], counts) + X.indices
-    np.add.at(sums.reshape(-1), places, np.repeat(weights, counts) * X.data)
-    shifted = np.flatnonzero(frame.origin)
-    sums[:, shifted] -= np.outer(masses * frame.scale, frame.origin[shifted])
-    sums[:, -1] += masses
