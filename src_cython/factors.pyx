@@ -4,12 +4,14 @@ cimport cython
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport sqrt
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
+from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from buffers cimport address
 from simd cimport (
-    LANES, lane_sum, load, prefetch, real, reals, round_up, splat, store, vec, vfma, vsqrt,
+    LANES, ceil_div, lane_sum, load, prefetch, real, reals, round_up, splat, store, vec, vfma,
+    vsqrt,
 )
 from team cimport flush_denormals, restore_float_mode
 from tile cimport PANEL, TILE_ROWS, Product, multiply, product
@@ -24,4 +26,5 @@ cdef inline void prefetch_row(const real* row, ptrdiff_t count) noexcept nogil:
 
 include "factors/cholesky.pxi"
 include "factors/ridges.pxi"
+include "factors/ridge_loop.pxi"
 include "factors/pairs.pxi"

@@ -1,10 +1,18 @@
 """Numbering and grouping of integer keys, in linear time. Built once: it has no vector code."""
 
+cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 
 import numpy as np
 
 from streams cimport draw
+
+
+cdef extern from * nogil:
+    void fetch "__builtin_prefetch"(const void* line)
+
+cdef enum:
+    KEYS_AHEAD = 16
 
 ctypedef fused word:
     uint32_t
@@ -22,32 +30,61 @@ cdef inline Slot* find(Slot* slots, uint64_t mask, int64_t key) noexcept nogil:
     return slots + at
 
 
-def number(const int64_t[:] keys, int32_t[::1] numbers):
-    """Number the keys by their first appearance, and return the distinct ones in that order."""
-    cdef int64_t i = 0, j, found = 0, size = 256
-    cdef int64_t[:, ::1] table
-    cdef int64_t[::1] distinct = np.empty(0, np.int64)
+@cython.final
+cdef class Numbering:
+    """A hash table that numbers keys by their first appearance."""
+
+    cdef int64_t found, size
     cdef Slot* slots
-    cdef Slot* slot
-    while i < len(keys):
-        if found > INT32_MAX // 4:
-            raise ValueError(f"There are more than {found} distinct ids, which is too many.")
-        # At most a quarter of the slots are taken, since a second probe is a mispredicted branch.
-        size *= 4
-        table, distinct = np.zeros((size, 2), np.int64), np.resize(distinct, size // 4)
-        slots = <Slot*>&table[0, 0]
+    cdef int64_t[:, ::1] table
+    cdef int64_t[::1] keys
+
+    def __init__(self):
+        self.size, self.keys = 256, np.empty(0, np.int64)
+        self.grow()
+
+    cdef grow(self):
+        """At most a quarter of the slots are taken: a second probe is a mispredicted branch."""
+        cdef int64_t j
+        if self.found > INT32_MAX // 4:
+            raise ValueError(f"There are more than {self.found} distinct ids, which is too many.")
+        self.size *= 4
+        self.table = np.zeros((self.size, 2), np.int64)
+        self.keys = np.resize(self.keys, self.size // 4)
+        self.slots = <Slot*>&self.table[0, 0]
         with nogil:
-            for j in range(found):
-                find(slots, size - 1, distinct[j])[0] = Slot(distinct[j], j + 1)
-            while i < keys.shape[0] and found < size // 4:
-                slot = find(slots, size - 1, keys[i])
+            for j in range(self.found):
+                find(self.slots, self.size - 1, self.keys[j])[0] = Slot(self.keys[j], j + 1)
+
+    def distinct(self):
+        return np.asarray(self.keys)[:self.found]
+
+    def look_up(self, const int64_t[:] keys, int32_t[::1] numbers):
+        """Write the keys' numbers, with -1 for a new key. Threads may do this at once."""
+        cdef int64_t i, mask = self.size - 1
+        with nogil:
+            for i in range(keys.shape[0]):
+                if i + KEYS_AHEAD < keys.shape[0]:
+                    fetch(self.slots + (draw(keys[i + KEYS_AHEAD], 0) & mask))
+                numbers[i] = find(self.slots, mask, keys[i]).number - 1
+
+    def add(self, const int64_t[:] keys, int32_t[::1] numbers):
+        """Number the keys whose `numbers` are -1."""
+        cdef int64_t i
+        cdef Slot* slot
+        with nogil:
+            for i in range(keys.shape[0]):
+                if numbers[i] >= 0:
+                    continue
+                slot = find(self.slots, self.size - 1, keys[i])
                 if not slot.number:
-                    distinct[found] = keys[i]
-                    found += 1
-                    slot[0] = Slot(keys[i], found)
+                    self.keys[self.found] = keys[i]
+                    self.found += 1
+                    slot[0] = Slot(keys[i], self.found)
                 numbers[i] = slot.number - 1
-                i += 1
-    return np.asarray(distinct)[:found]
+                if self.found == self.size // 4:
+                    with gil:
+                        self.grow()
 
 
 def count(const int32_t[::1] groups, int64_t[::1] sizes):
@@ -55,6 +92,16 @@ def count(const int32_t[::1] groups, int64_t[::1] sizes):
     with nogil:
         for i in range(groups.shape[0]):
             sizes[groups[i]] += 1
+
+
+def expand(const int64_t[::1] starts, int32_t[::1] rows, int32_t first, int32_t stop):
+    """Write the number of each row from `first` to `stop` over that row's entries."""
+    cdef int32_t row
+    cdef int64_t i
+    with nogil:
+        for row in range(first, stop):
+            for i in range(starts[row], starts[row + 1]):
+                rows[i] = row
 
 
 def deal(const int32_t[::1] groups, int64_t[::1] cursors, const word[::1] source, word[::1] target):

@@ -3,14 +3,18 @@
 SciPy's conversions would add up repeated entries, and carry one value for each.
 """
 
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
 from fastml.kernels._builds import grouping  # type: ignore[attr-defined]
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
-_SECONDS_PER_ITEM = 3e-9
+# A run of items has a cursor for every group, and needs so many items for each to repay it.
+_ITEMS_PER_CURSOR = 4
+_LOOKUPS_PER_PIECE = 1 << 16
+_FIRST_STAGE = 1 << 16
 
 
 class Entries(NamedTuple):
@@ -24,13 +28,24 @@ class Entries(NamedTuple):
     def lengths(self) -> np.ndarray:
         return np.diff(self.starts)
 
-    def rows(self) -> np.ndarray:
+    def rows(self, n_jobs: int | None = 1) -> np.ndarray:
         """Each entry's row."""
-        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), self.lengths())
+        rows, starts = np.empty(len(self.columns), np.int32), np.require(self.starts, "i8", "CA")
+        threads = team.threads_for(n_jobs, cost.seconds(values=len(rows), steps=len(starts) / 2))
+        runs = self.runs(len(rows) // threads + 1)
+        pieces.each(lambda run: grouping.expand(starts, rows, run.start, run.stop), runs, threads)
+        return rows
+
+    def runs(self, entries: int) -> list[slice]:
+        """Runs of whole rows with about so many entries each."""
+        cuts = self.starts.searchsorted(np.arange(0, len(self.columns), entries))
+        return [
+            slice(*ends) for ends in pairwise(dict.fromkeys([*cuts.tolist(), len(self.starts) - 1]))
+        ]
 
     def transposed(self, columns: int, n_jobs: int | None = 1) -> "Entries":
         """The transpose of a matrix with so many columns. Its rows are sorted."""
-        return by_row(self.columns, columns, self.rows(), self.values, self.weights, n_jobs)
+        return by_row(self.columns, columns, self.rows(n_jobs), self.values, self.weights, n_jobs)
 
     def take(self, rows: np.ndarray) -> "Entries":
         lengths = self.starts[rows + 1] - self.starts[rows]
@@ -64,22 +79,59 @@ def group(
 
     The arrays have items of 4 or 8 bytes. None stays None.
     """
-    sizes = np.zeros(count, np.int64)
-    grouping.count(groups, sizes)
-    starts = starts_of(sizes)
+    sources = [array for array in arrays if array is not None]
+    targets = [np.empty_like(source) for source in sources]
+    threads = team.threads_for(n_jobs, cost.seconds(lookups=len(groups) * len(sources)))
+    most = max(1, min(threads, len(groups) // (_ITEMS_PER_CURSOR * count + 1)))
+    runs = pieces.of_size(len(groups), len(groups) // most + 1)
 
-    def deal(source: np.ndarray | None) -> np.ndarray | None:
-        if source is None:
-            return None
-        target, word = np.empty_like(source), f"u{source.itemsize}"
-        grouping.deal(groups, starts.copy(), source.view(word), target.view(word))
-        return target
+    def sizes_in(run: slice) -> np.ndarray:
+        sizes = np.zeros(count, np.int64)
+        grouping.count(groups[run], sizes)
+        return sizes
 
-    threads = team.threads_for(n_jobs, len(groups) * _SECONDS_PER_ITEM)
-    return starts, pieces.each(deal, arrays, threads)
+    # In each group, a run's items follow those of the runs before it.
+    before = [np.zeros(count, np.int64), *pieces.each(sizes_in, runs, threads)]
+    for earlier, later in pairwise(before[1:]):
+        later += earlier
+    starts = starts_of(before[-1])
+
+    def deal(piece: tuple[int, int]) -> None:
+        run, array = piece
+        source, word = sources[array][runs[run]], f"u{sources[array].itemsize}"
+        cursors = starts[:-1] + before[run]
+        grouping.deal(groups[runs[run]], cursors, source.view(word), targets[array].view(word))
+
+    pieces.each(deal, list(product(range(len(runs)), range(len(sources)))), threads)
+    return starts, [None if array is None else targets.pop(0) for array in arrays]
 
 
-def number(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct 64-bit integers in the order of appearance, and each key's int32 place."""
-    places = np.empty(len(keys), np.int32)
-    return grouping.number(keys.view(np.int64), places).view(keys.dtype), places
+def looked_up(table: np.ndarray, places: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """`table[places]`, for places that are known to be in it."""
+    found = np.empty(len(places), table.dtype)
+    pieces.each(
+        lambda run: table.take(places[run], out=found[run], mode="clip"),
+        pieces.of_size(len(places), _LOOKUPS_PER_PIECE),
+        team.threads_for(n_jobs, cost.seconds(values=2 * len(places))),
+    )
+    return found
+
+
+def number(keys: np.ndarray, n_jobs: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct 64-bit integers in the order of appearance, and each key's int32 place.
+
+    In ever longer stages, all threads look up the keys that are known, and one adds the rest.
+    """
+    table, signed, places = grouping.Numbering(), keys.view(np.int64), np.full(len(keys), -1, "i4")
+    start, stop = 0, _FIRST_STAGE
+    while start < len(keys):
+        stop = min(stop, len(keys))
+        threads = team.threads_for(n_jobs, cost.seconds(lookups=2 * (stop - start)))
+        if start and threads > 1:
+            runs = [
+                slice(*ends) for ends in pairwise(np.linspace(start, stop, threads + 1, dtype=int))
+            ]
+            pieces.each(lambda run: table.look_up(signed[run], places[run]), runs, threads)
+        table.add(signed[start:stop], places[start:stop])
+        start, stop = stop, 4 * stop
+    return table.distinct().view(keys.dtype), places

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastml.kernels.grouping import starts_of
 from fastml.kernels.recommend.factors import Factors
-from fastml.recommend._objectives import Objective
+from fastml.recommend._objectives import Objective, solve_rows
 from fastml.recommend._ratings import History, Rows, places, spread
 
 
@@ -36,10 +36,10 @@ def fold_in(
             values=theirs.values[kept],
             weights=None if theirs.weights is None else theirs.weights[kept],
         )
-        U[users], user_bias[users] = objective.solve(on_old, V, item_bias, n_jobs)
+        U[users], user_bias[users] = solve_rows(objective, on_old, V, item_bias, n_jobs)
         of_new = objective.observed(grown.by_user.transposed(len(V), n_jobs).take(items))
         active = grown.by_user.lengths() > 0  # the others hold a stand-in, which is no evidence
         tastes = U if active.all() else U * active[:, None]
-        V[items], item_bias[items] = objective.solve(of_new, tastes, user_bias, n_jobs)
-    U[users], user_bias[users] = objective.solve(theirs, V, item_bias, n_jobs)
+        V[items], item_bias[items] = solve_rows(objective, of_new, tastes, user_bias, n_jobs)
+    U[users], user_bias[users] = solve_rows(objective, theirs, V, item_bias, n_jobs)
     return grown, Factors(model.mean, user_bias, item_bias, U, V, model.stranger)

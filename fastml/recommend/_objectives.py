@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 
 from fastml.kernels.grouping import Entries, starts_of
-from fastml.kernels.recommend.factors import Factors, predict, squared_error
-from fastml.kernels.recommend.ridges import solve_ridges
+from fastml.kernels.recommend.factors import Factors, predict, squared_error, sum_of_squares
+from fastml.kernels.recommend.ridges import RidgeSolver
 from fastml.kernels.summaries.gram import scatter
 from fastml.runtime import blas, cost, pieces, team
 
@@ -27,20 +27,24 @@ class Explicit(NamedTuple):
         first = _first_of_pairs(ratings)
         return ratings if first is None else _merged(ratings, first)
 
-    def solve(
-        self, matrix: Entries, factors: np.ndarray, bias: np.ndarray, n_jobs: int | None
+    @staticmethod
+    def solver(matrix: Entries, width: int, n_jobs: int | None) -> RidgeSolver:
+        return RidgeSolver(matrix, width, True, n_jobs)
+
+    def minimise(
+        self, solver: RidgeSolver, factors: np.ndarray, bias: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The best factors and biases of the rows of `matrix`, given those of its columns."""
-        return solve_ridges(matrix, factors, self.alpha, bias + self.mean, self.bias_alpha, n_jobs)
+        """The best factors and biases of the solver's rows, given those of its columns."""
+        return solver.solve(factors, self.alpha, bias + self.mean, self.bias_alpha)
 
     def error(
         self, model: Factors, users: np.ndarray, by_user: Entries, n_jobs: int | None
     ) -> float:
         return squared_error(model, users, *by_user[1:], n_jobs)
 
-    def penalty(self, model: Factors) -> float:
-        on_factors = self.alpha * _squares(model.user_factors, model.item_factors)
-        return on_factors + self.bias_alpha * _squares(model.user_bias, model.item_bias)
+    def penalty(self, model: Factors, n_jobs: int | None) -> float:
+        on_factors = self.alpha * _squares(n_jobs, model.user_factors, model.item_factors)
+        return on_factors + self.bias_alpha * _squares(n_jobs, model.user_bias, model.item_bias)
 
     def stranger(self, user_factors: np.ndarray) -> np.ndarray:
         return np.zeros_like(user_factors[0])
@@ -71,13 +75,18 @@ class Implicit(NamedTuple):
         starts = starts_of(np.bincount(rows[first], minlength=len(counts.starts) - 1))
         return Entries(starts, columns[first], 1 + 1 / weights, weights)
 
-    def solve(
-        self, matrix: Entries, factors: np.ndarray, bias: np.ndarray, n_jobs: int | None
+    @staticmethod
+    def solver(matrix: Entries, width: int, n_jobs: int | None) -> RidgeSolver:
+        return RidgeSolver(matrix, width, False, n_jobs)
+
+    def minimise(
+        self, solver: RidgeSolver, factors: np.ndarray, bias: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
+        n_jobs = solver.n_jobs
         with blas.single_threaded():
             spectrum, axes = scipy.linalg.eigh(_gram(factors, n_jobs))
         whiten = (axes / np.sqrt(spectrum.clip(0) + self.alpha)).astype(factors.dtype)
-        solved, zeros = solve_ridges(matrix, _product(factors, whiten, n_jobs), 1, n_jobs=n_jobs)
+        solved, zeros = solver.solve(_product(factors, whiten, n_jobs), 1)
         return _product(solved, whiten.T, n_jobs), zeros
 
     def error(
@@ -89,8 +98,8 @@ class Implicit(NamedTuple):
         counted = (by_user.weights * (1 - scores) ** 2 + 1 - 2 * scores).sum(dtype=float)
         return float(as_if_empty + counted)
 
-    def penalty(self, model: Factors) -> float:
-        return self.alpha * _squares(model.user_factors, model.item_factors)
+    def penalty(self, model: Factors, n_jobs: int | None) -> float:
+        return self.alpha * _squares(n_jobs, model.user_factors, model.item_factors)
 
     def stranger(self, user_factors: np.ndarray) -> np.ndarray:
         """With no biases to fall back on, the average user stands in."""
@@ -98,6 +107,13 @@ class Implicit(NamedTuple):
 
 
 Objective = Explicit | Implicit
+
+
+def solve_rows(
+    objective: Objective, matrix: Entries, factors: np.ndarray, bias: np.ndarray, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best factors and biases of the rows of `matrix`, given those of its columns."""
+    return objective.minimise(objective.solver(matrix, factors.shape[1], n_jobs), factors, bias)
 
 
 def disagreement(ratings: Entries) -> float:
@@ -127,8 +143,8 @@ def _merged(ratings: Entries, first: np.ndarray) -> Entries:
     return Entries(starts, ratings.columns[first], means.astype(dtype), totals.astype(dtype))
 
 
-def _squares(*arrays: np.ndarray) -> float:
-    return sum(float(np.square(array).sum()) for array in arrays)
+def _squares(n_jobs: int | None, *arrays: np.ndarray) -> float:
+    return sum(sum_of_squares(array, n_jobs) for array in arrays)
 
 
 def _gram(factors: np.ndarray, n_jobs: int | None) -> np.ndarray:

@@ -12,7 +12,7 @@ from fastml._fitting.ids import Ids, read_ids
 from fastml._fitting.inputs import refuse_dates
 from fastml._fitting.sparse import check_structure
 from fastml._fitting.targets import check_sample_weight, is_missing
-from fastml.kernels.grouping import Entries, by_row
+from fastml.kernels.grouping import Entries, by_row, looked_up, number
 
 
 class Rows(NamedTuple):
@@ -33,9 +33,11 @@ class History(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, n_jobs: int | None, item_ids: np.ndarray | None = None) -> "History":
-        user_ids, users, _ = rows.users.sorted()
+        user_ids, users, _ = _once_each(rows.users).sorted()
         item_ids = np.sort(rows.items.distinct) if item_ids is None else item_ids
-        entries = users, rows.items.among(item_ids), rows.ratings, rows.weights
+        users = looked_up(users, rows.users.places, n_jobs)
+        items = looked_up(_once_each(rows.items).among(item_ids), rows.items.places, n_jobs)
+        entries = users, items, rows.ratings, rows.weights
         return cls._tabulate(user_ids, item_ids, entries, n_jobs)
 
     def extended(self, rows: Rows, n_jobs: int | None) -> "History":
@@ -67,6 +69,10 @@ class History(NamedTuple):
         users, items, ratings, weights = entries
         by_item = by_row(items, len(item_ids), users, ratings, weights, n_jobs)
         return cls(user_ids, item_ids, by_item.transposed(len(user_ids), n_jobs))
+
+
+def _once_each(ids: Ids) -> Ids:
+    return ids._replace(places=np.arange(len(ids.distinct)))
 
 
 def places(ids: np.ndarray, all_ids: np.ndarray) -> np.ndarray:
@@ -121,7 +127,16 @@ def read_rows(
         )
     weights = check_sample_weight(sample_weight, len(ratings))
     weights = None if weights is None else _finite(weights, ratings.dtype, "weight")
-    return Rows(read_ids(users, "user"), read_ids(items, "item"), ratings, weights)
+    n_jobs = estimator.n_jobs
+    return Rows(_ids(users, "user", n_jobs), _ids(items, "item", n_jobs), ratings, weights)
+
+
+def _ids(column: Any, kind: str, n_jobs: int | None) -> Ids:
+    """Plain signed integers need no check, and are numbered on all threads."""
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind == "i" and not np.ma.is_masked(column):
+        return Ids(*number(np.require(column, np.int64, ["A", "E"]), n_jobs), kind)
+    return read_ids(column, kind)
 
 
 def read_ratings(X: Any, y: Any, rows: int, dtype: np.dtype | None) -> np.ndarray:

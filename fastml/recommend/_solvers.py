@@ -22,14 +22,18 @@ _MANY_RATINGS = 50
 class Alternation:
     """Each sweep ends with the users, who are then just as if they had been folded in."""
 
-    def __init__(self, model: Factors, by_user: Entries, n_jobs: int | None) -> None:
-        self._model, self._n_jobs = model, n_jobs
-        self._by_user, self._by_item = by_user, by_user.transposed(len(model.item_bias), n_jobs)
+    def __init__(
+        self, model: Factors, by_user: Entries, objective: Objective, n_jobs: int | None
+    ) -> None:
+        self._model, (items, width) = model, model.item_factors.shape
+        self._items = objective.solver(by_user.transposed(items, n_jobs), width, n_jobs)
+        self._users = objective.solver(by_user, width, n_jobs)
 
     def iterate(self, objective: Objective) -> Factors:
-        old, n_jobs = self._model, self._n_jobs
-        V, item_bias = objective.solve(self._by_item, old.user_factors, old.user_bias, n_jobs)
-        U, user_bias = objective.solve(self._by_user, V, item_bias, n_jobs)
+        """The next sweep overwrites the model's arrays."""
+        old = self._model
+        V, item_bias = objective.minimise(self._items, old.user_factors, old.user_bias)
+        U, user_bias = objective.minimise(self._users, V, item_bias)
         self._model = Factors(old.mean, user_bias, item_bias, U, V, old.stranger)
         return self._model
 

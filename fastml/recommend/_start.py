@@ -7,6 +7,7 @@ from scipy.special import xlogy
 
 from fastml.kernels.grouping import Entries
 from fastml.kernels.recommend.factors import Factors
+from fastml.runtime import cost, pieces, team
 
 # Below about this share of the penalty that would erase all noise, a fit starts to feed on its own
 # falling error, and ends by interpolating the noise.
@@ -23,6 +24,7 @@ _NO_SPREAD = 1e-9  # stands in for 0, which has no unit to divide by
 _BULK, _HEAVIEST = 0.9, 2.5
 # The length of a random factor vector, for ratings of spread 1.
 _FIRST_LENGTH = 0.3
+_VALUES_PER_PIECE = 1 << 16
 
 
 class Baseline(NamedTuple):
@@ -34,23 +36,45 @@ class Baseline(NamedTuple):
     spread: float
 
 
-def baseline(users: np.ndarray, by_user: Entries, items: int, bias_alpha: float) -> Baseline:
-    weights = by_user.weights
-    mean = mean_rating(by_user)
-    residuals, biases = by_user.values - np.float64(mean), []
-    for at, count in ((by_user.columns, items), (users, len(by_user.starts) - 1)):
-        at = at.astype(np.intp)
-        sums = np.bincount(at, residuals if weights is None else residuals * weights, count)
-        biases.append(sums / (np.bincount(at, weights, count) + bias_alpha))
-        residuals -= biases[-1].take(at)
-    with np.errstate(over="ignore"):
-        spread = float(np.sqrt(np.average(np.square(residuals, residuals), weights=weights)))
-    if not spread < np.sqrt(np.finfo(by_user.values.dtype).max / len(users)):
+def baseline(by_user: Entries, items: int, bias_alpha: float, n_jobs: int | None) -> Baseline:
+    starts, columns, values, weights = by_user
+    mean, user_bias = mean_rating(by_user), np.zeros(len(starts) - 1)
+    threads = team.threads_for(n_jobs, cost.seconds(lookups=2 * len(values)))
+
+    def sums_by(at: np.ndarray, count: int, residuals: np.ndarray, part: slice) -> np.ndarray:
+        """The weighted sums of the residuals, and of the weights."""
+        shares = None if weights is None else weights[part]
+        weighted = residuals if shares is None else residuals * shares
+        return np.array([np.bincount(at, weighted, count), np.bincount(at, shares, count)])
+
+    def item_sums(part: slice) -> np.ndarray:
+        return sums_by(columns[part].astype(np.intp), items, values[part] - np.float64(mean), part)
+
+    def settle_users(run: slice) -> np.ndarray:
+        """Returns the weighted sum of the squares that are left."""
+        part, lengths = (
+            slice(starts[run.start], starts[run.stop]),
+            np.diff(starts[run.start : run.stop + 1]),
+        )
+        residuals = values[part] - np.float64(mean) - item_bias.take(columns[part])
+        sums, masses = sums_by(
+            np.arange(len(lengths)).repeat(lengths), len(lengths), residuals, part
+        )
+        user_bias[run] = sums / (masses + bias_alpha)
+        squares = np.square(residuals - user_bias[run].repeat(lengths))
+        return (squares if weights is None else squares * weights[part]).sum(keepdims=True)
+
+    parts = pieces.of_size(len(values), max(_VALUES_PER_PIECE, 4 * items))
+    sums, masses = pieces.total(item_sums, parts, threads)
+    item_bias = sums / (masses + bias_alpha)
+    squares = pieces.total(settle_users, by_user.runs(_VALUES_PER_PIECE), threads)
+    spread = float(np.sqrt(squares[0] / masses.sum()))
+    if not spread < np.sqrt(np.finfo(values.dtype).max / len(values)):
         raise ValueError(
             f"Ratings as large as {abs(by_user.values).max():g} overflow {by_user.values.dtype} "
             "when they are squared; scale them."
         )
-    return Baseline(mean, biases[1], biases[0], spread or _NO_SPREAD)
+    return Baseline(mean, user_bias, item_bias, spread or _NO_SPREAD)
 
 
 def mean_rating(ratings: Entries) -> float:
@@ -70,11 +94,12 @@ class AutomaticAlpha:
     So where the structure is clear, m and n move to the geometric means.
     """
 
-    def __init__(self, users: np.ndarray, by_user: Entries, spread: float) -> None:
-        weights, squares = by_user.weights, spread**2 * len(users)
+    def __init__(self, by_user: Entries, spread: float) -> None:
+        weights, squares = by_user.weights, spread**2 * len(by_user.values)
         if weights is not None:
             weights, squares = _capped(weights), spread**2 * weights.sum(dtype=float)
-        totals = [np.bincount(at, weights) * 1.0 for at in (users, by_user.columns)]
+        of_users = by_user.lengths() if weights is None else np.bincount(by_user.rows(), weights)
+        totals = [of_users * 1.0, np.bincount(by_user.columns, weights) * 1.0]
         self._total, self._least = totals[0].sum(), _LEAST_NOISE * spread
         self._breadth = sum(np.sqrt(np.square(total).sum() / self._total) for total in totals)
         typical = sum(np.exp(xlogy(total, total).sum() / self._total / 2) for total in totals)
@@ -98,8 +123,25 @@ def _capped(weights: np.ndarray) -> np.ndarray:
     return np.minimum(weights, max(bulk, _HEAVIEST * typical))
 
 
-def first_model(start: Baseline, n_factors: int, dtype: np.dtype, key: int) -> Factors:
-    rng, width = np.random.default_rng(key), _FIRST_LENGTH * (12 * start.spread / n_factors) ** 0.5
-    biases = start.user_bias.astype(dtype), start.item_bias.astype(dtype)
-    U, V = ((rng.random((len(b), n_factors), "f4").astype(dtype) - 0.5) * width for b in biases)
-    return Factors(start.mean, *biases, U, V, np.zeros(n_factors, dtype))
+def first_model(
+    start: Baseline, n_factors: int, dtype: np.dtype, key: int, n_jobs: int | None
+) -> Factors:
+    width = _FIRST_LENGTH * (12 * start.spread / n_factors) ** 0.5
+    biases, users = (
+        (start.user_bias.astype(dtype), start.item_bias.astype(dtype)),
+        len(start.user_bias),
+    )
+    values = np.empty((users + len(start.item_bias)) * n_factors, dtype)
+
+    def draw(part: slice) -> None:
+        stream = np.random.PCG64(key).advance(part.start // 2)  # a step yields two float32
+        values[part] = np.random.Generator(stream).random(part.stop - part.start, "f4")
+        values[part] -= 0.5
+        values[part] *= width
+
+    threads = team.threads_for(n_jobs, cost.seconds(values=3 * len(values)))
+    pieces.each(draw, pieces.of_size(len(values), _VALUES_PER_PIECE), threads)
+    factors = values.reshape(-1, n_factors)
+    return Factors(
+        start.mean, *biases, factors[:users], factors[users:], np.zeros(n_factors, dtype)
+    )

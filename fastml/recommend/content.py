@@ -18,7 +18,7 @@ from fastml.kernels.grouping import Entries
 from fastml.kernels.recommend.factors import Factors
 from fastml.linear import Ridge
 from fastml.recommend._base import Recommender
-from fastml.recommend._objectives import Explicit
+from fastml.recommend._objectives import Explicit, solve_rows
 from fastml.recommend._ratings import History, Rows, read_rows, spread
 from fastml.recommend._start import mean_rating
 from fastml.recommend._unrated import with_unrated
@@ -113,7 +113,7 @@ class ContentRecommender(Recommender):
         self.centre_, self.shared_coef_ = self._pool(history.by_user, features)
         self._objective = Explicit(mean, float(self.alpha), float(self.bias_alpha))
         V, item_bias = self._describe(features, rows.ratings.dtype)
-        U, user_bias = self._objective.solve(history.by_user, V, item_bias, self.n_jobs)
+        U, user_bias = solve_rows(self._objective, history.by_user, V, item_bias, self.n_jobs)
         model = Factors(mean, user_bias, item_bias, U, V, np.zeros_like(V[0]))
         self._adopt(*with_unrated(history, model, X, items=False))
         return self
@@ -164,8 +164,12 @@ class ContentRecommender(Recommender):
         ids = self._history.user_ids, grown.user_ids
         U, bias = spread(model.user_factors, *ids), spread(model.user_bias, *ids)
         users = np.unique(rows.users.among(grown.user_ids))
-        U[users], bias[users] = self._objective.solve(
-            grown.by_user.take(users), model.item_factors, model.item_bias, self.n_jobs
+        U[users], bias[users] = solve_rows(
+            self._objective,
+            grown.by_user.take(users),
+            model.item_factors,
+            model.item_bias,
+            self.n_jobs,
         )
         return grown, model._replace(user_factors=U, user_bias=bias)
 

@@ -132,14 +132,15 @@ class MatrixFactorization(Recommender):
         history = History.of(read_rows(self, X, y, sample_weight, None, self.implicit), self.n_jobs)
         self._objective, by_user, start, automatic = self._survey(history)
         key = key_from(self.random_state)
-        model = first_model(start, self.n_factors, by_user.values.dtype, draw(key, 0))
+        model = first_model(start, self.n_factors, by_user.values.dtype, draw(key, 0), self.n_jobs)
         solver: Alternation | Descent
         if self.solver == "sgd":
             rates = self.learning_rate * np.linspace(1, 0, self.max_iter, endpoint=False)
             solver = Descent(model, by_user, rates, start.spread, draw(key, 1), self.n_jobs)
         else:
-            solver = Alternation(model, by_user, self.n_jobs)
-        floor = 0.0 if self.implicit else disagreement(history.by_user)
+            solver = Alternation(model, by_user, self._objective, self.n_jobs)
+        repeats = not self.implicit and by_user is not history.by_user
+        floor = disagreement(history.by_user) if repeats else 0.0
         model = self._iterate(solver, by_user, automatic, floor)
         model = model._replace(stranger=self._objective.stranger(model.user_factors))
         self._adopt(*with_unrated(history, model, X))
@@ -171,11 +172,11 @@ class MatrixFactorization(Recommender):
             objective = Implicit(given or _IMPLICIT_ALPHA, float(self.confidence))
             return objective, objective.observed(by_user), nothing, None
         by_user = Explicit.observed(by_user)  # or a repeat would pass for independent evidence
-        users, bias_alpha = by_user.rows(), float(self.bias_alpha)
-        start = baseline(users, by_user, len(item_ids), bias_alpha)
+        bias_alpha = float(self.bias_alpha)
+        start = baseline(by_user, len(item_ids), bias_alpha, self.n_jobs)
         if given:
             return Explicit(start.mean, given, bias_alpha), by_user, start, None
-        automatic = AutomaticAlpha(users, by_user, start.spread)
+        automatic = AutomaticAlpha(by_user, start.spread)
         return Explicit(start.mean, automatic.first, bias_alpha), by_user, start, automatic
 
     def _iterate(
@@ -186,14 +187,14 @@ class MatrixFactorization(Recommender):
         floor: float,
     ) -> Factors:
         """`floor` is the part of the objective that is the same for every model."""
-        users, last, self.alpha_ = by_user.rows(), np.inf, self._objective.alpha
+        users, last, self.alpha_ = by_user.rows(self.n_jobs), np.inf, self._objective.alpha
         self.loss_curve_: list[float] = []
         with Progress(self.verbose, self.max_iter, "iteration") as progress:
             for iteration in range(1, self.max_iter + 1):
                 model = solver.iterate(self._objective)
                 with np.errstate(over="ignore", invalid="ignore"):
                     error = self._objective.error(model, users, by_user, self.n_jobs)
-                    loss = floor + error + self._objective.penalty(model)
+                    loss = floor + error + self._objective.penalty(model, self.n_jobs)
                 if not np.isfinite(loss):
                     raise FloatingPointError(
                         f"The fit diverged in iteration {iteration}. Scale the ratings and their "

@@ -22,7 +22,7 @@ cdef extern from "triangle.h" nogil:
 cdef class Ridges:
     """One thread's solver, for rows whose systems have at most `largest` unknowns.
 
-    The caller keeps the arrays alive. `intercepts` and `offsets` may be None.
+    The caller keeps the arrays alive. `intercepts` may be None.
     """
 
     cdef const int64_t* starts
@@ -36,7 +36,7 @@ cdef class Ridges:
     cdef ptrdiff_t entries, width, unknowns, chunk
     cdef real alpha, constant
 
-    cdef list scratch
+    cdef object scratch
     cdef ptrdiff_t design_row, gram_row, gram_size
     cdef real* design
     cdef real* flipped  # D', for the dual
@@ -45,20 +45,16 @@ cdef class Ridges:
     cdef real* solution
     cdef Systems systems
 
-    def __init__(self, problem, coefficients, intercepts, ptrdiff_t largest, zeros):
-        matrix, features = problem.matrix, problem.features
+    def __init__(self, matrix, coefficients, intercepts, ptrdiff_t largest, zeros):
         cdef ptrdiff_t rows = len(matrix.starts) - 1, side = round_up(largest + 1, BAND)
-        self.entries, self.width = len(matrix.columns), features.shape[1]
+        self.entries, self.width = len(matrix.columns), coefficients.shape[1]
         self.starts = <int64_t*>address(matrix.starts, 8, rows + 1)
         self.columns = <int32_t*>address(matrix.columns, 4, self.entries)
         self.values = reals(matrix.values, self.entries)
         self.weights = reals(matrix.weights, self.entries)
-        self.features = reals(features, features.size)
-        self.offsets = reals(problem.offsets, len(features))
         self.coefficients = reals(coefficients, rows * self.width)
         self.intercepts = reals(intercepts, rows)
         self.unknowns = self.width + (intercepts is not None)
-        self.alpha, self.constant = problem.alpha, problem.constant
 
         self.design_row = round_up(self.unknowns + 1, max(LANES, BAND))
         self.chunk = max(MIN_CHUNK, CHUNK_BYTES // (self.design_row * sizeof(real)))
@@ -68,26 +64,25 @@ cdef class Ridges:
         sizes = [
             max(self.chunk, side) * self.design_row, self.design_row * self.gram_row,
             BAND * self.gram_size, self.design_row, side * self.systems.row, side * LANES,
+            2 * self.gram_size,
         ]
-        self.scratch = [zeros(size, features.dtype) for size in sizes]
-        self.scratch.append(zeros(self.gram_size, float))
-        self.design, self.flipped = reals(self.scratch[0], 0), reals(self.scratch[1], 0)
-        self.grams, self.solution = reals(self.scratch[2], 0), reals(self.scratch[3], 0)
-        self.systems.a, self.systems.inverses = reals(self.scratch[4], 0), reals(self.scratch[5], 0)
-        self.long_sums = <double*>address(self.scratch[6], 8, 0)
+        self.scratch = zeros(sum([round_up(size, LANES) for size in sizes]), coefficients.dtype)
+        self.design = reals(self.scratch, 0)
+        self.flipped = self.design + round_up(sizes[0], LANES)
+        self.grams = self.flipped + round_up(sizes[1], LANES)
+        self.solution = self.grams + round_up(sizes[2], LANES)
+        self.systems.a = self.solution + round_up(sizes[3], LANES)
+        self.systems.inverses = self.systems.a + round_up(sizes[4], LANES)
+        self.long_sums = <double*>(self.systems.inverses + round_up(sizes[5], LANES))
 
-    def solve(self, rows):
+    cdef void solve(self, const int64_t* rows, ptrdiff_t count) noexcept nogil:
         """Solve these rows, which come in falling order of min(entries, unknowns)."""
-        cdef ptrdiff_t first = 0, batch, count = len(rows)
-        cdef const int64_t* row = <int64_t*>address(rows, 8, count)
-        cdef uint64_t mode
-        with nogil:
-            mode = flush_denormals()  # factors that the data do not support decay towards zero
-            while first < count:
-                batch = min(LANES, count - first)
-                self.solve_batch(row + first, batch)
-                first += batch
-            restore_float_mode(mode)
+        # Factors that the data do not support decay towards zero.
+        cdef uint64_t mode = flush_denormals()
+        cdef ptrdiff_t first
+        for first from 0 <= first < count by LANES:
+            self.solve_batch(rows + first, min(LANES, count - first))
+        restore_float_mode(mode)
 
     cdef inline ptrdiff_t length(self, int64_t row) noexcept nogil:
         return self.starts[row + 1] - self.starts[row]

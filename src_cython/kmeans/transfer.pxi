@@ -40,9 +40,12 @@ cdef class Transfer:
         return <uintptr_t>&transfer_block
 
     def cut(self, ptrdiff_t wanted):
-        """Make about so many pieces, and return their number. Strips are the more even."""
-        self.across = min(wanted, self.strips)
-        self.down = min(ceil_div(wanted, self.across), self.k)
+        """Make pieces for so many threads, and return their number.
+
+        Bands of clusters read whole rows. Strips of columns even them out where clusters are few.
+        """
+        self.down = min(wanted, self.k)
+        self.across = min(ceil_div(3 * wanted - 2, self.k), self.strips)
         return self.across * self.down
 
     cdef void update(self, ptrdiff_t block) noexcept nogil:

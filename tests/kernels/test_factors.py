@@ -6,9 +6,16 @@ from hypothesis import strategies as st
 from fastml.kernels import grouping
 from fastml.kernels.recommend import factors
 from fastml.kernels.recommend.factor_sgd import Side, descend
-from fastml.kernels.recommend.ridges import solve_ridges
+from fastml.kernels.recommend.ridges import RidgeSolver
 from fastml.reference.recommend import factorization, ridges
 from fastml.runtime import blas
+
+
+def solve_ridges(matrix, features, *options, n_jobs=1):
+    """The second call of a solver, whose memory the first has used."""
+    solver = RidgeSolver(matrix, features.shape[1], len(options) > 1, n_jobs)
+    solver.solve(features[::-1].copy(), *options)
+    return solver.solve(features, *options)
 
 
 @pytest.mark.parametrize("width", [1, 3, 15, 16, 32, 37, 270])
@@ -41,6 +48,7 @@ def test_predictions_agree_with_their_twin(isa, eager_threads, width):
     np.testing.assert_allclose(factors.predict(model, users, items, 3), expected, atol=1e-12)
     error = factors.squared_error(model, users, items, expected + 2, weights, 3)
     assert error == pytest.approx(4 * weights.sum())
+    assert factors.sum_of_squares(expected, 3) == pytest.approx(expected @ expected, rel=1e-12)
 
 
 @pytest.mark.parametrize("width", [1, 37])
@@ -61,6 +69,8 @@ def test_numbering_and_grouping_agree_with_sorting(eager_threads, count, spread,
     distinct, places = grouping.number(keys)
     assert np.array_equal(np.sort(distinct), np.unique(keys))
     assert np.array_equal(distinct[places], keys)
-    starts, (order, _) = grouping.group(places, len(distinct), [np.arange(count), None], 2)
+    starts, (order, _) = grouping.group(places, len(distinct), [np.arange(count), None], 5)
     assert np.array_equal(order, places.argsort(kind="stable"))
     assert np.array_equal(np.diff(starts), np.bincount(places))
+    rows = grouping.Entries(starts, order, order, None).rows(3)
+    assert np.array_equal(rows, np.sort(places))

@@ -7,7 +7,8 @@ import numpy as np
 from fastml.kernels import compiled
 from fastml.runtime import cost, pieces, team
 
-_PAIRS_PER_PIECE = 1 << 16
+_PAIRS_PER_PIECE = 1 << 13
+_SQUARES_PER_PIECE = 1 << 17
 
 
 class Factors(NamedTuple):
@@ -28,12 +29,10 @@ class Factors(NamedTuple):
 def predict(model: Factors, users: np.ndarray, items: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """The ratings of pairs of int32 numbers."""
     ratings = np.empty(len(users), model.item_factors.dtype)
-    kernel = compiled.load("factors", ratings.dtype).predict
-    pieces.each(
-        lambda part: kernel(model, users[part], items[part], ratings[part]),
-        pieces.of_size(len(users), _PAIRS_PER_PIECE),
-        team.threads_for(n_jobs, cost.seconds(lookups=len(users))),
+    work = compiled.load("factors", ratings.dtype).Pairs(
+        model, users, items, _PAIRS_PER_PIECE, ratings
     )
+    pieces.loop(work, -(-len(users) // _PAIRS_PER_PIECE), _threads(model, len(users), n_jobs))
     return ratings
 
 
@@ -46,15 +45,27 @@ def squared_error(
     n_jobs: int | None,
 ) -> float:
     """The weighted sum of squares of the pairs' errors."""
-    kernel = compiled.load("factors", ratings.dtype).predict
+    parts = np.empty(-(-len(users) // _PAIRS_PER_PIECE))
+    work = compiled.load("factors", ratings.dtype).Pairs(
+        model, users, items, _PAIRS_PER_PIECE, parts, ratings, weights
+    )
+    return _total(work, parts, _threads(model, len(users), n_jobs))
 
-    def total(part: slice) -> float:
-        errors = np.empty_like(ratings[part])
-        kernel(model, users[part], items[part], errors)
-        with np.errstate(over="ignore", invalid="ignore"):
-            errors -= ratings[part]
-            errors *= errors
-            return float((errors if weights is None else errors * weights[part]).sum())
 
-    threads = team.threads_for(n_jobs, cost.seconds(lookups=len(users)))
-    return sum(pieces.each(total, pieces.of_size(len(users), _PAIRS_PER_PIECE), threads))
+def sum_of_squares(values: np.ndarray, n_jobs: int | None) -> float:
+    """Of a C-contiguous array of floats."""
+    parts = np.empty(-(-values.size // _SQUARES_PER_PIECE))
+    work = compiled.load("factors", values.dtype).Squares(values, _SQUARES_PER_PIECE, parts)
+    seconds = cost.seconds(streamed=values.nbytes)
+    return _total(work, parts, team.threads_for(n_jobs, seconds, native=True))
+
+
+def _threads(model: Factors, pairs: int, n_jobs: int | None) -> int:
+    seconds = pairs * cost.seconds(lookups=1, streamed=model.stranger.nbytes / 4)
+    return team.threads_for(n_jobs, seconds, native=True)
+
+
+def _total(work: team.Native, parts: np.ndarray, threads: int) -> float:
+    """Run a loop that fills `parts`, and add them."""
+    pieces.loop(work, len(parts), threads)
+    return float(pieces.add_in_order(parts[:, None], 1)[0]) if len(parts) else 0.0

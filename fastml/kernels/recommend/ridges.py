@@ -1,6 +1,5 @@
 """A ridge regression for each row of a sparse matrix, on all cores: half a sweep of ALS."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -9,21 +8,16 @@ import scipy.linalg
 
 from fastml.kernels import compiled
 from fastml.kernels.grouping import Entries
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 from fastml.runtime.memory import aligned_zeros
 
 # The kernel factorises a vector's worth of systems at once. Larger ones would overflow the cache
 # together, and are LAPACK's.
 MAX_BATCHED = 256
 
-# Rough costs, for sharing out work.
-_SECONDS_PER_ROW = 1e-7
-_SECONDS_PER_ENTRY = 5e-9
-_SECONDS_PER_PRODUCT_BYTE = 4e-12
-
 # Threads take long pieces, since each ends in a batch that is not full.
 _PIECES_PER_THREAD = 16
-_LONGEST_PIECE = 0.05  # seconds
+_STEPS_PER_ROW = 5
 
 
 class Problem(NamedTuple):
@@ -36,57 +30,66 @@ class Problem(NamedTuple):
     constant: float
 
 
-def solve_ridges(
-    matrix: Entries,
-    features: np.ndarray,
-    alpha: float,
-    offsets: np.ndarray | None = None,
-    intercept_alpha: float | None = None,
-    n_jobs: int | None = 1,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's coefficients and intercept; `reference.recommend.ridges` states the problem.
+class RidgeSolver:
+    """For one matrix and ever new features; `reference.recommend.ridges` states the problem.
 
-    All floats have the type of `features`, and every column of `matrix` is a row of it. A row's
-    bits do not depend on the other rows.
+    The order of the rows, the pieces and each thread's memory are settled once. All floats have the
+    type of the matrix's values. A row's bits do not depend on the other rows.
     """
-    lengths, dtype = matrix.lengths(), features.dtype
-    coefficients = aligned_zeros((len(lengths), features.shape[1]), dtype)
-    intercepts = np.zeros(len(lengths), dtype)
-    fitted = None if intercept_alpha is None else intercepts
-    constant = 0 if intercept_alpha is None else (alpha / intercept_alpha) ** 0.5
-    problem = Problem(matrix, features, offsets, alpha, constant)
 
-    unknowns = features.shape[1] + (fitted is not None)
-    sizes = np.minimum(lengths, min(unknowns, MAX_BATCHED + 1)).astype(np.int16)
-    order = np.argsort(-sizes, kind="stable")  # a radix sort
-    lengths, sizes = lengths[order], sizes[order]
-    products = sizes * (lengths * float(unknowns) + sizes.astype(float) ** 2 / 2)
-    seconds = _SECONDS_PER_ENTRY * lengths + _SECONDS_PER_PRODUCT_BYTE * dtype.itemsize * products
-    seconds += _SECONDS_PER_ROW
-    threads = team.threads_for(n_jobs, seconds.sum())
+    def __init__(self, matrix: Entries, width: int, intercept: bool, n_jobs: int | None) -> None:
+        lengths, dtype, unknowns = matrix.lengths(), matrix.values.dtype, width + intercept
+        self._matrix, self.n_jobs = matrix, n_jobs
+        self._coefficients = aligned_zeros((len(lengths), width), dtype)
+        self._intercepts = np.zeros(len(lengths), dtype)
+        self._fitted = self._intercepts if intercept else None
 
-    large = np.count_nonzero(sizes > MAX_BATCHED)
-    if large:
-        with blas.single_threaded():
-            pieces.each(
-                partial(_solve_large, problem, coefficients, fitted),
-                order[:large].tolist(),
-                threads,
-            )
-    if large < len(order):
-        order, seconds = order[large:], seconds[large:]
-        build = compiled.load("factors", dtype).Ridges
+        # A batch has systems of like size. The longest rows go first, so that threads end together.
+        sizes = np.minimum(lengths, min(unknowns, MAX_BATCHED + 1)).astype(np.int16)
+        doublings = np.frexp((lengths // (16 * unknowns)).astype("f4"))[1].astype(np.int16)
+        order = np.argsort(-sizes - doublings, kind="stable")  # a radix sort
+        lengths, sizes = lengths[order], sizes[order]
+        products = sizes * (lengths * float(unknowns) + sizes.astype(float) ** 2 / 2) / 2
+        seconds = cost.seconds(products=products, itemsize=dtype.itemsize, lookups=lengths)
+        seconds += cost.seconds(steps=_STEPS_PER_ROW)
+        total, large = seconds.sum(), np.count_nonzero(sizes > MAX_BATCHED)
+        self._threads = threads = team.threads_for(n_jobs, total, native=True)
 
-        def work(parts: Iterator[slice]) -> None:
-            solver = build(problem, coefficients, fitted, sizes[large], aligned_zeros)
-            for part in parts:
-                solver.solve(order[part])
-
-        budget = min(_LONGEST_PIECE, seconds.sum() / (_PIECES_PER_THREAD * threads))
-        pieces.share_out(
-            work, pieces.of_cost(seconds, max(budget, pieces.SECONDS_PER_PIECE)), threads
+        self._large, self._order = order[:large].tolist(), order[large:]
+        budget = np.clip(
+            total / (_PIECES_PER_THREAD * threads), cost.PIECE / 16, cost.LONGEST_CALL / 2
         )
-    return coefficients, intercepts
+        spent = seconds[large:].cumsum()
+        cuts = spent.searchsorted(np.arange(0, spent.max(initial=0), budget))
+        self._cuts = np.union1d(cuts, len(spent))
+        module, largest = compiled.load("factors", dtype), sizes[large:].max(initial=0)
+        solvers = [
+            module.Ridges(matrix, self._coefficients, self._fitted, largest, aligned_zeros)
+            for _ in range(min(threads, len(self._cuts) - 1))
+        ]
+        self._loop = module.RidgeLoop(solvers, self._order, self._cuts) if solvers else None
+
+    def solve(
+        self,
+        features: np.ndarray,
+        alpha: float,
+        offsets: np.ndarray | None = None,
+        intercept_alpha: float | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's coefficients and intercept, in arrays that the next call overwrites.
+
+        Every column of the matrix is a row of `features`.
+        """
+        constant = 0 if intercept_alpha is None else (alpha / intercept_alpha) ** 0.5
+        problem = Problem(self._matrix, features, offsets, alpha, constant)
+        if self._large:
+            with blas.single_threaded():
+                solve = partial(_solve_large, problem, self._coefficients, self._fitted)
+                pieces.each(solve, self._large, self._threads)
+        if self._loop is not None:
+            self._loop.pose(problem)
+            pieces.loop(self._loop, len(self._cuts) - 1, self._threads)
+        return self._coefficients, self._intercepts
 
 
 def _solve_large(
