@@ -67,7 +67,7 @@ cdef inline vec root(vec squares) noexcept nogil:
 
 @cython.final
 cdef class Pass(Distances):
-    """One thread's pass over rows of X. `fastml.kernels.unsupervised.kmeans` describes the arguments."""
+    """One thread's pass over rows of X; see `fastml.kernels.unsupervised.kmeans`."""
 
     cdef ptrdiff_t padded_k, groups
     cdef real slack, tiny

@@ -147,7 +147,7 @@ class Rows:
         moves, sums = self._assignment.assign(centres), self._assignment.sums
         # Sums are kept up to date by the rows that move. If most of one has left it, what remains
         # is largely rounding error, so all are taken afresh.
-        sizes = np.stack([np.abs(sums[:, :-1]).max(1), sums[:, -1]])
+        sizes = np.array([np.maximum(sums[:, :-1].max(1), -sums[:, :-1].min(1)), sums[:, -1]])
         self._peaks = np.maximum(self._peaks, sizes)
         if (sizes < _LEAST_REMAINDER * self._peaks).any():
             sums[:], self._assignment.labels[:], self._peaks[:] = 0, -1, 0

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._fitting.progress import Progress
-from fastml.kernels.unsupervised.kmeans import Frame
+from fastml.kernels.unsupervised.kmeans import Frame, step_to_means
 from fastml.unsupervised._clusters import Clusters
 
 _FRAME_ROWS = 32
@@ -94,9 +94,7 @@ def _iterate(
     frame, centres = _begin(data, start)
     tally, iterations, converged = data.assign(centres), 0, False
     while iterations < max_iter and not converged:
-        old, centres = centres, _means(data, tally.sums, centres)
-        old -= centres
-        shift = np.einsum("ij,ij", old, old) / frame.scale
+        shift = _step(data, tally.sums, centres) / frame.scale
         converged = not tally.moves or shift <= least_shift * frame.scale
         tally = data.assign(centres)
         iterations += 1
@@ -106,19 +104,22 @@ def _iterate(
     return Solution(frame.leave(centres), masses, data.labels(), inertia, iterations, converged)
 
 
-def _means(data: Clusters, sums: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Empty clusters take the rows that are served worst. If there are none, they stay put."""
-    require_finite(sums.sum(), data.dtype)
+def _step(data: Clusters, sums: np.ndarray, centres: np.ndarray) -> float:
+    """Move the centres to their means, and return the sum of the squared steps.
+
+    Empty clusters take the rows that are served worst. If there are none, they stay put.
+    """
     masses = sums[:, -1]
+    require_finite(masses.sum(), data.dtype)
     if len(empty := np.flatnonzero(masses == 0)):
         strays, sums = data.strays(len(empty)), sums.copy()
         for cluster, point, weight, label in zip(empty, *strays[2:], strict=False):
             sums[cluster] = weight * np.append(point, 1)
             sums[label] -= sums[cluster]
     kept = sums[:, -1] > 1e-9 * masses  # the rest have given all their rows away
-    means = sums[:, :-1] / np.where(kept, sums[:, -1], 1)[:, None]
-    means[~kept] = centres[~kept]
-    return means
+    if not np.isfinite(shift := step_to_means(centres, sums, kept)):
+        require_finite(sums.sum(), data.dtype)
+    return shift
 
 
 def _begin(data: Clusters, centres: np.ndarray) -> tuple[Frame, np.ndarray]:

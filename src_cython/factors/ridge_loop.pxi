@@ -2,7 +2,7 @@
 
 @cython.final
 cdef class RidgeLoop:
-    """A loop whose piece i is `order[cuts[i]:cuts[i + 1]]`, with one of the `solvers` for each rank.
+    """A loop whose piece i is `order[cuts[i]:cuts[i + 1]]`, with a solver for each rank.
 
     The caller keeps the arrays alive.
     """

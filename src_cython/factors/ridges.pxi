@@ -1,4 +1,4 @@
-# A ridge regression for each row of a sparse matrix; fastml/reference/recommend/ridges.py is the twin.
+# A ridge regression for each row of a sparse matrix; `reference.recommend.ridges` is the twin.
 #
 # A row's entries are gathered into a design matrix [D t]: their features, a constant for the
 # intercept, and the target. With at least as many entries as unknowns, the tile forms the lower

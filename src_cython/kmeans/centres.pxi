@@ -1,4 +1,22 @@
-# Lays the centres out for a pass.
+# What happens between two passes, on one thread: centres move, and are laid out anew.
+
+def step_to_means(points, sums, kept, squares):
+    """Move the `kept` points to their means, in float64; add their squared steps by column."""
+    cdef ptrdiff_t i, j, k = len(points), columns = points.shape[1]
+    cdef double* point = <double*>address(points, 8, k * columns)
+    cdef const double* total = <double*>address(sums, 8, k * (columns + 1))
+    cdef const char* moving = <char*>address(kept, 1, k)
+    cdef double* shifts = <double*>address(squares, 8, columns)
+    cdef double mass, mean
+    for i in range(k):
+        mass = total[columns]
+        if moving[i]:
+            for j in range(columns):
+                mean = total[j] / mass
+                shifts[j] += (mean - point[j]) * (mean - point[j])
+                point[j] = mean
+        point, total = point + columns, total + columns + 1
+
 
 def move_centres(centres, points, ptrdiff_t groups):
     """Overwrite `centres` with the float64 `points`, and note at least how far each has moved."""

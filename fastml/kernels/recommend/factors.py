@@ -68,4 +68,4 @@ def _threads(model: Factors, pairs: int, n_jobs: int | None) -> int:
 def _total(work: team.Native, parts: np.ndarray, threads: int) -> float:
     """Run a loop that fills `parts`, and add them."""
     pieces.loop(work, len(parts), threads)
-    return float(pieces.add_in_order(parts[:, None], 1)[0]) if len(parts) else 0.0
+    return float((pieces.add_in_order(parts[:, None], 1) if len(parts) > 1 else parts).sum())

@@ -44,7 +44,7 @@ class Frame(NamedTuple):
         return cls(origin, 2.0 ** -int(np.clip(np.log2(spread), -most, most)))
 
     def enter(self, points: np.ndarray) -> np.ndarray:
-        return np.subtract(points, self.origin, dtype=np.float64) * self.scale
+        return np.subtract(points, self.origin, dtype=np.float64, order="C") * self.scale
 
     def leave(self, points: np.ndarray) -> np.ndarray:
         return points / self.scale + self.origin
@@ -109,6 +109,13 @@ def no_centres(k: int, frame: Frame, dtype: np.dtype) -> Centres:
     panels = aligned_zeros((k + -k % module.panel) * columns, dtype)
     norms, drifts, group_drifts = np.full((3, k + -k % module.lanes), np.inf, dtype)
     return Centres(*frame, slack, tiny, points, panels, norms, drifts, group_drifts)
+
+
+def step_to_means(points: np.ndarray, sums: np.ndarray, kept: np.ndarray) -> float:
+    """Move the `kept` points to their means, in place; returns the sum of their squared steps."""
+    squares = np.zeros(points.shape[1])
+    compiled.load("kmeans", points.dtype).step_to_means(points, sums, kept, squares)
+    return float(squares.sum())
 
 
 def nearest(X: Any, centres: Centres | SparseCentres) -> tuple[np.ndarray, float]:
