@@ -30,7 +30,8 @@ class Entries(NamedTuple):
 
     def rows(self, n_jobs: int | None = 1) -> np.ndarray:
         """Each entry's row."""
-        rows, starts = np.empty(len(self.columns), np.int32), np.require(self.starts, "i8", "CA")
+        rows = np.empty(len(self.columns), np.int32)
+        starts = np.require(self.starts, np.int64, ["C", "A"])
         threads = team.threads_for(n_jobs, cost.seconds(values=len(rows), steps=len(starts) / 2))
         runs = self.runs(len(rows) // threads + 1)
         pieces.each(lambda run: grouping.expand(starts, rows, run.start, run.stop), runs, threads)

@@ -74,3 +74,11 @@ def test_numbering_and_grouping_agree_with_sorting(eager_threads, count, spread,
     assert np.array_equal(np.diff(starts), np.bincount(places))
     rows = grouping.Entries(starts, order, order, None).rows(3)
     assert np.array_equal(rows, np.sort(places))
+
+
+@pytest.mark.parametrize("threads", [1, 3, 17, 64])
+def test_keys_are_numbered_by_first_appearance_in_every_stage(eager_threads, threads):
+    keys = np.random.default_rng(0).integers(100_000, size=(300_001, 2))[:, 0]
+    distinct, places = grouping.number(keys, threads)
+    assert np.array_equal(distinct, keys[np.sort(np.unique(keys, return_index=True)[1])])
+    assert np.array_equal(distinct[places], keys)

@@ -64,3 +64,13 @@ def test_sums_have_the_same_bits_on_any_threads(eager_threads, form, rows, colum
         moves = [clusters.assign(X[:k] + shift * X[k : 2 * k]) for shift in (0, 0.3, 0.31)]
         found.add((*moves, clusters.labels.tobytes(), clusters.sums.tobytes()))
     assert len(found) == 1
+
+
+@pytest.mark.parametrize("columns", [1, 8, 37])
+def test_kept_centres_step_to_their_means(isa, columns):
+    rng, kept = np.random.default_rng(0), np.array([True, False, True])
+    points, sums = rng.normal(size=(3, columns)), 1 + rng.random((3, columns + 1))
+    means = np.where(kept[:, None], sums[:, :-1] / sums[:, -1:], points)
+    shift = np.square(means - points).sum()
+    assert kmeans.step_to_means(points, sums, kept) == pytest.approx(shift)
+    np.testing.assert_array_equal(points, means)

@@ -50,8 +50,8 @@ class RidgeSolver:
         order = np.argsort(-sizes - doublings, kind="stable")  # a radix sort
         lengths, sizes = lengths[order], sizes[order]
         products = sizes * (lengths * float(unknowns) + sizes.astype(float) ** 2 / 2) / 2
-        seconds = cost.seconds(products=products, itemsize=dtype.itemsize, lookups=lengths)
-        seconds += cost.seconds(steps=_STEPS_PER_ROW)
+        seconds = products * cost.seconds(products=1, itemsize=dtype.itemsize)
+        seconds += lengths * cost.seconds(lookups=1) + cost.seconds(steps=_STEPS_PER_ROW)
         total, large = seconds.sum(), np.count_nonzero(sizes > MAX_BATCHED)
         self._threads = threads = team.threads_for(n_jobs, total, native=True)
 

@@ -57,7 +57,8 @@ class DenseAssignment:
         self._module.move_centres(self.centres, points, self._bounds.lower.shape[1])
         pieces.loop(self._sweep, self._sweep.pieces, self._threads)
         if moves := self._sweep.collect_moves():
-            seconds = moves * cost.seconds(lookups=4, streamed=self.sums[0].nbytes)
+            # A row is read, and two sums are read and written.
+            seconds = moves * cost.seconds(lookups=4, streamed=4 * self.sums[0].nbytes)
             threads = team.threads_for(self._n_jobs, seconds, native=True)
             count = self._transfer.cut(threads * (1 + int(seconds / threads / cost.LONGEST_CALL)))
             pieces.loop(self._transfer, count, threads)
