@@ -123,7 +123,7 @@ def number(keys: np.ndarray, n_jobs: int | None = 1) -> tuple[np.ndarray, np.nda
 
     In ever longer stages, all threads look up the keys that are known, and one adds the rest.
     """
-    table, signed, places = grouping.Numbering(), keys.view(np.int64), np.full(len(keys), -1, "i4")
+    table, signed, places = grouping.Numbering(), keys.view(np.int64), np.empty(len(keys), np.int32)
     start, stop = 0, _FIRST_STAGE
     while start < len(keys):
         stop = min(stop, len(keys))
@@ -133,6 +133,8 @@ def number(keys: np.ndarray, n_jobs: int | None = 1) -> tuple[np.ndarray, np.nda
                 slice(*ends) for ends in pairwise(np.linspace(start, stop, threads + 1, dtype=int))
             ]
             pieces.each(lambda run: table.look_up(signed[run], places[run]), runs, threads)
+        else:
+            places[start:stop] = -1
         table.add(signed[start:stop], places[start:stop])
         start, stop = stop, 4 * stop
     return table.distinct().view(keys.dtype), places
