@@ -8,15 +8,13 @@ from fastml.kernels.grouping import Entries, group
 from fastml.kernels.recommend.factor_sgd import Side, descend
 from fastml.kernels.recommend.factors import Factors
 from fastml.recommend._objectives import Explicit, Objective
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_copy
 from fastml.runtime.streams import draw, shuffled
 
 # A block of SGD repays a call from Python, and a stratum has a block for each of many threads.
 _RATINGS_PER_BLOCK = 20_000
 _MOST_STRATA = 64
-_SECONDS_PER_STEP = 2e-8
-_SECONDS_PER_FACTOR = 3e-10
 # From about this many ratings on, a user's or an item's steps shorten: there are enough of them.
 _MANY_RATINGS = 50
 
@@ -24,14 +22,18 @@ _MANY_RATINGS = 50
 class Alternation:
     """Each sweep ends with the users, who are then just as if they had been folded in."""
 
-    def __init__(self, model: Factors, by_user: Entries, n_jobs: int | None) -> None:
-        self._model, self._n_jobs = model, n_jobs
-        self._by_user, self._by_item = by_user, by_user.transposed(len(model.item_bias), n_jobs)
+    def __init__(
+        self, model: Factors, by_user: Entries, objective: Objective, n_jobs: int | None
+    ) -> None:
+        self._model, (items, width) = model, model.item_factors.shape
+        self._items = objective.solver(by_user.transposed(items, n_jobs), width, n_jobs)
+        self._users = objective.solver(by_user, width, n_jobs)
 
     def iterate(self, objective: Objective) -> Factors:
-        old, n_jobs = self._model, self._n_jobs
-        V, item_bias = objective.solve(self._by_item, old.user_factors, old.user_bias, n_jobs)
-        U, user_bias = objective.solve(self._by_user, V, item_bias, n_jobs)
+        """The next sweep overwrites the model's arrays."""
+        old = self._model
+        V, item_bias = objective.minimise(self._items, old.user_factors, old.user_bias)
+        U, user_bias = objective.minimise(self._users, V, item_bias)
         self._model = Factors(old.mean, user_bias, item_bias, U, V, old.stranger)
         return self._model
 
@@ -63,7 +65,7 @@ class Descent:
             Side(aligned_copy(factors / spread**0.5), np.repeat(bias[:, None] / spread, 4, axis=1))
             for factors, bias in halves
         ]
-        per_step = _SECONDS_PER_STEP + _SECONDS_PER_FACTOR * len(model.stranger)
+        per_step = cost.seconds(steps=1, streamed=2 * model.stranger.nbytes)
         self._threads = team.threads_for(n_jobs, count / self._strata * per_step)
 
     def iterate(self, objective: Objective) -> Factors:
