@@ -1,23 +1,22 @@
-"""The passes of least squares over dense rows: Gram matrices, and the residuals' products."""
+"""Least squares on dense rows: Gram matrices, their factors, and the residuals' products."""
 
+cimport cython
 from libc.math cimport sqrt
 from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uintptr_t
+from libc.string cimport memcpy, memset
 
 from buffers cimport address
 from simd cimport ceil_div, prefetch, real, reals, round_up
+from team cimport Member
 from tile cimport PANEL
 from transposed cimport transpose
 
+import numpy
 
-cdef extern from "gram.h" nogil:
-    const ptrdiff_t PACKED_ROWS, STRIP
-    void put_floats(real*, ptrdiff_t, const float*, const real*, ptrdiff_t, real)
-    void put_doubles(real*, ptrdiff_t, const double*, const real*, ptrdiff_t, real)
 
-    ctypedef struct Band:
-        ptrdiff_t size, first, stop, items
-
-    void add_products(const real*, ptrdiff_t, Band, real*, const char*, ptrdiff_t)
+cdef enum:
+    CACHE_LINE = 64
 
 cdef extern from "residuals.h" nogil:
     enum: STAGED_ROWS
@@ -30,8 +29,6 @@ ctypedef fused stored:
 
 
 panel = PANEL
-strip = STRIP
-packed_rows = PACKED_ROWS
 staged_rows = STAGED_ROWS
 
 
@@ -54,114 +51,33 @@ cdef Table table(X, Y, weights) except *:
     return t
 
 
-cdef Band band_of(ptrdiff_t size, columns) except *:
-    cdef ptrdiff_t first = columns.start, stop = columns.stop
-    cdef ptrdiff_t strips = ceil_div(stop - first, STRIP)
-    if first % STRIP or not 0 <= first < stop <= size:
-        raise ValueError(f"{columns} is no band of strips in {size} columns.")
-    cdef ptrdiff_t rows = strips * (size - first) - STRIP * strips * (strips - 1) // 2
-    return Band(size, first, stop, STRIP * rows)
+cdef aligned_empty(ptrdiff_t count):
+    """Not cleared, so that the thread that uses a page is the first to touch it."""
+    raw = numpy.empty(count + CACHE_LINE // sizeof(real), "f4" if sizeof(real) == 4 else "f8")
+    return raw[-<uintptr_t>reals(raw, 0) % CACHE_LINE // sizeof(real):]
 
 
-def band_items(size, columns):
-    return band_of(size, columns).items
+cdef real* scratch(list owners, ptrdiff_t count) except? NULL:
+    """Working memory that lives as long as `owners`."""
+    owners.append(aligned_empty(count))
+    return reals(owners[len(owners) - 1], count)
 
 
-cdef inline void pack(
-    const Table* t, ptrdiff_t row, ptrdiff_t skipped, const real* origin, real* to
-) noexcept nogil:
-    cdef real gain = sqrt(t.weights[row]) if t.weights else 1
-    cdef const char* x = t.x + row * t.row_bytes
-    to[0] = gain
-    if t.single:
-        put_floats(to, 1 + skipped, <float*>x + skipped, origin, t.columns - skipped, gain)
-    else:
-        put_doubles(to, 1 + skipped, <double*>x + skipped, origin, t.columns - skipped, gain)
-    put_doubles(to, 1 + t.columns, t.y + row * t.targets, origin, t.targets, gain)
+cdef void* records(list owners, ptrdiff_t size) except? NULL:
+    """Likewise, `size` bytes for structs."""
+    room = bytearray(size)
+    owners.append(room)
+    return <char*>room
 
 
-def add_gram(X, Y, weights, origin, columns, packed, lowers):
-    """Add a band of the Gram matrix of sqrt(weights) * ([1, X, Y] - origin) to `lowers`.
-
-    Each row of `lowers` takes an equal run of the rows of X. Rows of no weight cost nothing.
-    `packed` is scratch space that starts as zeros.
-    """
-    cdef Table t = table(X, Y, weights)
-    cdef Band band = band_of(t.size, columns)
-    cdef ptrdiff_t runs = len(lowers), skipped = min(max(band.first - 1, 0), t.columns)
-    cdef ptrdiff_t row = 0, depth
-    cdef const real* o = reals(origin, t.size)
-    cdef real* z = reals(packed, PACKED_ROWS * round_up(t.size, PANEL))
-    cdef real* lower = reals(lowers, runs * band.items)
-    with nogil:
-        while row < t.rows:
-            depth = 0
-            while depth < PACKED_ROWS and row < t.rows:
-                if not t.weights or t.weights[row]:
-                    pack(&t, row, skipped, o, z + depth * PANEL)
-                    depth += 1
-                row += 1
-            add_products(
-                z, depth, band, lower + (row - 1) * runs // t.rows * band.items,
-                t.x + row * t.row_bytes, min(PACKED_ROWS, t.rows - row) * t.row_bytes,
-            )
-
-
-cdef inline void subtract(
-    real* to, const stored* x, const double* centre, ptrdiff_t count
-) noexcept nogil:
-    cdef ptrdiff_t j
-    for j in range(count):
-        to[j] = x[j] - centre[j]
-
-
-def add_row_products(X, centre, columns, packed, staged, lower):
-    """Add a band of Z Z' to `lower`, where Z = X - centre. X may be columns of a wider array.
-
-    `packed` and `staged` are scratch space.
-    """
-    cdef ptrdiff_t length = X.shape[1], stride = X.strides[0], start, first, i, depth, rows
-    cdef bint single = X.itemsize == 4
-    cdef Band band = band_of(len(X), columns)
-    cdef const char* x = <char*>address(X[0], 4 if single else 8, length)
-    cdef const char* row
-    cdef const double* c = <double*>address(centre, 8, length)
-    cdef real* z = reals(packed, PACKED_ROWS * round_up(band.size, PANEL))
-    cdef real* block = reals(staged, PANEL * PACKED_ROWS)
-    cdef real* sums = reals(lower, band.items)
-    with nogil:
-        for start from 0 <= start < length by PACKED_ROWS:
-            depth = min(PACKED_ROWS, length - start)
-            for first from band.first <= first < band.size by PANEL:
-                rows = min(PANEL, band.size - first)
-                for i in range(rows):
-                    row = x + (first + i) * stride
-                    if single:
-                        subtract(block + i * PACKED_ROWS, <float*>row + start, c + start, depth)
-                    else:
-                        subtract(block + i * PACKED_ROWS, <double*>row + start, c + start, depth)
-                transpose(z + first * PACKED_ROWS, PANEL, block, PACKED_ROWS, rows, depth)
-            add_products(z, depth, band, sums, NULL, 0)
-
-
-def unpack(lower, columns, matrix):
-    """Put a float64 band in its place in a symmetric matrix, and in the mirror image."""
-    cdef Band band = band_of(len(matrix), columns)
-    cdef const double* source = <double*>address(lower, 8, band.items)
-    cdef double* full = <double*>address(matrix, 8, band.size * band.size)
-    cdef ptrdiff_t first, i, j
-    with nogil:
-        for first from band.first <= first < band.stop by STRIP:
-            for i in range(first, band.size):
-                for j in range(first, min(first + STRIP, i + 1)):
-                    full[i * band.size + j] = full[j * band.size + i] = source[j - first]
-                source += STRIP
+include "gram/products.pxi"
+include "gram/cholesky.pxi"
 
 
 cdef inline void stage(const Table* t, ptrdiff_t row, real* to) noexcept nogil:
     cdef const char* x = t.x + row * t.row_bytes
     cdef ptrdiff_t j
-    for j from 0 <= j < t.row_bytes by 64:
+    for j from 0 <= j < t.row_bytes by CACHE_LINE:
         prefetch(x + STAGED_ROWS * t.row_bytes + j)
     to[0] = 1
     if t.single:

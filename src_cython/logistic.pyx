@@ -4,15 +4,16 @@ A block of rows is centred into a buffer that stays in cache. One product gives 
 scores, which are turned in place into the loss's slopes, and a second product gives the gradient.
 """
 
+cimport cython
 from libc.math cimport log, log1p
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memset
 
 from buffers cimport address
 from simd cimport (
-    LANES, at_least, if_greater, lane_max, lane_sum, load, real, reals, round_up, splat, store, vec,
-    vexp, vfma,
+    LANES, at_least, ceil_div, if_greater, lane_max, lane_sum, load, real, reals, round_up, splat,
+    store, vec, vexp, vfma,
 )
 from tile cimport PANEL, Product, multiply, product
 
@@ -40,11 +41,13 @@ cdef enum:
 cdef struct Pass:
     ptrdiff_t columns, models
     ptrdiff_t width, slots  # the two above, in whole vectors; a lone model has one slot
+    ptrdiff_t height        # the rows of a block
+    bint tiled              # whether the tile makes the scores, or dots do
     const real* centre      # (width,)
     const real* coef        # (models, width) for dots, or (columns, models) in panels for the tile
     const real* intercepts  # (slots,), with -inf in the padding
-    real* block             # (block rows, width), zero in the padding
-    real* scores            # (block rows, slots)
+    real* block             # (height, width), zero in the padding
+    real* scores            # (height, slots)
     real* partial           # (models, width)
     double* gradient        # (models, columns + 1)
 
@@ -193,39 +196,85 @@ cdef void flush(const Pass* p) noexcept nogil:
     memset(p.partial, 0, p.models * p.width * sizeof(real))
 
 
-def add_loss(X, labels, weights, model, scratch, gradient, chances):
-    """Add the gradient at the centred rows to `gradient`, and return the sum of their losses.
-
-    `model` is (centre, coef, intercepts) and `scratch` (block, scores, partial), as `Pass` lays
-    them out. `weights` and `chances` may be None.
-    """
-    cdef Pass p
-    cdef ptrdiff_t count = X.shape[0], step = scratch[0].shape[0], start, rows, pending = 0
-    p.columns, p.models = X.shape[1], gradient.shape[0]
-    p.width, p.slots = round_up(p.columns, LANES), round_up(p.models, LANES) if p.models > 1 else 1
-    p.centre, p.intercepts = reals(model[0], p.width), reals(model[2], p.slots)
-    cdef bint tiled = model[1].ndim == 3
-    if step % DOT_ROWS:
-        raise ValueError(f"A block needs a multiple of {DOT_ROWS} rows.")
-    p.coef = reals(model[1], p.columns * round_up(p.models, PANEL) if tiled else p.models * p.width)
-    p.block, p.scores = reals(scratch[0], step * p.width), reals(scratch[1], step * p.slots)
-    p.partial = reals(scratch[2], p.models * p.width)
-    p.gradient = <double*>address(gradient, 8, p.models * (p.columns + 1))
-    cdef const real* x = reals(X, count * p.columns)
-    cdef const int64_t* y = <int64_t*>address(labels, 8, count)
-    cdef const double* w = <double*>address(weights, 8, count)
-    cdef real* out = reals(chances, count * p.models)
+cdef double add_rows(
+    const Pass* p, const real* X, ptrdiff_t count, const int64_t* labels, const double* weights,
+    real* chances,
+) noexcept nogil:
+    """Add the gradient at the centred rows to `p.gradient`, and return the sum of their losses."""
+    cdef ptrdiff_t start, rows, pending = 0
     cdef double loss = 0
-    with nogil:
-        for start from 0 <= start < count by step:
-            rows = min(step, count - start)
-            (score_by_tile if tiled else score_by_dots)(&p, x + start * p.columns, rows)
-            loss += (softmax_slopes if p.models > 1 else binary_slopes)(
-                &p, rows, y + start, w + start if w else w, out + start * p.models if out else out
-            )
-            add_gradient(&p, rows, x + (start + rows) * p.columns)
-            pending += rows
-            if pending >= ROWS_PER_SUM or start + rows == count:
-                flush(&p)
-                pending = 0
+    for start from 0 <= start < count by p.height:
+        rows = min(p.height, count - start)
+        (score_by_tile if p.tiled else score_by_dots)(p, X + start * p.columns, rows)
+        loss += (softmax_slopes if p.models > 1 else binary_slopes)(
+            p, rows, labels + start, weights + start if weights else weights,
+            chances + start * p.models if chances else chances,
+        )
+        add_gradient(p, rows, X + (start + rows) * p.columns)
+        pending += rows
+        if pending >= ROWS_PER_SUM or start + rows == count:
+            flush(p)
+            pending = 0
     return loss
+
+
+@cython.final
+cdef class Losses:
+    """A loop over parts of `step` rows. Each fills a row of `sums`: its gradient, then its loss.
+
+    `data` is (X, labels, weights), `model` (centre, coef, intercepts) and `scratch` (blocks,
+    scores, partials), as `Pass` lays them out but for each rank. `weights` and `chances` may be
+    None.
+    """
+
+    cdef Pass first  # that of rank 0 and part 0
+    cdef const real* X
+    cdef const int64_t* labels
+    cdef const double* weights
+    cdef real* chances
+    cdef ptrdiff_t rows, step, stride
+    cdef tuple owners
+
+    def __init__(self, data, model, scratch, step, sums, chances):
+        cdef Pass* p = &self.first
+        cdef ptrdiff_t ranks = len(scratch[0]), rows = len(data[0])
+        self.owners = data, model, scratch, sums, chances
+        self.rows, self.step, self.stride = rows, step, sums.shape[1]
+        p.columns, p.models, p.height = data[0].shape[1], scratch[2].shape[1], scratch[0].shape[1]
+        p.width, p.tiled = round_up(p.columns, LANES), model[1].ndim == 3
+        p.slots = round_up(p.models, LANES) if p.models > 1 else 1
+        if p.height % DOT_ROWS or self.stride <= p.models * (p.columns + 1):
+            raise ValueError(f"A block needs a multiple of {DOT_ROWS} rows, and a part its sums.")
+        p.centre, p.intercepts = reals(model[0], p.width), reals(model[2], p.slots)
+        p.coef = reals(
+            model[1], p.columns * round_up(p.models, PANEL) if p.tiled else p.models * p.width
+        )
+        p.block = reals(scratch[0], ranks * p.height * p.width)
+        p.scores = reals(scratch[1], ranks * p.height * p.slots)
+        p.partial = reals(scratch[2], ranks * p.models * p.width)
+        p.gradient = <double*>address(sums, 8, ceil_div(rows, self.step) * self.stride)
+        self.X, self.chances = reals(data[0], rows * p.columns), reals(chances, rows * p.models)
+        self.labels = <int64_t*>address(data[1], 8, rows)
+        self.weights = <double*>address(data[2], 8, rows)
+
+    @property
+    def function(self):
+        return <uintptr_t>&measure_part
+
+    cdef void measure(self, ptrdiff_t part, int rank) noexcept nogil:
+        cdef Pass p = self.first
+        cdef ptrdiff_t start = part * self.step
+        p.block += rank * p.height * p.width
+        p.scores += rank * p.height * p.slots
+        p.partial += rank * p.models * p.width
+        p.gradient += part * self.stride
+        memset(p.gradient, 0, self.stride * sizeof(double))
+        p.gradient[p.models * (p.columns + 1)] = add_rows(
+            &p, self.X + start * p.columns, min(self.step, self.rows - start), self.labels + start,
+            self.weights + start if self.weights else self.weights,
+            self.chances + start * p.models if self.chances else self.chances,
+        )
+
+
+cdef void measure_part(void* context, ptrdiff_t part, int rank) noexcept nogil:
+    (<Losses>context).measure(part, rank)

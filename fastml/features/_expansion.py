@@ -10,12 +10,10 @@ from fastml.features._room import require_room
 from fastml.kernels.features import polynomial
 from fastml.kernels.jit import frozen
 from fastml.kernels.rows import Csr
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
 # Threads that wrote into one huge page would wait for each other while the system clears it.
 VALUES_PER_PIECE = 1 << 21
-_SECONDS_PER_DENSE_VALUE = 1e-9
-_SECONDS_PER_SPARSE_VALUE = 4e-9
 
 # C(n, k) is above 2**64 once both k and n - k are above this.
 _LONGEST_CHOICE = 64
@@ -73,7 +71,7 @@ def expand_dense(X: np.ndarray, terms: Terms, order: Any, n_jobs: int | None) ->
         else:
             polynomial.expand_columns(x, bias, runs, out.T, part.start)
 
-    threads = team.threads_for(n_jobs, rows * computed * _SECONDS_PER_DENSE_VALUE)
+    threads = team.threads_for(n_jobs, cost.seconds(values=rows * computed))
     turns = ceil(rows * computed / VALUES_PER_PIECE / threads)
     pieces.each(expand, pieces.of_size(rows, ceil(rows / turns / threads)), threads)
     _refuse_overflow(X, terms.highest, out)
@@ -106,7 +104,7 @@ def expand_sparse(X: Any, terms: Terms, n_jobs: int | None) -> sp.csr_array:
         out = Csr(values, columns, starts[ends])
         polynomial.expand_entries(given, frozen(slots), basis, chosen, out)
 
-    threads = team.threads_for(n_jobs, total * _SECONDS_PER_SPARSE_VALUE)
+    threads = team.threads_for(n_jobs, cost.seconds(lookups=total))
     pieces.each(expand, pieces.of_cost(sizes, VALUES_PER_PIECE), threads)
     _refuse_overflow(X.data, terms.highest, values)
     return sp.csr_array((values, columns, starts), shape=(rows, width))

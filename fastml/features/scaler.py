@@ -18,12 +18,11 @@ from fastml._storage import needed, optional, private, record
 from fastml.kernels.features.scaling import scale_dense, scale_entries
 from fastml.kernels.jit import frozen
 from fastml.kernels.summaries.moments import Moments, column_moments, refuse_underflow
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
 # Threads that wrote into one huge page would wait for each other while the system clears it.
 VALUES_PER_PIECE = 1 << 21
 _MIN_SPAN = 512  # the values in one turn of the dense kernel's loop
-_SECONDS_PER_VALUE = 1e-9
 
 
 @atomic_reads
@@ -169,7 +168,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             return scale_dense(source, means.ravel(), scales.ravel(), inverse, out[part])
 
         size = VALUES_PER_PIECE if sparse else max(1, VALUES_PER_PIECE // columns) * columns
-        threads = team.threads_for(self.n_jobs, len(values) * _SECONDS_PER_VALUE)
+        threads = team.threads_for(self.n_jobs, cost.seconds(values=len(values)))
         if not all(pieces.each(scale, pieces.of_size(len(values), size), threads)):
             first = np.isinf(out).argmax()
             name = self._name(X.indices[first] if sparse else first % columns)

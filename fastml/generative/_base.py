@@ -14,11 +14,10 @@ from fastml._fitting.inputs import Matrix, check_dense_X
 from fastml._fitting.labelled import class_places
 from fastml._storage import needed
 from fastml.kernels.unsupervised.gaussians import Gaussians, score_rows
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 
 # Float32 rows are widened this many values at a time, which stay in the cache.
 _VALUES_PER_PIECE = 1 << 17
-_SECONDS_PER_VALUE = 1e-9
 
 
 class BayesClassifier(ClassifierMixin, Estimator, ABC):
@@ -91,7 +90,7 @@ def affine(X: Matrix, weights: np.ndarray, offsets: Any, n_jobs: int | None) -> 
                 np.matmul(X[part].astype(np.float64, copy=False), weights, out[part])
 
         with blas.single_threaded():
-            pieces.each(multiply, parts, team.threads_for(n_jobs, X.size * _SECONDS_PER_VALUE))
+            pieces.each(multiply, parts, team.threads_for(n_jobs, cost.seconds(values=X.size)))
     else:
         out = X @ weights
     if not (finite := np.isfinite(out)).all():

@@ -13,9 +13,8 @@ from fastml._storage import needed, optional
 from fastml.generative._base import GaussianClassifier, log
 from fastml.generative._covariance import CONSTRAINTS, Group, estimate, read_classes, spreads
 from fastml.kernels.unsupervised.gaussians import Gaussians, gaussians
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 
-_SECONDS_PER_CUBED_COLUMN = 2e-10
 # An eigenvalue below this share of the largest has lost half its digits.
 _RESOLVED = 1e-8
 
@@ -87,7 +86,7 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to X (n_samples, n_features) and the labels y."""
         groups, _ = read_classes(self, X, y)
-        seconds = len(groups) * self.n_features_in_**3 * _SECONDS_PER_CUBED_COLUMN
+        seconds = cost.seconds(products=4 * len(groups) * self.n_features_in_**3, itemsize=8)
         with blas.single_threaded():
             covariances = list(map(self._covariance, self.classes_, groups))
             spectra = pieces.each(_spectrum, covariances, team.threads_for(self.n_jobs, seconds))

@@ -12,17 +12,13 @@ from numba.extending import overload
 
 from fastml.kernels.jit import INLINED, frozen, helper
 from fastml.kernels.simd import axpy, dots, padded, prefetch
+from fastml.runtime import cost
 from fastml.runtime.memory import CACHE_LINE, aligned_zeros
 
 # A shuffled row is requested this far ahead of its use: enough to cover the latency of memory,
 # and little enough to leave the first-level cache to the weights.
 _BYTES_AHEAD = 10_000
 ROWS_AHEAD = 8  # at most; and for sparse rows that are read in order
-
-# Rough costs, for sharing out work: a row's scalar arithmetic, and a stored value's product.
-_SECONDS_PER_ROW = 1e-8
-_SECONDS_PER_DENSE_BYTE = 1e-11
-_SECONDS_PER_SPARSE_ENTRY = 1e-9
 
 
 class Csr(NamedTuple):
@@ -68,12 +64,8 @@ def rows_ahead(X: Any) -> int:
 def seconds_per_row(X: Any) -> float:
     """A guess at the time that one row takes against one weight vector."""
     if isinstance(X, np.ndarray):
-        return seconds_per_dense_row(X.shape[1], X.dtype)
-    return _SECONDS_PER_ROW + _SECONDS_PER_SPARSE_ENTRY * X.nnz / X.shape[0]
-
-
-def seconds_per_dense_row(columns: int, dtype: np.dtype) -> float:
-    return _SECONDS_PER_ROW + _SECONDS_PER_DENSE_BYTE * columns * dtype.itemsize
+        return cost.seconds(steps=0.5, products=X.shape[1], itemsize=X.itemsize)
+    return cost.seconds(steps=0.5, values=X.nnz / X.shape[0])
 
 
 def _by_layout(dense: Callable[..., Any], sparse: Callable[..., Any]) -> Any:

@@ -11,14 +11,12 @@ from fastml._fitting.schedules import Schedule
 from fastml._fitting.stopping import Plateau, diverged
 from fastml.kernels.linear.sgd import GRADIENT, State
 from fastml.linear._passes import NO_OBJECTIVES, Passes
+from fastml.runtime import cost
 from fastml.runtime.streams import draw, shuffle
 
 # The adaptive schedule divides a stalled model's step size by this, until it is this small.
 _SLOWDOWN = 5
 _MIN_ADAPTIVE_RATE = 1e-6
-
-# Epochs so short that Python would take longer than they do go to the kernel several at a time.
-_SECONDS_PER_BLOCK = 2e-3
 
 
 class Plan(NamedTuple):
@@ -50,7 +48,8 @@ class Descent:
         left_over = len(rows) % batch_size if passes.settings.rule == GRADIENT else 0
         self._last_share = left_over / batch_size if left_over else 1.0
         self._pacer = Pacer(passes.seconds_per_row * models * batch_size)
-        self._block = int(_SECONDS_PER_BLOCK / (passes.seconds_per_row * models * len(rows)))
+        # Epochs so short that Python would take longer go to the kernel several at a time.
+        self._block = int(2 * cost.PIECE / (passes.seconds_per_row * models * len(rows)))
         self._plateaus = {index: Plateau(plan.tol, plan.patience) for index in range(models)}
         self.objectives = [0.0] * models  # in each model's last epoch
         self.loss_curve: list[float] = []

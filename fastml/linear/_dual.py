@@ -8,13 +8,10 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from fastml._fitting.inputs import Matrix
 from fastml.kernels.linear.kernel_perceptron import correct_block
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 
 # The side of a tile: enough for a matrix product to near its peak, and half a megabyte of cache.
 BLOCK = 256
-
-_SECONDS_PER_PAIR = 5e-9
-_SECONDS_PER_PRODUCT = 5e-11
 
 
 class Kernel(NamedTuple):
@@ -47,7 +44,7 @@ class Kernel(NamedTuple):
         """`K(X, support) @ dual.T`, for `dual` (models, support rows). Overflow raises."""
         scores = np.zeros((X.shape[0], len(dual)))
         dense = not (sp.issparse(X) or sp.issparse(support))
-        per_pair = _SECONDS_PER_PAIR + _SECONDS_PER_PRODUCT * X.size / X.shape[0]
+        per_pair = cost.seconds(values=5, products=X.size / X.shape[0], itemsize=8)
         threads = team.threads_for(n_jobs, X.shape[0] * min(BLOCK, dual.shape[1]) * per_pair)
         for chosen in pieces.of_size(support.shape[0], BLOCK):
             B, weights = self.prepare(support[chosen], dense), dual[:, chosen].T

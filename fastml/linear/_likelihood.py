@@ -12,11 +12,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml.kernels.linear.logistic import LogLoss, sparse_products
-from fastml.kernels.summaries.gram import gram, scatter
+from fastml.kernels.summaries.gram import centred, gram
 from fastml.kernels.summaries.moments import Moments, column_moments
-from fastml.runtime import pieces
+from fastml.runtime import cost, pieces, team
 
-_ROWS_PER_BLOCK = 4096  # that are copied at a time
+_ROWS_PER_BLOCK = 4096  # whose probabilities are widened at a time
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in with no period
 
 # Sparse products are centred after they are summed, which loses this share of the centre's square.
@@ -139,15 +139,13 @@ class Rows:
         if not full:
             moments = column_moments(X, traces, n_jobs=self._n_jobs)
             return Curvature(scores, mass, moments.means, mass * moments.variances)
-        if sp.issparse(X):
-            centre, (sums, products) = np.zeros_like(centre), sparse_products(X, traces)
-            products.flat[:: len(sums) + 1] *= 1 + _CANCELLATION
-        else:
-            centre = centre.astype(X.dtype)
-            mass, sums, products = self._dense_products(centre, traces, grain)
-        shift = sums / (mass or 1)
-        products -= np.outer(sums, shift)
-        return Curvature(scores, mass, centre + shift, products)
+        if not sp.issparse(X):
+            return Curvature(scores, *self._dense_scatter(centre.astype(X.dtype), traces, grain))
+        sums, products = sparse_products(X, traces)
+        products.flat[:: len(sums) + 1] *= 1 + _CANCELLATION
+        means = sums / (mass or 1)
+        products -= np.outer(sums, means)
+        return Curvature(scores, mass, means, products)
 
     def hessian(self, theta: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """For three or more classes: (classes, columns + 1) twice over, of the rows less `centre`.
@@ -171,24 +169,17 @@ class Rows:
         weights = np.ones(len(self._chances)) if self._weights is None else self._weights
         return self._chances, weights
 
-    def _dense_products(
-        self, centre: np.ndarray, traces: np.ndarray, grain: float
+    def _dense_scatter(
+        self, origin: np.ndarray, traces: np.ndarray, grain: float
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        blocks: list[Any] = [slice(None)]
         if grain:
-            lots = (self._first_row + np.arange(len(traces))) * _GOLDEN_RATIO % 1
-            kept, traces = np.flatnonzero(traces > grain * lots), np.maximum(traces, grain)
-            blocks = [kept[part] for part in pieces.of_size(len(kept), _ROWS_PER_BLOCK)]
-        unit = traces.max() or 1.0
-        mass, sums, products = 0.0, np.zeros(len(centre)), np.zeros((len(centre), len(centre)))
-        for block in blocks:
-            first, second = scatter(self._X[block], centre, traces[block] / unit, self._n_jobs)
-            mass += traces[block].sum()
-            sums += first
-            products += second
-            del first, second
-        products *= unit
-        return mass, sums * unit, products
+            lots = (self._first_row + np.arange(len(traces))) * _GOLDEN_RATIO
+            lots -= np.floor(lots)
+            traces = np.maximum(traces, grain) * (traces > grain * lots)
+        X, mass, unit = self._X, traces.sum(), traces.max() or 1.0
+        products = gram(X, np.empty((len(X), 0)), origin, traces / unit, X.dtype, self._n_jobs)
+        shift = products[0, 1:] / (mass / unit or 1)
+        return mass, origin + shift, centred(products[1:], shift, unit, self._n_jobs)
 
     def _score_curvature(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sum over rows of S = weight * (diag(p) - pp'), and the trace of each row's S."""
@@ -197,11 +188,16 @@ class Rows:
         if models == 1:
             traces = weights * chances[:, 0] * (1 - chances[:, 0])
             return traces.sum().reshape(1, 1), traces
-        pairs, traces = np.zeros((models, models)), np.empty(rows)
-        for block in pieces.of_size(rows, _ROWS_PER_BLOCK):
+        traces = np.empty(rows)
+
+        def pairs_of(block: slice) -> np.ndarray:
             p = chances[block].astype(float)
             weighted = weights[block, None] * p
-            pairs += weighted.T @ p
             traces[block] = np.einsum("ik,ik->i", weighted, p.sum(1, keepdims=True) - p)
+            return weighted.T @ p
+
+        seconds = cost.seconds(values=8 * chances.size, products=chances.size * models, itemsize=8)
+        threads = team.threads_for(self._n_jobs, seconds)
+        pairs = pieces.total(pairs_of, pieces.of_size(rows, _ROWS_PER_BLOCK), threads)
         np.fill_diagonal(pairs, 0)  # p - p² has no digits left near 1; p times the others has
         return np.diag(pairs.sum(1)) - pairs, traces

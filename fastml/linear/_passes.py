@@ -6,7 +6,7 @@ from fastml._fitting.inputs import Matrix
 from fastml.kernels.barrier import KernelMember
 from fastml.kernels.linear.minibatch import Chunks, descend_in_chunks
 from fastml.kernels.linear.sgd import Data, Settings, State, descend
-from fastml.kernels.rows import seconds_per_dense_row, seconds_per_row, zero_vectors
+from fastml.kernels.rows import seconds_per_row, zero_vectors
 from fastml.runtime import team
 from fastml.runtime.memory import aligned_copy
 
@@ -14,7 +14,8 @@ from fastml.runtime.memory import aligned_copy
 # take long enough to pay for the barriers around it. These limits decide a fit's bits, so they
 # take no notice of the machine.
 _MIN_ROWS_PER_CHUNK = 64
-_MIN_SECONDS_PER_CHUNK = 2.5e-6
+_MIN_BYTES_PER_CHUNK = 250_000
+_BYTES_PER_ROW, _BYTES_PER_ENTRY = 1000, 100  # of dense values that are as much work
 _MAX_CHUNKS = 16
 _MAX_CHUNK_BYTES = 32 << 20
 
@@ -77,7 +78,7 @@ class ChunkedPasses(Passes):
             descend_in_chunks(*work, self._scratch(), self._chunks, KernelMember.of(member))
 
         threads = self._threads(orders.size * len(chosen), phases=2 * rates.size)
-        team.run(train, min(threads, len(self._chunks.tallies)))
+        team.run(train, team.uncrowded(min(threads, len(self._chunks.tallies))))
 
     def _scratch(self) -> np.ndarray:
         return zero_vectors(1, len(self.state.models), np.float64)[0]
@@ -137,10 +138,12 @@ class LockFreePasses(Passes):
 
 def count_chunks(X: Matrix, state: State, batch_size: int) -> int:
     """Into how many chunks to cut a batch: a power of two, which most teams divide evenly."""
-    seconds = batch_size * seconds_per_row(X)
+    dense_row = _BYTES_PER_ROW + X.shape[1] * X.dtype.itemsize
+    sparse_row = _BYTES_PER_ROW + _BYTES_PER_ENTRY * X.size / X.shape[0]
+    batch = batch_size * (dense_row if isinstance(X, np.ndarray) else sparse_row)
     most = min(
-        seconds / (_MIN_ROWS_PER_CHUNK * seconds_per_dense_row(X.shape[1], X.dtype)),
-        seconds * len(state.models) / _MIN_SECONDS_PER_CHUNK,
+        batch / (_MIN_ROWS_PER_CHUNK * dense_row),
+        batch * len(state.models) / _MIN_BYTES_PER_CHUNK,
         max(2, _MAX_CHUNK_BYTES / state.vectors.nbytes),
         _MAX_CHUNKS,
         batch_size,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml.kernels.scan import all_finite
 from fastml.linear._likelihood import Curvature, Likelihood, Summary
 from fastml.linear._whitening import ExactWhitening, Whitening, redundant_directions
 
@@ -36,6 +37,7 @@ class Settings(NamedTuple):
     plain: bool = False  # gradient descent
     learning_rate: float | None = None  # its step on the mean objective; None for a safe one
     verbose: int = 0
+    n_jobs: int | None = 1
 
 
 class Point(NamedTuple):
@@ -96,7 +98,7 @@ class Problem:
             classes, (_, means, variances) = len(self.summary.class_weights), self.summary.moments
             scores = self.total / classes * (np.eye(len(theta)) - 1 / classes)
             curvature = Curvature(scores, np.trace(scores), means, np.trace(scores) * variances)
-        if not np.isfinite(curvature.scatter).all():
+        if not all_finite(curvature.scatter):
             raise ValueError("The squares of X overflow its dtype. Scale the data.")
         return curvature
 
@@ -134,7 +136,8 @@ class Problem:
             floor = 0.1 * curvature.mass * self.summary.moments.variances
             np.fill_diagonal(curvature.scatter, np.maximum(curvature.scatter.diagonal(), floor))
         penalty, intercept, *_ = self.settings
-        return Whitening(curvature, penalty, intercept, self.constant, self.summary.resolution)
+        resolution, n_jobs = self.summary.resolution, self.settings.n_jobs
+        return Whitening(curvature, penalty, intercept, self.constant, resolution, n_jobs)
 
     def lifetime(self, iteration: int) -> int:
         """For how many iterations to use a preconditioner that is made now."""
@@ -178,7 +181,9 @@ class Problem:
             return None
         centre = doubt.means * intercept
         hessian = self.data.hessian(theta, centre)
-        return ExactWhitening(hessian, centre, penalty, intercept, self.constant)
+        return ExactWhitening(
+            hessian, centre, penalty, intercept, self.constant, self.settings.n_jobs
+        )
 
     def _without_constants(self, theta: np.ndarray) -> np.ndarray:
         coef = theta[:, :-1]

@@ -8,14 +8,13 @@ import scipy.sparse as sp
 from fastml._fitting.inputs import FLOATS, Matrix
 from fastml.kernels.linear.scores import GROUP, score_rows
 from fastml.kernels.rows import seconds_per_row
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 
 # Input smaller than this is scored without a thought of threads.
 _FEW_VALUES = 1 << 14
 # Past a group of models and so many rows, a matrix product makes better use of each row.
 _FEW_ROWS = 8
 _VALUES_PER_PIECE, _LEAST_ROWS = 1 << 17, 128
-_SECONDS_PER_PRODUCT = 3e-11
 
 Scored = tuple[np.ndarray, np.ndarray, bool]  # the scores, the winners, and whether all are finite
 
@@ -103,7 +102,7 @@ def _by_pieces(
         return finite
 
     size = max(_LEAST_ROWS, _VALUES_PER_PIECE // (X.shape[1] + len(coef)))
-    threads = team.threads_for(n_jobs, X.size * max(len(coef), GROUP) * _SECONDS_PER_PRODUCT)
+    threads = team.threads_for(n_jobs, cost.seconds(products=X.size * max(len(coef), GROUP)))
     with blas.single_threaded():
         return scores, winners, all(pieces.each(score, pieces.of_size(len(X), size), threads))
 

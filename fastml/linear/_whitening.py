@@ -9,8 +9,9 @@ covariance of the columns. Centring the columns frees the intercept from the res
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import eigh
 
+from fastml.kernels.linear.cholesky import Triangles, upper_factor
 from fastml.linear._likelihood import Curvature
 from fastml.linear._triangular import solve_upper
 
@@ -35,6 +36,7 @@ class Whitening:
         intercept: bool,
         frozen: np.ndarray,
         resolution: float,
+        n_jobs: int | None,
     ) -> None:
         scores, mass, means, scatter = curvature
         if len(scores) == 1:
@@ -47,45 +49,44 @@ class Whitening:
         self._centre = means if intercept else np.zeros_like(means)
         self._scales = np.empty((len(strengths), len(means) + 1))
         self._scales[:, -1:] = intercept / np.sqrt(strengths)
-        self._factors: list[tuple[np.ndarray, np.ndarray]] = []
 
-        covariance, offset = np.divide(scatter, mass, out=scatter), means - self._centre
-        if covariance.ndim == 1:
-            diagonal = strengths * (covariance + offset**2) + penalty
+        offset = means - self._centre
+        if scatter.ndim == 1:
+            diagonal = strengths * (scatter / mass + offset**2) + penalty
+            self._factors = Triangles([])
             self._scales[:, :-1] = ~frozen / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
             return
 
-        doubt = resolution * np.abs(covariance.diagonal()) + 1e-16 * offset**2
+        doubt = resolution * np.abs(scatter.diagonal()) / mass + 1e-16 * offset**2
         if not intercept:
-            covariance += np.outer(offset, offset)
-        covariance[frozen] = covariance[:, frozen] = 0
+            scatter += np.outer(mass * offset, offset)
+        scatter[frozen] = scatter[:, frozen] = 0
         levels = np.round(np.log(strengths[-1] / strengths[:, 0]) / np.log(_RATIO))
         levels = np.minimum(levels, _LEVELS - 1 if penalty else 0)
+        factors = []
         for level in np.unique(levels):
-            chosen, strength = levels == level, strengths[-1] / _RATIO**level
-            factor = _cholesky(strength * covariance, penalty, strength * doubt)
-            self._factors.append((chosen, factor))
+            rows = np.flatnonzero(levels == level)  # adjacent, since the eigenvalues are sorted
+            chosen, strength = slice(rows[0], rows[-1] + 1), strengths[-1, 0] / _RATIO**level
+            factor = _cholesky(scatter, strength / mass, penalty, strength * doubt, n_jobs)
+            factors.append((factor, chosen))
             exact = 1 if penalty else np.sqrt(strength / strengths[chosen])
             self._scales[chosen, :-1] = ~frozen * exact
+        self._factors = Triangles(factors, n_jobs)
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         """R gradient."""
         white = self._axes.T @ gradient if len(gradient) > 1 else gradient.copy()
         white[:, :-1] -= white[:, -1:] * self._centre
-        self._solve(white, transposed=True)
+        self._factors.solve(white, transposed=True)
         white *= self._scales
         return white
 
     def colour(self, white: np.ndarray) -> np.ndarray:
         """R' white, a step in the weights."""
         step = white * self._scales
-        self._solve(step, transposed=False)
+        self._factors.solve(step, transposed=False)
         step[:, -1] -= step[:, :-1] @ self._centre
         return self._axes @ step if len(self._axes) > 1 else step
-
-    def _solve(self, rows: np.ndarray, transposed: bool) -> None:
-        for chosen, factor in self._factors:
-            rows[chosen, :-1] = solve_upper(factor, rows[chosen, :-1].T, transposed).T
 
 
 class ExactWhitening:
@@ -98,6 +99,7 @@ class ExactWhitening:
         penalty: float,
         intercept: bool,
         frozen: np.ndarray,
+        n_jobs: int | None,
     ) -> None:
         self._axes, self._centre = _contrasts(len(hessian)), centre
         self._free = np.append(~frozen, intercept)
@@ -105,7 +107,7 @@ class ExactWhitening:
         free = np.tile(self._free, len(reduced))
         matrix = reduced.reshape(len(free), -1) * free * free[:, None]
         penalties = np.tile(np.append(np.full(len(centre), penalty), 0), len(reduced))
-        self._factor = _cholesky(matrix, penalties, 1e-16 * np.abs(matrix.diagonal()))
+        self._factor = _cholesky(matrix, 1, penalties, 1e-16 * np.abs(matrix.diagonal()), n_jobs)
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         white = self._axes.T @ gradient
@@ -130,14 +132,15 @@ def _contrasts(classes: int) -> np.ndarray:
     return contrasts
 
 
-def _cholesky(matrix: np.ndarray, penalty: Any, doubt: np.ndarray) -> np.ndarray:
-    """The upper factor of matrix + penalty I, with as few times `doubt` added as it takes."""
-    diagonal = np.abs(matrix.diagonal()) + penalty
+def _cholesky(
+    matrix: np.ndarray, gain: float, penalty: Any, doubt: np.ndarray, n_jobs: int | None
+) -> np.ndarray:
+    """The upper factor of gain * matrix + penalty I, adding as few times `doubt` as it takes."""
+    diagonal = gain * np.abs(matrix.diagonal()) + penalty
     diagonal[diagonal == 0] = 1
-    for boost in 16.0 ** np.arange(1, 20):
-        np.fill_diagonal(matrix, diagonal + boost * doubt)
-        factor, failed = lapack.dpotrf(matrix.T, clean=False)
-        if not failed:
+    for power in range(1, 20):
+        factor = upper_factor(matrix, diagonal + 16.0**power * doubt, gain, n_jobs)
+        if factor is not None:
             return factor
     raise FloatingPointError("The fit diverged: the Hessian is not finite. Scale the data.")
 

@@ -22,7 +22,7 @@ from fastml.linear._rounding import rough_spread, warn_if_coarse
 from fastml.linear._squares.spectrum import Spectrum, from_gram, from_root
 from fastml.linear._squares.summary import EPSILON
 from fastml.linear._squares.table import Table, check_table
-from fastml.runtime import blas, pieces, team
+from fastml.runtime import blas, cost, pieces, team
 
 _ERROR = 1e-8  # that the Gram matrix may bring to the posterior
 _BLOCK_ROWS = 512
@@ -164,7 +164,8 @@ class BayesianRidge(LinearRegressor):
             return np.sum(((dense_rows(rows, part) - self.X_offset_) @ self._root) ** 2, 1)
 
         blocks = pieces.of_size(len(mean), _BLOCK_ROWS)
-        threads = team.threads_for(self.n_jobs, len(mean) * self._root.size * 5e-11)
+        seconds = cost.seconds(products=len(mean) * self._root.size, itemsize=8)
+        threads = team.threads_for(self.n_jobs, seconds)
         with blas.single_threaded():
             doubt = np.concatenate(pieces.each(variances, blocks, threads))
         return mean, np.sqrt(doubt + 1 / self.alpha_).astype(mean.dtype)

@@ -192,6 +192,7 @@ class LogisticRegression(LinearClassifier):
             plain=self.solver == "gd",
             learning_rate=None if self.learning_rate == "auto" else float(self.learning_rate),
             verbose=self.verbose,
+            n_jobs=self.n_jobs,
         )
 
     def _check_penalty(self) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from fastml.kernels.summaries.gram import gram, rough_centre, row_products
+from fastml.kernels.summaries.gram import centred, gram, rough_centre, row_products
 from fastml.kernels.summaries.residuals import residual_sums, sparse_residual_sums
 from fastml.reference.linear import least_squares
 from fastml.reference.summaries import gram as twin
@@ -31,14 +31,32 @@ def test_gram_agrees_with_its_twin(isa, eager_threads, shape, stored, computed):
         assert np.array_equal(found, gram(X, Y, origin, given, dtype, 3))
 
 
-@pytest.mark.parametrize("shape", [(40, 500, 2), (2400, 70, 50)])
+@pytest.mark.parametrize("shape", [(40, 500, 2), (2400, 70, 50), (16000, 40, 1)])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_bands_do_not_change_a_bit(isa, eager_threads, monkeypatch, shape, dtype):
     X, Y, origin, weights = problem(*shape, dtype)
     whole = gram(X, Y, origin, weights, X.dtype, 1)
-    assert np.array_equal(whole, gram(X, Y, origin, weights, X.dtype, 3))
+    for n_jobs in (3, 17, 64):
+        assert np.array_equal(whole, gram(X, Y, origin, weights, X.dtype, n_jobs))
     monkeypatch.setattr("fastml.kernels.summaries.gram._BAND_ITEMS", 300)
-    assert np.array_equal(whole, gram(X, Y, origin, weights, X.dtype, 1))
+    for n_jobs in (1, 3, 17):
+        assert np.array_equal(whole, gram(X, Y, origin, weights, X.dtype, n_jobs))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_rows_of_no_weight_do_not_change_a_bit(eager_threads, layout):
+    X, Y, origin, weights = problem(9000, 21, 1, "f4")
+    kept = weights > 0
+    expected = gram(X[kept], Y[kept], origin, weights[kept], X.dtype, 1)
+    assert np.array_equal(expected, gram(layout(X), Y, origin, weights, X.dtype, 3))
+    assert not gram(layout(X), Y, origin, 0 * weights, X.dtype, 3).any()
+
+
+def test_centring_agrees_with_its_twin(isa, eager_threads):
+    rows, _, shift, _ = problem(70, 38, 0, "f8")
+    found = centred(rows, shift[1:], 0.3, 1)
+    np.testing.assert_allclose(found, twin.centred(rows, shift[1:], 0.3), atol=1e-14)
+    assert np.array_equal(found, centred(rows, shift[1:], 0.3, 17))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 5000), (33, 301), (450, 35)])

@@ -48,12 +48,13 @@ def test_any_shape(rows, columns, classes, sparse, weighted):
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("classes", [2, 5])
 def test_parts_give_the_same_bits_on_any_threads(layout, classes, eager_threads, monkeypatch):
-    monkeypatch.setattr(logistic, "SECONDS_PER_PART", 1e-9)
+    monkeypatch.setattr(logistic, "VALUES_PER_PART", 1)
     X, *rest = problem(1001, 21, classes, np.float64)
     assert_matches(layout(X), *rest)
-    one, three = run(layout(X), *rest, n_jobs=1), run(layout(X), *rest, n_jobs=3)
-    assert one[0] == three[0]
-    assert_array_equal(one[1], three[1])
+    one, *others = (run(layout(X), *rest, n_jobs=n) for n in (1, 3, 17, 64))
+    for other in others:
+        assert one[0] == other[0]
+        assert_array_equal(one[1], other[1])
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])

@@ -11,7 +11,8 @@ from sklearn.base import clone
 
 from fastml import Perceptron, SGDClassifier
 from fastml._fitting import progress
-from fastml.linear import _descent, _passes
+from fastml.linear import _passes
+from fastml.runtime import cost
 
 pytestmark = pytest.mark.usefixtures("eager_threads")
 
@@ -40,7 +41,7 @@ def test_bits_depend_on_neither_threads_nor_pacing(
         assert shared.loss_curve_ == alone.loss_curve_
         np.testing.assert_array_equal(shared.decision_function(X), alone.decision_function(X))
         monkeypatch.setattr(progress, "SECONDS_PER_CALL", 1e-4)
-        monkeypatch.setattr(_descent, "_SECONDS_PER_BLOCK", 0)
+        monkeypatch.setattr(cost, "PIECE", 0)
 
 
 @pytest.mark.parametrize("batch_size", [1, 1000])

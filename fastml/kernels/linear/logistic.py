@@ -5,7 +5,6 @@ added in order. Dense rows go to `src_cython/logistic.pyx`, and sparse ones to t
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,13 @@ from fastml.kernels import compiled
 from fastml.kernels.jit import frozen, helper, kernel
 from fastml.kernels.nn.panels import Panels
 from fastml.kernels.rows import ROWS_AHEAD, Csr, request_row, sparse_rows
-from fastml.runtime import pieces, team
-from fastml.runtime.memory import aligned_zeros
+from fastml.runtime import cost, pieces, team
+from fastml.runtime.memory import CACHE_LINE, aligned_zeros
 
-# A part lasts long enough to hide its call, and holds several times more values than its gradient.
-SECONDS_PER_PART = 5e-4
+# A part is at least as much work as so many dense values, which hides its call, and holds several
+# times more values than its gradient.
+VALUES_PER_PART = 1 << 20
 VALUES_PER_COLUMN = 6
-_MAX_PARTS = 64
 _BYTES_FOR_GRADIENTS = 1 << 24
 
 # A block of dense rows stays in the first-level cache if it can, and is tall enough for the tile.
@@ -29,8 +28,6 @@ _BLOCK_ROWS = 32, 128
 
 # Scores are dot products where these need fewer operations than the tile. Each ends with so many.
 _LANE_SUM = 12
-
-Adder = Callable[[slice, np.ndarray, np.ndarray | None], float]
 
 
 class LogLoss:
@@ -52,20 +49,22 @@ class LogLoss:
         self._dense = isinstance(X, np.ndarray)
         self._centre = centre.astype(X.dtype)
         rows, columns = X.shape
-        per_value = (
-            X.dtype.itemsize * (1e-10 + 5e-12 * models) if self._dense else 1e-9 * (1 + models)
-        )
-        self.seconds = X.size * per_value + rows * (5e-9 if models == 1 else 3e-8)
+        per_value = 1 + models / 20 if self._dense else 2 * (1 + models)
+        values = X.size * per_value + rows * (12 if models == 1 else 64)
         count = min(
-            self.seconds / SECONDS_PER_PART,
+            values / VALUES_PER_PART,
             X.size / (VALUES_PER_COLUMN * columns),
             max(2, _BYTES_FOR_GRADIENTS / (8 * models * columns)),
-            _MAX_PARTS,
         )
-        self._parts = pieces.of_size(rows, -(-rows // 2 ** int(math.log2(max(1, count)))))
-        self._threads = team.threads_for(n_jobs, self.seconds)
-        layout = (models, columns + 1) if self._dense else (columns + 1, models)
-        self._gradients = [aligned_zeros(layout, np.float64) for _ in self._parts]
+        self._step = -(-rows // 2 ** int(math.log2(max(1, count))))
+        self._parts = pieces.of_size(rows, self._step)
+        threads = team.threads_for(n_jobs, cost.seconds(values=values / 2), native=self._dense)
+        self._threads = min(threads, len(self._parts))
+        # A row for each part, of whole cache lines: its gradient, and then its loss.
+        self._size, line = models * (columns + 1), CACHE_LINE // 8
+        self._sums = aligned_zeros((len(self._parts), (self._size // line + 1) * line), np.float64)
+        if self._dense:
+            self._allocate_dense()
 
     def __call__(
         self, theta: np.ndarray, chances: np.ndarray | None = None
@@ -75,64 +74,63 @@ class LogLoss:
         `chances` (rows, models), of X's dtype, receives the probabilities; for a lone model, that
         of the less likely class.
         """
-        add = self._dense_adder(theta) if self._dense else self._sparse_adder(theta)
+        (self._measure_dense if self._dense else self._measure_sparse)(theta, chances)
+        if len(self._sums) == 1:
+            total = self._sums[0].copy()
+        else:
+            total = pieces.add_in_order(self._sums, self._threads)
+        loss, gradient = float(total[self._size]), total[: self._size]
+        if not self._dense:
+            return loss, np.ascontiguousarray(gradient.reshape(-1, self._models).T)
+        gradient = gradient.reshape(theta.shape)
+        gradient[:, :-1] += gradient[:, -1:] * self._centre
+        return loss, gradient
 
-        def measure(number: int) -> float:
-            part, gradient = self._parts[number], self._gradients[number]
-            gradient.fill(0)
-            return add(part, gradient, _cut(chances, part))
-
-        losses = pieces.each(measure, range(len(self._parts)), self._threads)
-        total = self._gradients[0].copy()
-        for gradient in self._gradients[1:]:
-            total += gradient
-        if self._dense:
-            total[:, :-1] += total[:, -1:] * self._centre
-        return sum(losses), total if self._dense else np.ascontiguousarray(total.T)
-
-    def _dense_adder(self, theta: np.ndarray) -> Adder:
-        X, models, (_, columns), dtype = self._X, self._models, self._X.shape, self._X.dtype
-        add_loss, lanes = (
-            compiled.load("logistic", dtype).add_loss,
-            compiled.load("primitives", dtype).lanes,
-        )
+    def _allocate_dense(self) -> None:
+        models, (_, columns), dtype = self._models, self._X.shape, self._X.dtype
+        lanes = compiled.load("primitives", dtype).lanes
         width, slots = (-(-count // lanes) * lanes for count in (columns, models))
         slots = 1 if models == 1 else slots
         centre = aligned_zeros(width, dtype)
         centre[:columns] = self._centre
+        self._panels = None
         if models == 1 or models * (width // lanes + _LANE_SUM) < columns * slots // lanes:
             coef = aligned_zeros((models, width), dtype)
-            coef[:, :columns] = theta[:, :-1]
         else:
-            panels = Panels({"coef": (columns, models)}, dtype)
-            panels["coef"] = theta[:, :-1].T
-            coef = panels.packed("coef")
-        intercepts = np.full(slots, -np.inf, dtype)
-        intercepts[:models] = theta[:, -1] + (theta[:, :-1] * self._centre).sum(1)
+            self._panels = Panels({"coef": (columns, models)}, dtype)
+            coef = self._panels.packed("coef")
+        self._model = centre, coef, np.full(slots, -np.inf, dtype)
         fewest, most = _BLOCK_ROWS
         height = min(most, max(fewest, _BLOCK_BYTES // centre.nbytes // fewest * fewest))
         shapes = (height, width), (height, slots), (models, width)
+        self._scratch = [aligned_zeros((self._threads, *shape), dtype) for shape in shapes]
 
-        def add(part: slice, gradient: np.ndarray, chances: np.ndarray | None) -> float:
-            rows = X[part], self._labels[part], _cut(self._weights, part)
-            scratch = [aligned_zeros(shape, dtype) for shape in shapes]
-            return add_loss(*rows, (centre, coef, intercepts), scratch, gradient, chances)
+    def _measure_dense(self, theta: np.ndarray, chances: np.ndarray | None) -> None:
+        _, coef, intercepts = self._model
+        if self._panels is None:
+            coef[:, : len(self._centre)] = theta[:, :-1]
+        else:
+            self._panels["coef"] = theta[:, :-1].T
+        intercepts[: self._models] = theta[:, -1] + (theta[:, :-1] * self._centre).sum(1)
+        data, module = (self._X, self._labels, self._weights), compiled.load("logistic", coef.dtype)
+        work = module.Losses(data, self._model, self._scratch, self._step, self._sums, chances)
+        pieces.loop(work, len(self._parts), self._threads)
 
-        return add
-
-    def _sparse_adder(self, theta: np.ndarray) -> Adder:
+    def _measure_sparse(self, theta: np.ndarray, chances: np.ndarray | None) -> None:
         by_column = frozen(np.ascontiguousarray(theta.T))  # an entry's weights are side by side
         add_loss = _add_binary if self._models == 1 else _add_softmax
         weights = frozen(np.empty(0) if self._weights is None else self._weights)
+        out = np.empty((0, self._models), self._X.dtype) if chances is None else chances
 
-        def add(part: slice, gradient: np.ndarray, chances: np.ndarray | None) -> float:
-            if chances is None:
-                chances = np.empty((0, self._models), self._X.dtype)
+        def measure(number: int) -> None:
+            part, sums = self._parts[number], self._sums[number]
             rows = sparse_rows(self._X, part), frozen(self._labels[part]), weights[part]
+            sums.fill(0)
+            gradient = sums[: self._size].reshape(by_column.shape)
             scores = aligned_zeros(self._models, np.float64)
-            return add_loss(*rows, by_column, scores, gradient, chances)
+            sums[self._size] = add_loss(*rows, by_column, scores, gradient, out[part])
 
-        return add
+        pieces.each(measure, range(len(self._parts)), self._threads)
 
 
 def sparse_products(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,10 +140,6 @@ def sparse_products(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray
     for part in pieces.of_cost(np.diff(X.indptr).astype(float) ** 2, 1e8):  # to see Ctrl-C
         _add_products(sparse_rows(X, part), weights[part], sums, products)
     return sums, products + products.T
-
-
-def _cut(array: np.ndarray | None, part: slice) -> np.ndarray | None:
-    return None if array is None else array[part]
 
 
 @helper

@@ -7,9 +7,9 @@ grows as the sweep goes down. A Fenwick tree over the grades counts and sums tho
 import numpy as np
 
 from fastml.kernels.jit import helper, kernel
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
-_SECONDS_PER_ROW = 1e-7
+_ROWS_PER_PIECE = 10_000
 
 
 class Queries:
@@ -26,8 +26,8 @@ class Queries:
         self._levels[self._order] = steps - np.repeat(steps[first], sizes) + 1
         ties = np.bincount(steps)
         self.pairs = int(sizes @ sizes - ties @ ties) // 2
-        self._parts = pieces.of_cost(sizes, pieces.SECONDS_PER_PIECE / _SECONDS_PER_ROW)
-        self._threads = team.threads_for(n_jobs, len(groups) * _SECONDS_PER_ROW)
+        self._parts = pieces.of_cost(sizes, _ROWS_PER_PIECE)
+        self._threads = team.threads_for(n_jobs, cost.seconds(steps=5 * len(groups)))
 
     def rank(self, scores: np.ndarray) -> None:
         self._scores, spare = scores, np.empty_like(self._order)

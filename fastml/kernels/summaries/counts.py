@@ -6,14 +6,12 @@ import numpy as np
 
 from fastml.kernels.jit import frozen, kernel
 from fastml.kernels.rows import Rows, as_rows, entries, entry
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_zeros
 
 # A piece has this many values, or enough for each of its sums to repay being merged.
 VALUES_PER_PIECE = 1 << 20
 VALUES_PER_SUM = 8
-
-_SECONDS_PER_VALUE = 1e-9
 
 
 def class_sums(
@@ -41,7 +39,7 @@ def class_sums(
     values = max(VALUES_PER_PIECE, VALUES_PER_SUM * classes * columns)
     size = X.size * count / X.shape[0]
     parts = pieces.of_size(count, -(-count // max(1, round(size / values))))
-    return pieces.total(add, parts, team.threads_for(n_jobs, size * _SECONDS_PER_VALUE))
+    return pieces.total(add, parts, team.threads_for(n_jobs, cost.seconds(values=size)))
 
 
 @kernel

@@ -1,7 +1,6 @@
 """Gram matrices around a centre, as block products merged in float64."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,20 +8,18 @@ import numpy as np
 
 from fastml.kernels import compiled
 from fastml.kernels.rows import dense_rows
-from fastml.runtime import pieces, team
-from fastml.runtime.memory import aligned_zeros
+from fastml.runtime import cost, pieces, team
 
+_FLOAT64 = np.dtype(np.float64)
 # The rows summed before a merge. Their float32 sum keeps about six digits.
 _RUN = 2304
-# A result is made in bands of at most so many items, which bounds a piece's memory and time.
+# So many items for each thread wait to be merged, which bounds the memory and a piece's time.
 _BAND_ITEMS = 1 << 19
-# Threads share out the runs if each gets this many, and otherwise the bands.
-_PIECES_PER_THREAD = 3
-_LEAST_BAND = 48  # columns, on average, that repay packing the rows once more
+# Every band packs the rows again, which is as much work as so many more columns.
+_PACKING_COLUMNS = 12
+_PIECES_PER_THREAD = 4  # beyond which the threads finish no closer together
 # A rough centre is the mean of about so many values, within these numbers of rows.
 _SAMPLE_VALUES, _FEWEST_SAMPLED, _MOST_SAMPLED = 1 << 18, 16, 256
-_SECONDS_PER_PRODUCT_BYTE = 3e-12
-_SECONDS_PER_VALUE = 1e-9
 
 
 def gram(
@@ -36,74 +33,101 @@ def gram(
     """Z' diag(weights) Z in float64, where Z = [1, [X, Y] - origin], multiplied in `dtype`.
 
     X is dense or CSR, and Y is float64 with any number of columns. `dtype` must hold `origin`.
+    Rows of no weight cost nothing, so a sample needs no copy.
     """
-    module, size = compiled.load("gram", dtype), 1 + len(origin)
-    shift = np.concatenate([[0], origin]).astype(dtype)
-    per_run = _RUN * _seconds_per_term(size, dtype)
-    runs = max(1, min(round(pieces.SECONDS_PER_PIECE / per_run), X.shape[0] // _RUN))
+    shift, dense = np.concatenate([[0], origin]).astype(dtype), isinstance(X, np.ndarray)
+    counted = range(X.shape[0]) if weights is None else (weights != 0).nonzero()[0]
 
-    def products(band: slice, rows: slice) -> np.ndarray:
-        packed = aligned_zeros(module.packed_rows * (size + module.strip), dtype)
-        lowers = aligned_zeros((runs, module.band_items(size, band)), dtype)
-        share = None if weights is None else weights[rows]
-        module.add_gram(dense_rows(X, rows), Y[rows], share, shift, band, packed, lowers)
-        return lowers[0] if runs == 1 else lowers.sum(0, np.float64)
+    def operands(run: slice) -> tuple:
+        rows = counted[run]
+        chosen: Any = slice(rows[0], rows[-1] + 1) if dense or weights is None else rows
+        return dense_rows(X, chosen), Y[chosen], None if weights is None else weights[chosen]
 
-    return _symmetric_sum(products, size, pieces.of_size(X.shape[0], runs * _RUN), dtype, n_jobs)
+    return _symmetric_sum(operands, len(counted), not dense, len(shift), shift, dtype, n_jobs)
 
 
 def row_products(
     X: Any, centre: np.ndarray | None, dtype: np.dtype, n_jobs: int | None = None
 ) -> np.ndarray:
     """Z Z' in float64, where Z = X - centre, multiplied in `dtype`. X is a 2-D array or CSR."""
-    module, size = compiled.load("gram", dtype), X.shape[0]
     shift = np.zeros(X.shape[1]) if centre is None else centre.astype(np.float64)
+    copied = not (isinstance(X, np.ndarray) and X[0].flags.c_contiguous)
 
-    def products(band: slice, columns: slice) -> np.ndarray:
-        packed = aligned_zeros(module.packed_rows * (size + module.strip), dtype)
-        lower = aligned_zeros(module.band_items(size, band), dtype)
-        staged = aligned_zeros((module.panel, module.packed_rows), dtype)
+    def operands(columns: slice) -> tuple:
         Z = dense_rows(X[:, columns], slice(None))
-        Z = Z if Z[0].flags.c_contiguous else Z.copy()
-        module.add_row_products(Z, shift[columns], band, packed, staged, lower)
-        return lower
+        return np.ascontiguousarray(Z) if copied else Z, shift[columns]
 
-    return _symmetric_sum(products, size, pieces.of_size(X.shape[1], _RUN), dtype, n_jobs)
+    return _symmetric_sum(operands, X.shape[1], copied, X.shape[0], None, dtype, n_jobs)
 
 
 def _symmetric_sum(
-    products: Callable[[slice, slice], np.ndarray],
+    operands: Callable[[slice], tuple],
+    terms: int,
+    copied: bool,
     size: int,
-    runs: list[slice],
+    origin: np.ndarray | None,
     dtype: np.dtype,
     n_jobs: int | None,
 ) -> np.ndarray:
-    """The matrix whose lower triangle is, band by band, the sum of `products` over the runs.
+    """The sum of `Products` over runs of the terms, whose `operands` are views unless `copied`.
 
-    An item's terms are added in one order however the bands are cut, so they may suit the threads.
+    A piece is one band of the lower triangle for one run. An item's runs are added in one order
+    however many are made at once and however the bands are cut, so both may suit the threads.
     """
     module, matrix = compiled.load("gram", dtype), np.empty((size, size))
-    threads = team.threads_for(n_jobs, runs[-1].stop * _seconds_per_term(size, dtype))
-    enough = _PIECES_PER_THREAD * threads
-    by_runs = threads == 1 or len(runs) >= enough or size < _LEAST_BAND * enough
-    count = max(1 + size**2 // (2 * _BAND_ITEMS), 1 if by_runs else enough)
-
-    def fill(band: slice) -> None:
-        lower = pieces.total(partial(products, band), runs, threads if by_runs else 1)
-        module.unpack(lower, band, matrix)
-
-    pieces.each(fill, _bands(size, count, module.strip), 1 if by_runs else threads)
+    runs, strip = pieces.of_size(terms, _RUN), module.strip
+    per_term = cost.seconds(products=size**2 / 2, itemsize=dtype.itemsize, values=size)
+    threads = team.threads_for(n_jobs, terms * per_term, native=True)
+    products = module.Products(size, origin, threads)
+    spans = _edges(size, 0, size, 1 + size**2 // (2 * _BAND_ITEMS * threads), strip)
+    for first, stop in pairwise(spans):
+        total = np.zeros(module.band_items(size, first, stop))
+        at_once = max(1, threads * _BAND_ITEMS // total.size)
+        if at_once > threads:
+            at_once = threads if copied else at_once // threads * threads
+        lowers = np.empty((min(at_once, len(runs)), total.size), dtype)
+        for wave in pieces.of_size(len(runs), at_once):
+            given = pieces.each(operands, runs[wave], threads if copied else 1)
+            edges = _edges(
+                size, first, stop, _count_bands(len(given), stop - first, threads), strip
+            )
+            products.assign(given, edges, lowers)
+            pieces.loop(products, len(given) * (len(edges) - 1), threads)
+            pieces.add_in_order(lowers[: len(given)], threads, total)
+        work = module.Unpacking(total, first, stop, matrix)
+        pieces.loop(work, work.pieces, _threads_for_items(threads, 2 * total.size))
     return matrix
 
 
-def _bands(size: int, count: int, strip: int) -> list[slice]:
-    """Up to `count` runs of whole strips, with about equal areas of the lower triangle."""
-    starts = {round(size * (1 - (1 - i / count) ** 0.5)) // strip * strip for i in range(count)}
-    return [slice(*ends) for ends in pairwise(sorted({*starts, size}))]
+def _count_bands(runs: int, columns: int, threads: int) -> int:
+    """The number with which the threads finish soonest, if all pieces take equally long."""
+
+    def duration(bands: int) -> float:
+        return -(-runs * bands // threads) * (columns / bands + _PACKING_COLUMNS)
+
+    return min(range(1, 2 + _PIECES_PER_THREAD * (threads - 1) // runs), key=duration)
 
 
-def _seconds_per_term(size: int, dtype: np.dtype) -> float:
-    return size * (_SECONDS_PER_VALUE + size * dtype.itemsize * _SECONDS_PER_PRODUCT_BYTE)
+def _edges(size: int, first: int, stop: int, count: int, strip: int) -> list[int]:
+    """Those of up to `count` bands of whole strips, with about equal areas of a lower triangle."""
+    before, after = (size - first) ** 2, (size - stop) ** 2
+    starts = (size - (before + (after - before) * i / count) ** 0.5 for i in range(count))
+    return sorted({*(min(round(start / strip) * strip, stop) for start in starts), stop})
+
+
+def _threads_for_items(n_jobs: int | None, items: int) -> int:
+    return team.threads_for(n_jobs, cost.seconds(values=2 * items), native=True)
+
+
+def centred(
+    rows: np.ndarray, shift: np.ndarray, gain: float = 1.0, n_jobs: int | None = None
+) -> np.ndarray:
+    """gain * (rows[:, 1:] - rows[:, :1] * shift): for a Gram matrix less its first row, or a root
+    of one, the same about a centre that is `shift` from the origin. All is float64."""
+    out, module = np.empty((len(rows), len(shift))), compiled.load("gram", _FLOAT64)
+    work = module.Centring(np.ascontiguousarray(rows), shift, gain, out)
+    pieces.loop(work, len(rows), _threads_for_items(n_jobs, out.size))
+    return out
 
 
 def scatter(

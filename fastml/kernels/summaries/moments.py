@@ -13,15 +13,13 @@ import numpy as np
 from fastml.kernels.jit import frozen, helper, kernel
 from fastml.kernels.rows import ROWS_AHEAD, Csr, request_row, sparse_rows
 from fastml.kernels.simd import prefetch
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_zeros
 
 # A piece has this many values, or enough for each of its sums to repay being merged.
 VALUES_PER_PIECE = 1 << 21
 VALUES_PER_SUM = 48
 
-_SECONDS_PER_DENSE_VALUE = 5e-10
-_SECONDS_PER_SPARSE_VALUE = 4e-9
 
 _FLOAT64 = np.finfo(np.float64)
 _LEAST = float(_FLOAT64.smallest_subnormal)
@@ -70,7 +68,7 @@ def column_moments(
     dense = isinstance(X, np.ndarray)
     values = max(VALUES_PER_PIECE, VALUES_PER_SUM * classes * columns)
     parts = pieces.of_size(rows, -(-rows // max(1, round(X.size / values))))
-    seconds = X.size * (_SECONDS_PER_DENSE_VALUE if dense else _SECONDS_PER_SPARSE_VALUE)
+    seconds = cost.seconds(values=X.size / 2) if dense else cost.seconds(lookups=X.size)
     measure = _dense_moments if dense else _sparse_moments
     found = pieces.each(
         lambda part: measure(X, part, weights[part], labels[part], classes),

@@ -15,11 +15,13 @@ from fastml.kernels.rows import (
     row_dots,
     seconds_per_row,
 )
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_zeros
 
 _FLOAT64 = np.dtype(np.float64)
-_SECONDS_PER_VALUE = 4e-10
+
+# A piece of dense rows has about so many values for all models. A row itself counts as a few.
+_VALUES_PER_PIECE, _VALUES_PER_ROW, _LEAST_ROWS = 1 << 21, 64, 64
 
 # A piece of sparse rows has its own sum for each column, so it needs this many entries for each.
 _ENTRIES_PER_SUM = 24
@@ -57,9 +59,10 @@ def residual_sums(
         module.residual_sums(block, Y[rows], share, padded[0], padded[1:], staged, sums)
         return sums[0]
 
-    per_row = count * (width + 64) * _SECONDS_PER_VALUE
-    parts = pieces.of_size(X.shape[0], max(64, int(pieces.SECONDS_PER_PIECE / per_row)))
-    sums = pieces.total(products, parts, team.threads_for(n_jobs, X.shape[0] * per_row))
+    per_row = count * (width + _VALUES_PER_ROW)
+    parts = pieces.of_size(X.shape[0], max(_LEAST_ROWS, _VALUES_PER_PIECE // per_row))
+    seconds = cost.seconds(streamed=8 * X.shape[0] * per_row)
+    sums = pieces.total(products, parts, team.threads_for(n_jobs, seconds))
     return np.hstack([sums[:, :size], sums[:, -1:]])
 
 

@@ -33,6 +33,7 @@ class _Request(NamedTuple):
     table: Passes | None  # all the rows, if they are at hand for refinement
     errors: bool
     exact: bool
+    n_jobs: int | None
 
 
 def solve(
@@ -50,7 +51,9 @@ def solve(
     """
     rows, columns = None if earlier else table, table.layout.columns
     groups = [np.flatnonzero(alphas == alpha) for alpha in np.unique(alphas)]
-    requests = [_Request(alphas[g[0]], columns + g, rows, errors, exact) for g in groups]
+    requests = [
+        _Request(alphas[g[0]], columns + g, rows, errors, exact, table.n_jobs) for g in groups
+    ]
     for dtype in _gram_types(table, earlier, exact):
         summary = table.gram(dtype)
         summary = earlier.squared().merge(summary) if earlier else summary
@@ -59,7 +62,7 @@ def solve(
             parts, summaries = zip(*filter(None, found), strict=True)
             return joined(parts, groups), summaries[0]
     summary = earlier.merge(table.root()) if earlier else table.root()
-    return joined([_from_root(summary, r, table.n_jobs) for r in requests], groups), summary
+    return joined([_from_root(summary, r) for r in requests], groups), summary
 
 
 def _gram_types(table: Passes, earlier: Summary | None, exact: bool) -> list[np.dtype]:
@@ -75,13 +78,14 @@ def _from_gram(
     summary: Summary, dtype: np.dtype, request: _Request
 ) -> tuple[Solution, Summary] | None:
     """The solution and a summary to carry on from, or None if this one is too coarse."""
-    alpha, targets, table, _, exact = request
+    alpha, targets, table, _, exact, n_jobs = request
     columns, info = summary.columns, np.finfo(dtype)
     raw = summary.matrix.diagonal()
-    empty = np.count_nonzero(summary.matrix, axis=0) == 0
+    empty = raw == 0
+    empty[empty] = ~summary.matrix[empty].any(1)
     if not (np.isfinite(raw) & (empty | (raw > info.tiny / info.eps**2))).all() or empty[0]:
         return None  # a product overflowed or underflowed
-    centred = summary.centred()
+    centred = summary.centred(n_jobs)
     spreads = centred.diagonal()
     if (raw[1:] > spreads / np.sqrt(info.eps)).any():
         return None  # the origin is so far off that centring cancels
@@ -91,7 +95,7 @@ def _from_gram(
     error = 4 * float(info.eps) * np.sqrt(columns) * inflation
     table = table if _repays_refinement(len(targets), columns) else None
     limit = _REFINABLE[dtype.itemsize] if table and not exact else max(_FINAL, summary.rounding)
-    factor = cholesky(summary, centred, alpha, error / limit)
+    factor = cholesky(summary, centred, alpha, error / limit, n_jobs)
     suspects = factor.lengths[factor.dropped] > 0
     if error > limit * (least := factor.least_eigenvalue()):
         return None
@@ -121,12 +125,12 @@ def _from_gram(
     return solution, summary
 
 
-def _from_root(summary: Summary, request: _Request, n_jobs: int | None) -> Solution:
-    alpha, targets, table, errors, _ = request
+def _from_root(summary: Summary, request: _Request) -> Solution:
+    alpha, targets, table, errors, _, n_jobs = request
     wide = len(summary.matrix) <= summary.columns and not errors
     if wide and (solution := dual.solve(summary, alpha, targets, n_jobs)):
         return solution
-    centred = summary.centred()
+    centred = summary.centred(n_jobs)
     factor, basic = orthogonal(summary, centred, alpha, targets)
     intercepts = summary.intercepts(basic, targets, factor.kept)
     squares = np.sum((centred[:, factor.kept] @ basic - centred[:, targets]) ** 2, 0)

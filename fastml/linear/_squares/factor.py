@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr_multiply
 
+from fastml.kernels.linear.cholesky import upper_factor
 from fastml.linear._squares.summary import Summary
 from fastml.linear._triangular import solve_upper
 
@@ -56,15 +57,16 @@ class Factor(NamedTuple):
         return coef
 
 
-def cholesky(summary: Summary, centred: np.ndarray, alpha: float, least_pivot: float) -> Factor:
+def cholesky(
+    summary: Summary, centred: np.ndarray, alpha: float, least_pivot: float, n_jobs: int | None
+) -> Factor:
     """From a centred Gram matrix. It drops the columns that at unit length have a lesser pivot,
     which says only that they are nearly dependent."""
     columns = summary.columns
     lengths = np.sqrt(centred.diagonal()[:columns].clip(0) + alpha)
-    matrix, noise = centred[:columns, :columns].copy(), summary.noise(lengths)
-    np.fill_diagonal(matrix, lengths**2)
-    upper, failed = lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)
-    if not failed and (upper.diagonal() > np.sqrt(least_pivot) * lengths).all():
+    noise = summary.noise(lengths)
+    upper = upper_factor(centred[:columns, :columns], lengths**2, n_jobs=n_jobs)
+    if upper is not None and (upper.diagonal() > np.sqrt(least_pivot) * lengths).all():
         order = np.arange(columns)
         return Factor(upper, order, order[:0], np.empty((columns, 0)), lengths, noise)
 

@@ -10,14 +10,13 @@ from fastml.kernels.summaries.gram import row_products
 from fastml.linear._squares.spectrum import Spectrum, from_gram, from_root
 from fastml.linear._squares.summary import EPSILON, Summary, root_of, triangle
 from fastml.linear._squares.table import FLOAT64, Table
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
 Split = tuple[np.ndarray, np.ndarray]
 
 _ERROR = 1e-6  # in a prediction that only serves to choose the penalty
 _NO_FREEDOM = 64 * EPSILON  # a leverage this near 1 is 1
 _BLOCK_VALUES = 1 << 17
-_SECONDS_PER_PRODUCT = 5e-11
 
 
 def leave_one_out(table: Table, alphas: np.ndarray) -> np.ndarray:
@@ -47,7 +46,7 @@ def leave_one_out(table: Table, alphas: np.ndarray) -> np.ndarray:
         errors[part] = residuals[..., None] + np.tensordot(left, given_up, 1)
         errors[part] /= (free[:, None] + shares @ shrinkage)[:, None]
 
-    threads = team.threads_for(table.n_jobs, rows * basis.size * _SECONDS_PER_PRODUCT)
+    threads = team.threads_for(table.n_jobs, cost.seconds(products=rows * basis.size, itemsize=8))
     pieces.each(fill, _blocks(rows, columns), threads)
     return errors
 
@@ -63,7 +62,8 @@ def k_fold(
     rows, columns = table.X.shape
     weights = np.ones(rows) if table.weights is None else table.weights
     whole = table.gram()
-    threads = team.threads_for(table.n_jobs, len(splits) * columns**3 * 4 * _SECONDS_PER_PRODUCT)
+    seconds = cost.seconds(products=4 * len(splits) * columns**3, itemsize=8)
+    threads = team.threads_for(table.n_jobs, seconds)
     if threads > 1:  # the threads take whole folds, since an eigensolver would use only one
         table = table._replace(n_jobs=1)
 

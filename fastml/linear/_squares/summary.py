@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from fastml.kernels.summaries.gram import centred
+
 EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -33,11 +35,10 @@ class Summary(NamedTuple):
         """The centre of [X, Y]: their weighted means, or zero without an intercept."""
         return self.origin + self.shift()
 
-    def centred(self) -> np.ndarray:
+    def centred(self, n_jobs: int | None = 1) -> np.ndarray:
         """A new Gram matrix or root, of [X, Y] about their centre."""
         rows = self.matrix if self.is_root else self.matrix[1:]
-        centred = np.multiply.outer(rows[:, 0], self.shift())
-        return np.subtract(rows[:, 1:], centred, out=centred)
+        return centred(rows, self.shift(), n_jobs=n_jobs)
 
     def intercepts(
         self, coef: np.ndarray, targets: np.ndarray, kept: np.ndarray | None = None

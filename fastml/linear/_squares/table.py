@@ -13,14 +13,13 @@ from fastml.kernels.summaries.gram import gram, rough_centre
 from fastml.kernels.summaries.residuals import residual_sums
 from fastml.linear._rounding import rough_spread
 from fastml.linear._squares.summary import Summary, stacked
-from fastml.runtime import pieces, team
+from fastml.runtime import cost, pieces, team
 
 FLOAT64 = np.dtype(np.float64)
 
 # Rows are factorised in blocks of at least this many values, a few blocks between merges.
 _BLOCK_VALUES = 1 << 16
 _BLOCKS_PER_MERGE = 8
-_SECONDS_PER_PRODUCT = 1e-10
 # A weighted row counts if it is this many times the rounding error of the heaviest.
 _FELT_ROUNDINGS = 100
 
@@ -97,7 +96,8 @@ class Table(NamedTuple):
         if rows <= size:
             return self._summary(self._rows(slice(None)), is_root=True)
         blocks = pieces.of_size(rows, max(2 * size, _BLOCK_VALUES // size))
-        threads = team.threads_for(self.n_jobs, rows * size**2 * _SECONDS_PER_PRODUCT)
+        seconds = cost.seconds(products=2 * rows * size**2, itemsize=8)
+        threads = team.threads_for(self.n_jobs, seconds)
 
         def add(root: np.ndarray, block: slice) -> np.ndarray:
             return stacked(root, self._rows(block))

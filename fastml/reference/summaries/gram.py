@@ -11,3 +11,7 @@ def gram(X: np.ndarray, Y: np.ndarray, origin: np.ndarray, weights: np.ndarray) 
 
 def row_products(X: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return (X - centre) @ (X - centre).T
+
+
+def centred(rows: np.ndarray, shift: np.ndarray, gain: float = 1.0) -> np.ndarray:
+    return gain * (rows[:, 1:] - np.outer(rows[:, 0], shift))
