@@ -58,7 +58,8 @@ static int factorise_square(Square d, ptrdiff_t rows) {
 static void solve_block(Square d, real *block) {
     for (int top = 0; top < FACTOR_ROWS; top += 4) {
         vec x[4][2];
-        UNROLLED for (int i = 0; i < 8; i++) x[i / 2][i % 2] = load(block + top * PANEL + i * LANES);
+        UNROLLED for (int i = 0; i < 8; i++)
+            x[i / 2][i % 2] = load(block + top * PANEL + i * LANES);
         for (int k = 0; k < top; k++)
             UNROLLED for (int i = 0; i < 8; i++) {
                 const vec known = load(block + k * PANEL + i % 2 * LANES);
@@ -87,7 +88,7 @@ static int factorise_panels(real *u, ptrdiff_t size, Member *member) {
 
         for (ptrdiff_t j = 0; j < rows; j += PANEL)
             for (ptrdiff_t i = 0; i < fewer(rows, j + PANEL); i++)
-                memcpy(d[i] + j, in_panels(u, size, top + i, top + j), PANEL * sizeof(real));
+                memcpy(d[i] + j, in_panels(u, size, top + i, top + j), 2 * sizeof(vec));
         if (!factorise_square(d, rows)) return 0;
         for (ptrdiff_t column = first; column < size; column += step)
             if (column >= end) solve_block(d, in_panels(u, size, top, column));
@@ -96,7 +97,7 @@ static int factorise_panels(real *u, ptrdiff_t size, Member *member) {
         /* Only now has everyone read the square. Its panels are finished. */
         for (; first < end; first += step)
             for (ptrdiff_t i = 0; i < fewer(rows, first + PANEL - top); i++)
-                memcpy(in_panels(u, size, top + i, first), d[i] + first - top, PANEL * sizeof(real));
+                memcpy(in_panels(u, size, top + i, first), d[i] + first - top, 2 * sizeof(vec));
     }
     return 1;
 }

@@ -9,6 +9,7 @@ from collections import deque
 from itertools import count
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._fitting.alerts import warn
@@ -105,14 +106,16 @@ def _direction(
     gradient: np.ndarray, history: deque, whitening: Whitening | ExactWhitening, scale: float
 ) -> np.ndarray:
     """The two-loop recursion."""
-    direction, shares = -gradient, []
+    direction, shares = -gradient.ravel(), []
     for step, change, bend in reversed(history):
         shares.append(np.vdot(step, direction) / bend)
-        direction -= shares[-1] * change
-    direction = scale * whitening.colour(whitening.whiten(direction))
+        direction = daxpy(change.ravel(), direction, a=-shares[-1])
+    white = whitening.whiten(direction.reshape(gradient.shape))
+    direction = scale * whitening.colour(white).ravel()
     for step, change, bend in history:
-        direction += (shares.pop() - np.vdot(change, direction) / bend) * step
-    return direction
+        share = shares.pop() - np.vdot(change, direction) / bend
+        direction = daxpy(step.ravel(), direction, a=share)
+    return direction.reshape(gradient.shape)
 
 
 def _search(problem: Problem, point: Point, direction: np.ndarray) -> Point | None:

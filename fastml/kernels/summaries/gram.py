@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastml.kernels.rows import dense_rows
 from fastml.runtime import cost, pieces, team
 
 _FLOAT64 = np.dtype(np.float64)
-# The rows summed before a merge. Their float32 sum keeps about six digits.
+# The most rows summed before a merge. Their float32 sum keeps about six digits.
 _RUN = 2304
 # So many items for each thread wait to be merged, which bounds the memory and a piece's time.
 _BAND_ITEMS = 1 << 19
@@ -74,28 +75,34 @@ def _symmetric_sum(
     A piece is one band of the lower triangle for one run. An item's runs are added in one order
     however many are made at once and however the bands are cut, so both may suit the threads.
     """
+    if not terms:
+        return np.zeros((size, size))
     module, matrix = compiled.load("gram", dtype), np.empty((size, size))
-    runs, strip = pieces.of_size(terms, _RUN), module.strip
+    runs = pieces.of_size(terms, ceil(terms / ceil(terms / _RUN)))
     per_term = cost.seconds(products=size**2 / 2, itemsize=dtype.itemsize, values=size)
     threads = team.threads_for(n_jobs, terms * per_term, native=True)
     products = module.Products(size, origin, threads)
-    spans = _edges(size, 0, size, 1 + size**2 // (2 * _BAND_ITEMS * threads), strip)
-    for first, stop in pairwise(spans):
-        total = np.zeros(module.band_items(size, first, stop))
-        at_once = max(1, threads * _BAND_ITEMS // total.size)
+
+    def sum_of_runs(first: int, stop: int) -> np.ndarray:
+        items, total = module.band_items(size, first, stop), None
+        at_once = max(1, threads * _BAND_ITEMS // items)
         if at_once > threads:
             at_once = threads if copied else at_once // threads * threads
-        lowers = np.empty((min(at_once, len(runs)), total.size), dtype)
+        lowers = np.empty((min(at_once, len(runs)), items), dtype)
         for wave in pieces.of_size(len(runs), at_once):
             given = pieces.each(operands, runs[wave], threads if copied else 1)
-            edges = _edges(
-                size, first, stop, _count_bands(len(given), stop - first, threads), strip
-            )
+            bands = _count_bands(len(given), stop - first, threads)
+            edges = _edges(size, first, stop, bands, module.strip)
             products.assign(given, edges, lowers)
             pieces.loop(products, len(given) * (len(edges) - 1), threads)
-            pieces.add_in_order(lowers[: len(given)], threads, total)
-        work = module.Unpacking(total, first, stop, matrix)
-        pieces.loop(work, work.pieces, _threads_for_items(threads, 2 * total.size))
+            if len(runs) > 1:
+                total = pieces.add_in_order(lowers[: len(given)], threads, total)
+        return lowers[0].astype(_FLOAT64, copy=False) if total is None else total
+
+    spans = 1 + size**2 // (2 * _BAND_ITEMS * threads)
+    for first, stop in pairwise(_edges(size, 0, size, spans, module.strip)):
+        work = module.Unpacking(sum_of_runs(first, stop), first, stop, matrix)
+        pieces.loop(work, work.pieces, _threads_for_items(threads, size * (stop - first)))
     return matrix
 
 
