@@ -75,10 +75,9 @@ class LogLoss:
         of the less likely class.
         """
         (self._measure_dense if self._dense else self._measure_sparse)(theta, chances)
-        if len(self._sums) == 1:
-            total = self._sums[0].copy()
-        else:
-            total = pieces.add_in_order(self._sums, self._threads)
+        total = self._sums[0].copy()
+        if len(self._sums) > 1:
+            pieces.add_in_order(self._sums[1:], self._threads, total)
         loss, gradient = float(total[self._size]), total[: self._size]
         if not self._dense:
             return loss, np.ascontiguousarray(gradient.reshape(-1, self._models).T)
