@@ -40,7 +40,7 @@ def test_scikit_learns_checks(estimator, check):
     margin=st.sampled_from([0.0, 1.0]),
 )
 def test_the_kernel_agrees_with_its_twin(monkeypatch, eager_threads, rows, groups, grades, margin):
-    monkeypatch.setattr("fastml.kernels.linear.pairs._SECONDS_PER_ROW", 1e-4)
+    monkeypatch.setattr("fastml.kernels.linear.pairs._ROWS_PER_PIECE", 10)
     rng = np.random.default_rng(rows)
     ids, y, scores = (rng.integers(n, size=rows) for n in (groups, grades, 12))
     scores, values, found = scores / 4, rng.normal(size=rows), Queries(ids, y, 3)
