@@ -1,12 +1,11 @@
 """Keeping a long compiled loop responsive, and showing how far it is."""
 
+import math
 from collections.abc import Iterator
 from time import perf_counter
 from typing import Any, Self
 
 from fastml.runtime import cost
-
-SECONDS_PER_CALL = cost.LONGEST_CALL
 
 
 class Pacer:
@@ -15,7 +14,8 @@ class Pacer:
     Where the cuts fall must not change the kernel's result.
     """
 
-    def __init__(self, seconds_per_step: float, longest: float = cost.LONGEST_CALL) -> None:
+    def __init__(self, seconds_per_step: float, longest: float = math.inf) -> None:
+        longest = min(longest, cost.LONGEST_CALL)
         self._steps, self._longest = max(1, int(longest / seconds_per_step)), longest
 
     def slices(self, count: int) -> Iterator[slice]:

@@ -9,12 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from fastml.runtime import cost, schedule, sharing, team
-from fastml.runtime._native import OrderedSum, time_piece
+from fastml.runtime._native import OrderedSum, loop_alone, time_piece
 
 Piece = TypeVar("Piece")
 T = TypeVar("T")
 
-SECONDS_PER_PIECE = cost.PIECE
 _WAITING_BYTES = 8 << 20  # of terms that wait to be added, unless each thread's alone are more
 
 
@@ -25,9 +24,10 @@ def loop(work: team.Native, count: int, threads: int) -> None:
     working memory. From call to call a piece goes to the same rank, unless that falls behind.
     Ctrl-C ends the loop between two pieces.
     """
+    if (threads := min(threads, count)) <= 1:
+        return loop_alone(work.function, work, count, sharing.raise_if_cancelled)
     sharing.raise_if_cancelled()
-    threads = max(1, min(threads, count))
-    if threads > 1 and (model := schedule.current.get()):
+    if model := schedule.current.get():
         with model.region():
             seconds = [time_piece(work.function, work, piece) for piece in range(count)]
             return model.add_pieces(threads, seconds, setup=None)

@@ -1,6 +1,8 @@
 # Python's handles on `workers.h`.
 
 cdef extern from "workers.h" nogil:
+    const double SECONDS_PER_POLL
+
     ctypedef struct Loop:
         team.Piece piece
         void* context
@@ -142,6 +144,20 @@ def run_alone(uintptr_t task, context):
     alone.rank, alone.threads = 0, 1
     with nogil:
         (<team.Task>task)(<void*>context, &alone)
+
+
+def loop_alone(uintptr_t piece, context, ptrdiff_t count, poll):
+    """`Team.loop` on this thread, without the microseconds that borrowing a team takes."""
+    cdef ptrdiff_t number = 0
+    cdef double until
+    while number < count:
+        PyErr_CheckSignals()
+        poll()
+        with nogil:
+            until = team.wall_seconds() + SECONDS_PER_POLL
+            while number < count and team.wall_seconds() < until:
+                (<team.Piece>piece)(<void*>context, number, 0)
+                number += 1
 
 
 def time_piece(uintptr_t piece, context, ptrdiff_t number):

@@ -18,7 +18,7 @@ TOLERANCES = {"f4": 2e-5, "f8": 1e-12}
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch, eager_threads):
-    monkeypatch.setattr("fastml.runtime.pieces.SECONDS_PER_PIECE", 1e-9)
+    monkeypatch.setattr("fastml.runtime.cost.PIECE", 1e-9)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (67, 13, 3), (200, 37, 11), (70, 301, 2)])

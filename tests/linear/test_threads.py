@@ -10,7 +10,6 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from fastml import Perceptron, SGDClassifier
-from fastml._fitting import progress
 from fastml.linear import _passes
 from fastml.runtime import cost
 
@@ -40,7 +39,7 @@ def test_bits_depend_on_neither_threads_nor_pacing(
         assert_same_model(shared, alone, 0)
         assert shared.loss_curve_ == alone.loss_curve_
         np.testing.assert_array_equal(shared.decision_function(X), alone.decision_function(X))
-        monkeypatch.setattr(progress, "SECONDS_PER_CALL", 1e-4)
+        monkeypatch.setattr("fastml.runtime.cost.LONGEST_CALL", 1e-4)
         monkeypatch.setattr(cost, "PIECE", 0)
 
 

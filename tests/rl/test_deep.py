@@ -122,7 +122,7 @@ def test_the_origin_and_scale_of_observations_do_not_matter(agent):
 def test_a_seed_gives_the_same_agent_wherever_the_calls_are_cut(agent, monkeypatch):
     first = clone(agent).fit(rl.cart_pole(), 3000)
     other = clone(agent).set_params(random_state=1).fit(rl.cart_pole(), 3000)
-    monkeypatch.setattr("fastml._fitting.progress.SECONDS_PER_CALL", 1e-5)
+    monkeypatch.setattr("fastml.runtime.cost.LONGEST_CALL", 1e-5)
     again = pickle.loads(pickle.dumps(agent.fit(rl.cart_pole(), 3000)))
     assert_array_equal(again.returns_, first.returns_)
     assert_array_equal(again.network_._weights.flat, first.network_._weights.flat)

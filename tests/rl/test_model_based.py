@@ -11,7 +11,6 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from fastml import mdp, rl
-from fastml._fitting import progress
 from fastml.reference.rl import model_based as twin
 from fastml.rl import ModelBased, model_based
 from fastml.rl._environments import open_environment
@@ -125,7 +124,7 @@ def test_a_frame_of_names():
 
 def test_the_clock_changes_nothing(monkeypatch):
     first = ModelBased(random_state=0).fit(random_mdp(2), 5000)
-    monkeypatch.setattr(progress, "SECONDS_PER_CALL", 1e-4)
+    monkeypatch.setattr("fastml.runtime.cost.LONGEST_CALL", 1e-4)
     np.testing.assert_array_equal(clone(first).fit(random_mdp(2), 5000).q_, first.q_)
 
 

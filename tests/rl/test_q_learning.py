@@ -10,7 +10,6 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from fastml import mdp, nn, rl
-from fastml._fitting import progress
 from fastml.bench.inputs import Source
 from fastml.bench.tabular import FrozenLake, twin
 from fastml.kernels.rl.q_learning import grid
@@ -147,7 +146,7 @@ def test_the_workload_is_gymnasiums_lake():
 def test_seeds_give_the_same_bits_however_they_are_run(compiled, eager_threads, monkeypatch):
     env = random_mdp(0) if compiled else gym.make("FrozenLake-v1")
     alone = [rl.QLearning(random_state=seed).fit(env, 2000) for seed in range(5)]
-    monkeypatch.setattr(progress, "SECONDS_PER_CALL", 1e-4)
+    monkeypatch.setattr("fastml.runtime.cost.LONGEST_CALL", 1e-4)
     model = rl.QLearning(n_jobs=3)
     for one, other in zip(alone, model.fit_many(env, 2000, range(5)), strict=True):
         assert one.random_state == other.random_state

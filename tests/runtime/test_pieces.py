@@ -32,7 +32,8 @@ def test_a_loop_does_each_piece_once(count, threads):
     assert all(rank < threads for _, rank in done)
 
 
-def test_a_failed_poll_ends_a_loop_between_pieces(monkeypatch):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_failed_poll_ends_a_loop_between_pieces(threads, monkeypatch):
     done = []
 
     def interrupt():
@@ -41,7 +42,7 @@ def test_a_failed_poll_ends_a_loop_between_pieces(monkeypatch):
 
     monkeypatch.setattr(pieces.sharing, "raise_if_cancelled", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        pieces.loop(Calling(lambda *_: done.append(time.sleep(0.01))), 2000, 2)
+        pieces.loop(Calling(lambda *_: done.append(time.sleep(0.01))), 2000, threads)
     assert len(done) < 1000
 
 
