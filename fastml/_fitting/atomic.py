@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
-from weakref import WeakValueDictionary
 
 from sklearn.utils._param_validation import validate_parameter_constraints
 
@@ -103,10 +102,17 @@ def exclusive(method: Method) -> Method:
 
     @wraps(method)
     def in_turn(estimator: Any, /, *args: Any, **kwargs: Any) -> Any:
+        key, locks = id(estimator), _locks
         with _registry_lock:
-            lock = _locks.setdefault(id(estimator), threading.RLock())
-        with lock:
-            return method(estimator, *args, **kwargs)
+            lock, callers = locks.get(key) or (threading.RLock(), 0)
+            locks[key] = lock, callers + 1
+        try:
+            with lock:
+                return method(estimator, *args, **kwargs)
+        finally:
+            with _registry_lock:
+                if callers := locks.pop(key)[1] - 1:
+                    locks[key] = lock, callers
 
     return cast(Method, in_turn)
 
@@ -131,10 +137,10 @@ def finalise_only_originals(kind: Any) -> None:
 def _forget_locks() -> None:
     """At the start, and in a forked child, which has none of the threads that held them."""
     global _locks, _registry_lock
-    _locks, _registry_lock = WeakValueDictionary(), threading.RLock()
+    _locks, _registry_lock = {}, threading.RLock()
 
 
-_locks: WeakValueDictionary[int, Any]
+_locks: dict[int, tuple[Any, int]]  # by the estimator's id, with the number of its callers
 _registry_lock: Any
 _forget_locks()
 os.register_at_fork(after_in_child=_forget_locks)

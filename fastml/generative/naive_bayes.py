@@ -113,7 +113,8 @@ class GaussianNB(GaussianClassifier, NaiveBayes):
             if not np.isclose(priors.sum(), 1):
                 raise ValueError(f"The sum of the priors should be 1, but is {priors.sum():g}.")
             self.class_prior_ = priors
-        self._warn_if_drowned(gaps, (shares * summary.variances).sum(0), shares)
+        if summary.variances.min() < self.epsilon_:
+            self._warn_if_drowned(gaps, (shares * summary.variances).sum(0), shares)
 
     def _warn_if_drowned(self, gaps: np.ndarray, within: np.ndarray, shares: np.ndarray) -> None:
         """Smoothing follows the largest column, and may hide what a far smaller one tells."""
