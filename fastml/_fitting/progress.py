@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from time import perf_counter
 from typing import Any, Self
 
 from fastml.runtime import cost
+from fastml.runtime.schedule import clock
 
 
 class Pacer:
@@ -21,9 +21,9 @@ class Pacer:
     def slices(self, count: int) -> Iterator[slice]:
         start = 0
         while start < count:
-            stop, began = min(start + self._steps, count), perf_counter()
+            stop, began = min(start + self._steps, count), clock()
             yield slice(start, stop)
-            pace = (stop - start) / max(perf_counter() - began, 1e-6)
+            pace = (stop - start) / max(clock() - began, 1e-6)
             self._steps = max(1, min(int(self._longest * pace), 4 * self._steps))
             start = stop
 

@@ -83,16 +83,11 @@ def group(
     sources = [array for array in arrays if array is not None]
     targets = [np.empty_like(source) for source in sources]
     threads = team.threads_for(n_jobs, cost.seconds(lookups=len(groups) * len(sources)))
-    most = max(1, min(threads, len(groups) // (_ITEMS_PER_CURSOR * count + 1)))
-    runs = pieces.of_size(len(groups), len(groups) // most + 1)
-
-    def sizes_in(run: slice) -> np.ndarray:
-        sizes = np.zeros(count, np.int64)
-        grouping.count(groups[run], sizes)
-        return sizes
+    runs = _runs(len(groups), count, threads)
 
     # In each group, a run's items follow those of the runs before it.
-    before = [np.zeros(count, np.int64), *pieces.each(sizes_in, runs, threads)]
+    sizes = pieces.each(lambda run: _sizes(groups[run], count), runs, threads)
+    before = [np.zeros(count, np.int64), *sizes]
     for earlier, later in pairwise(before[1:]):
         later += earlier
     starts = starts_of(before[-1])
@@ -116,6 +111,46 @@ def looked_up(table: np.ndarray, places: np.ndarray, n_jobs: int | None) -> np.n
         team.threads_for(n_jobs, cost.seconds(values=2 * len(places))),
     )
     return found
+
+
+def number_any_order(keys: np.ndarray, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """As `number`, for int64. Keys that span no more values than there are need no hashing."""
+    runs = pieces.of_size(len(keys), _LOOKUPS_PER_PIECE)
+    threads = team.threads_for(n_jobs, cost.seconds(values=2 * len(keys)))
+    ends = np.array(pieces.each(lambda run: (keys[run].min(), keys[run].max()), runs, threads))
+    least, span = int(ends.min()), int(ends.max()) - int(ends.min()) + 1
+    if span > len(keys):
+        return number(keys, n_jobs)
+    present, places = np.zeros(span, bool), np.empty(len(keys), np.int32)
+
+    def mark(run: slice) -> None:
+        offsets = keys[run] - least
+        present[offsets[~present[offsets]]] = True  # most are only read, and so stay shared
+
+    pieces.each(mark, runs, threads)
+    numbers = np.cumsum(present, dtype=np.int32) - 1
+    pieces.each(
+        lambda run: numbers.take(keys[run] - least, out=places[run], mode="clip"), runs, threads
+    )
+    return np.flatnonzero(present) + least, places
+
+
+def sizes_of(groups: np.ndarray, count: int, n_jobs: int | None) -> np.ndarray:
+    """How many of the int32 `groups` there are of each number below `count`, as floats."""
+    threads = team.threads_for(n_jobs, cost.seconds(values=len(groups)))
+    runs = _runs(len(groups), count, threads)
+    return pieces.total(lambda run: _sizes(groups[run], count), runs, threads)
+
+
+def _runs(items: int, groups: int, threads: int) -> list[slice]:
+    most = max(1, min(threads, items // (_ITEMS_PER_CURSOR * groups + 1)))
+    return pieces.of_size(items, items // most + 1)
+
+
+def _sizes(groups: np.ndarray, count: int) -> np.ndarray:
+    sizes = np.zeros(count, np.int64)
+    grouping.count(groups, sizes)
+    return sizes
 
 
 def number(keys: np.ndarray, n_jobs: int | None = 1) -> tuple[np.ndarray, np.ndarray]:

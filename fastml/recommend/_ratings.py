@@ -12,7 +12,7 @@ from fastml._fitting.ids import Ids, read_ids
 from fastml._fitting.inputs import refuse_dates
 from fastml._fitting.sparse import check_structure
 from fastml._fitting.targets import check_sample_weight, is_missing
-from fastml.kernels.grouping import Entries, by_row, looked_up, number
+from fastml.kernels.grouping import Entries, by_row, looked_up, number_any_order
 
 
 class Rows(NamedTuple):
@@ -135,7 +135,7 @@ def _ids(column: Any, kind: str, n_jobs: int | None) -> Ids:
     """Plain signed integers need no check, and are numbered on all threads."""
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind == "i" and not np.ma.is_masked(column):
-        return Ids(*number(np.require(column, np.int64, ["A", "E"]), n_jobs), kind)
+        return Ids(*number_any_order(np.require(column, np.int64, ["A", "E"]), n_jobs), kind)
     return read_ids(column, kind)
 
 

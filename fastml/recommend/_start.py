@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from fastml.kernels.grouping import Entries
+from fastml.kernels.grouping import Entries, sizes_of
 from fastml.kernels.recommend.factors import Factors
 from fastml.runtime import cost, pieces, team
 
@@ -38,7 +38,7 @@ class Baseline(NamedTuple):
 
 def baseline(by_user: Entries, items: int, bias_alpha: float, n_jobs: int | None) -> Baseline:
     starts, columns, values, weights = by_user
-    mean, user_bias = mean_rating(by_user), np.zeros(len(starts) - 1)
+    mean, user_bias = mean_rating(by_user, n_jobs), np.zeros(len(starts) - 1)
     threads = team.threads_for(n_jobs, cost.seconds(lookups=2 * len(values)))
 
     def sums_by(at: np.ndarray, count: int, residuals: np.ndarray, part: slice) -> np.ndarray:
@@ -77,10 +77,18 @@ def baseline(by_user: Entries, items: int, bias_alpha: float, n_jobs: int | None
     return Baseline(mean, user_bias, item_bias, spread or _NO_SPREAD)
 
 
-def mean_rating(ratings: Entries) -> float:
-    if ratings.weights is None:
-        return float(ratings.values.mean(dtype=float))
-    return float(np.average(ratings.values, weights=ratings.weights.astype(float)))
+def mean_rating(ratings: Entries, n_jobs: int | None = 1) -> float:
+    values, weights = ratings.values, ratings.weights
+
+    def sums(part: slice) -> np.ndarray:
+        if weights is None:
+            return np.array([values[part].sum(dtype=float), part.stop - part.start])
+        shares = weights[part].astype(float)
+        return np.array([(values[part] * shares).sum(), shares.sum()])
+
+    threads = team.threads_for(n_jobs, cost.seconds(values=len(values)))
+    total, mass = pieces.total(sums, pieces.of_size(len(values), _VALUES_PER_PIECE), threads)
+    return float(total / mass)
 
 
 class AutomaticAlpha:
@@ -94,12 +102,13 @@ class AutomaticAlpha:
     So where the structure is clear, m and n move to the geometric means.
     """
 
-    def __init__(self, by_user: Entries, spread: float) -> None:
+    def __init__(self, by_user: Entries, items: int, spread: float, n_jobs: int | None) -> None:
         weights, squares = by_user.weights, spread**2 * len(by_user.values)
         if weights is not None:
             weights, squares = _capped(weights), spread**2 * weights.sum(dtype=float)
-        of_users = by_user.lengths() if weights is None else np.bincount(by_user.rows(), weights)
-        totals = [of_users * 1.0, np.bincount(by_user.columns, weights) * 1.0]
+            totals = [np.bincount(by_user.rows(), weights), np.bincount(by_user.columns, weights)]
+        else:
+            totals = [by_user.lengths() * 1.0, sizes_of(by_user.columns, items, n_jobs)]
         self._total, self._least = totals[0].sum(), _LEAST_NOISE * spread
         self._breadth = sum(np.sqrt(np.square(total).sum() / self._total) for total in totals)
         typical = sum(np.exp(xlogy(total, total).sum() / self._total / 2) for total in totals)

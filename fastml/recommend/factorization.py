@@ -176,7 +176,7 @@ class MatrixFactorization(Recommender):
         start = baseline(by_user, len(item_ids), bias_alpha, self.n_jobs)
         if given:
             return Explicit(start.mean, given, bias_alpha), by_user, start, None
-        automatic = AutomaticAlpha(by_user, start.spread)
+        automatic = AutomaticAlpha(by_user, len(item_ids), start.spread, self.n_jobs)
         return Explicit(start.mean, automatic.first, bias_alpha), by_user, start, automatic
 
     def _iterate(

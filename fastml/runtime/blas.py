@@ -73,10 +73,12 @@ class _Hold:
 
     def leave(self) -> None:
         with self.lock:
-            self._blocks -= 1
-            if not (self._blocks or self.lift() or self._waiting):
-                self._waiting = True
-                threading.Thread(target=self._lift_later, name="fastml-blas", daemon=True).start()
+            try:  # this block counts until it has lifted, in case a signal's handler opens another
+                if self._blocks == 1 and not (self.lift() or self._waiting):
+                    self._waiting = True
+                    threading.Thread(None, self._lift_later, "fastml-blas", daemon=True).start()
+            finally:
+                self._blocks -= 1
 
     def lift(self) -> bool:
         """Whether all is put back."""

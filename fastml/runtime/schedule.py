@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from time import thread_time
+from time import perf_counter, thread_time
 
 from fastml.runtime import blas, cost, sharing
 
@@ -70,6 +70,12 @@ class Schedule:
 
 
 current: ContextVar[Schedule | None] = ContextVar("schedule", default=None)
+
+
+def clock() -> float:
+    """Seconds that have passed, or that would have on the machine which is being modelled."""
+    model = current.get()
+    return model.seconds + thread_time() - model._resumed if model else perf_counter()
 
 
 @contextmanager

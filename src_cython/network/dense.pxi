@@ -15,6 +15,8 @@ cdef class Dense(Layer):
         super().__init__(source, output)
         self.weight, self.bias = weight, bias
         self.scratch_size = gradient_scratch(weight)
+        if output.gradient:
+            weight.reserve_parts(bias, source.most_rows)
         if source.gradient:
             self.transposed = self.reals(weight.transposed_size())
 

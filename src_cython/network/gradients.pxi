@@ -9,6 +9,7 @@ cdef enum:
     DEEP = 512
     SLAB_ROWS = 96
     DEEP_BLOCK = 256
+    ROWS_AHEAD = 4
 
 
 cdef ptrdiff_t gradient_scratch(Parameter weight) noexcept:
@@ -24,12 +25,15 @@ cdef void absorb_gradients(
     const real* g, ptrdiff_t g_stride, ptrdiff_t rows,
 ) noexcept nogil:
     """Hand `weight` its gradient x^T g, and `bias`, unless None, the sum of the rows of g."""
-    cdef Block mine = share_block(step, weight.rows, weight.columns)
     cdef Product p = product(0, 0, rows)
     p.a, p.a_row, p.a_step = x, 1, x_stride
     p.b, p.b_step, p.b_panel = g, g_stride, PANEL
+    if weight.parts_of(rows) > 1:
+        absorb_in_parts(step, weight, bias, p)
+        return
+    cdef Block mine = share_block(step, weight.rows, weight.columns)
     if rows > DEEP:
-        absorb_deep_product(step, weight, p, mine)
+        deep_product(step, weight, p, mine, NULL)
     else:
         absorb_product(step, weight, p, mine)
     if bias is not None:
@@ -64,23 +68,66 @@ cdef void absorb_panels(
         panel += PANEL + p.c_gap
 
 
-cdef void absorb_deep_product(
-    const Step* step, Parameter weight, Product p, Block mine
+cdef void absorb_in_parts(
+    const Step* step, Parameter weight, Parameter bias, Product whole
 ) noexcept nogil:
+    """Many rows for few weights. In blocks of the gradient alone, a large team would spend its time
+    on copying, so crews of threads take parts of the rows, whose sums are then added in order."""
+    cdef ptrdiff_t k, parts = weight.parts_of(whole.depth), crews = parts
+    while step.threads % crews:
+        crews //= 2
+    cdef Step crew = step[0]
+    crew.rank, crew.threads = step.rank // crews, step.threads // crews
+    cdef Block mine = share_block(&crew, weight.rows, weight.columns)
+    cdef Span rows, own = part(parts, step.rank % crews, crews)
+    cdef Span columns = share(&crew, weight.columns, PANEL)
+    cdef Product p = whole
+    for k in range(own.start, own.stop):
+        rows = part(whole.depth, k, parts)
+        p.a, p.b = whole.a + rows.start * p.a_step, whole.b + rows.start * p.b_step
+        p.depth = length(rows)
+        deep_product(step, weight, p, mine, weight.part_sums + k * weight.size)
+        if bias is not None:
+            sum_columns(
+                bias.part_sums + k * bias.size + columns.start, p.b + columns.start, p.depth,
+                length(columns), p.b_step, False,
+            )
+    synchronize(step)
+    absorb_part_sums(step, weight, parts)
+    if bias is not None:
+        absorb_part_sums(step, bias, parts)
+
+
+cdef void absorb_part_sums(const Step* step, Parameter weight, ptrdiff_t parts) noexcept nogil:
+    cdef Span mine = share(step, weight.size, PANEL)
+    cdef ptrdiff_t at, count
+    for at from mine.start <= at < mine.stop by SLAB_ROWS * PANEL:
+        count = min(SLAB_ROWS * PANEL, mine.stop - at)
+        sum_columns(step.scratch, weight.part_sums + at, parts, count, weight.size, False)
+        weight.absorb(step, at, count, step.scratch)
+
+
+cdef void deep_product(
+    const Step* step, Parameter weight, Product p, Block mine, real* sums
+) noexcept nogil:
+    """A block of the gradient goes to `sums`, laid out as the weights are, or else to `weight`."""
     cdef Product whole = p
     cdef real* slab = step.scratch
     cdef ptrdiff_t i, j, k
     p.c, p.c_row = slab + SLAB_ROWS * (DEEP_BLOCK + row_stride(DEEP_BLOCK)), PANEL
     for i from mine.rows.start <= i < mine.rows.stop by DEEP_BLOCK:
         p.rows = min(DEEP_BLOCK, mine.rows.stop - i)
-        p.c_gap = (p.rows - 1) * PANEL
+        p.c_gap = ((weight.rows if sums else p.rows) - 1) * PANEL
         for j from mine.columns.start <= j < mine.columns.stop by DEEP_BLOCK:
             p.columns = min(DEEP_BLOCK, mine.columns.stop - j)
+            if sums:
+                p.c = sums + weight.offset(i, j)
             for k from 0 <= k < whole.depth by SLAB_ROWS:
                 p.depth, p.accumulate = min(SLAB_ROWS, whole.depth - k), k > 0
                 pack_slab(&p, &whole, i, j, k, slab)
                 multiply(&p)
-            absorb_panels(step, weight, &p, i, j)
+            if not sums:
+                absorb_panels(step, weight, &p, i, j)
 
 
 cdef inline void pack_slab(
@@ -92,12 +139,21 @@ cdef inline void pack_slab(
     p.a, p.a_step = slab, row_stride(p.rows)
     p.b, p.b_step, p.b_panel = b, PANEL, p.depth * PANEL
     for r in range(p.depth):
+        if k + r + ROWS_AHEAD < whole.depth:  # hardware does not look beyond a page
+            request(whole.a + (k + r + ROWS_AHEAD) * whole.a_step + i, p.rows)
+            request(whole.b + (k + r + ROWS_AHEAD) * whole.b_step + j, p.columns)
         copy_vectors(slab + r * p.a_step, whole.a + (k + r) * whole.a_step + i, p.rows)
         for c from 0 <= c < p.columns by PANEL:
             copy_vectors(
                 b + c * p.depth + r * PANEL, whole.b + (k + r) * whole.b_step + j + c,
                 min(PANEL, p.columns - c),
             )
+
+
+cdef inline void request(const real* x, ptrdiff_t count) noexcept nogil:
+    cdef ptrdiff_t j
+    for j from 0 <= j < count by CACHE_LINE // sizeof(real):
+        prefetch(x + j)
 
 
 cdef void sum_columns(

@@ -4,6 +4,10 @@ cdef enum:
     # Squared norms are summed in at most this many parts, of at least so many elements.
     NORM_PARTS = 128
     NORM_PART = 1024
+    # A gradient is summed in parts of the batch, of at least so many rows, as far as they fit.
+    GRADIENT_PARTS = 16
+    GRADIENT_PART = 768
+    GRADIENT_PARTS_BYTES = 4 << 20
 
 
 cdef class Parameter(Owner):
@@ -17,6 +21,7 @@ cdef class Parameter(Owner):
     cdef real* gradient
     cdef real* first
     cdef real* second
+    cdef real* part_sums  # (parts, size)
     cdef ptrdiff_t rows, columns, size, norm_parts
     cdef bint decays
     cdef double squares[NORM_PARTS]
@@ -33,6 +38,24 @@ cdef class Parameter(Owner):
     @cython.final
     cdef inline ptrdiff_t offset(self, ptrdiff_t i, ptrdiff_t j) noexcept nogil:
         return (j // PANEL * self.rows + i) * PANEL + j % PANEL
+
+    @cython.final
+    cdef ptrdiff_t parts_of(self, ptrdiff_t rows) noexcept nogil:
+        """For a batch of so many rows: a power of two, so that it divides most teams."""
+        cdef ptrdiff_t parts = GRADIENT_PARTS
+        while parts > 1 and (
+            parts * GRADIENT_PART > rows or parts * self.size * sizeof(real) > GRADIENT_PARTS_BYTES
+        ):
+            parts //= 2
+        return parts
+
+    @cython.final
+    cdef reserve_parts(self, Parameter bias, rows):
+        cdef ptrdiff_t parts = self.parts_of(min(rows, GRADIENT_PARTS * GRADIENT_PART))
+        if parts > 1:
+            self.part_sums = self.reals(parts * self.size)
+            if bias is not None:
+                bias.part_sums = bias.reals(parts * bias.size)
 
     @cython.final
     cdef void absorb(

@@ -82,3 +82,13 @@ def test_keys_are_numbered_by_first_appearance_in_every_stage(eager_threads, thr
     distinct, places = grouping.number(keys, threads)
     assert np.array_equal(distinct, keys[np.sort(np.unique(keys, return_index=True)[1])])
     assert np.array_equal(distinct[places], keys)
+
+
+@given(st.integers(1, 200_000), st.sampled_from([1, 300, 2**20]), st.sampled_from([0, -(2**63)]))
+def test_close_and_scattered_keys_are_numbered_and_counted(eager_threads, count, spread, least):
+    keys = np.random.default_rng(count).integers(spread, size=count) + least
+    keys[-1] = 2**63 - 1 if count % 3 == 0 else keys[-1]
+    distinct, places = grouping.number_any_order(keys, 3)
+    assert np.array_equal(np.sort(distinct), np.unique(keys))
+    assert np.array_equal(distinct[places], keys)
+    assert np.array_equal(grouping.sizes_of(places, len(distinct), 3), np.bincount(places))

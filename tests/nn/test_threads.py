@@ -7,14 +7,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastml
 from fastml import nn
 from fastml.nn import _prediction
+from tests.nn.checks import check_against_twin, problem
 
 rng = np.random.default_rng(0)
 TABLE, IMAGES = rng.normal(size=(700, 75)), rng.normal(size=(90, 12, 12, 2))
 STEPS, TOKENS = rng.normal(size=(140, 5, 9)), rng.integers(0, 300, (140, 6))
+LONG = rng.normal(size=(400, 35, 9))
 RAGGED = [rng.normal(size=(length, 9)) for length in (3, 1, 4, 2, 5, 3)]
 CASES = {
     "dense": ([nn.Dense(150, "relu"), nn.Dropout(0.1), nn.Dense(37, "tanh")], TABLE, 50),
     "deep batch": ([nn.Dense(70, "relu")], TABLE, 600),
+    "rows in parts": ([nn.Bidirectional(nn.GRU(18)), nn.Dense(9)], LONG, 200),
     "few rows normalised": ([nn.Dense(130), nn.BatchNorm()], TABLE, 70),
     "many rows normalised": ([nn.Conv2D(5, 3), nn.BatchNorm(), nn.MaxPool2D(2)], IMAGES, 64),
     "recurrent": ([nn.LSTM(21, return_sequences=True), nn.Bidirectional(nn.GRU(18))], STEPS, 70),
@@ -34,11 +37,17 @@ def test_training(case, clip_norm, eager_threads):
     how = {"optimizer": nn.Adam(clip_norm=clip_norm), "batch_size": batch_size, "random_state": 0}
     found = [
         fastml.NetClassifier(layers, epochs=1, n_jobs=n, **how).fit(X, np.arange(len(X)) % 3)
-        for n in (1, 3, 17, 64)
+        for n in (1, 2, 3, 12, 17, 64)
     ]
     for model in found[1:]:
         np.testing.assert_equal(model.network_.get_weights(), found[0].network_.get_weights())
         assert_array_equal(model.predict_proba(X), found[0].predict_proba(X))
+
+
+@pytest.mark.parametrize("samples", [44, 400])
+def test_gradients_that_are_summed_in_parts(samples, eager_threads):
+    layers = [nn.Dense(37, "tanh"), nn.Bidirectional(nn.GRU(11, True)), nn.Dense(3)]
+    check_against_twin(*problem(layers, (35, 5), samples, n_jobs=6))
 
 
 def test_threads_divide_the_layers_for_a_few_rows(eager_threads, monkeypatch):

@@ -105,7 +105,8 @@ def test_an_installation_with_nowhere_to_cache(obstacle, tmp_path):
         (package / library.relative_to(source)).symlink_to(library)
     script = "import fastml; print(fastml.__file__, *fastml.StandardScaler().fit([[1], [3]]).mean_)"
     if obstacle == "no folder":
-        for blocked in (package / "kernels/__pycache__", tmp_path / "home"):
+        caches = [module.with_name("__pycache__") for module in package.rglob("__init__.py")]
+        for blocked in (*caches, tmp_path / "home"):
             blocked.touch()
     else:
         script = f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (64, 64)); {script}"
