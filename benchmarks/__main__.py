@@ -32,7 +32,7 @@ def _succeeds(options: argparse.Namespace) -> bool:
     if options.report:
         journal = Journal.read(path)
     else:
-        journal = Journal.resume(path, current_setup(options.quick), names)
+        journal = Journal.resume(path, current_setup(options.quick), names, options.without)
         flags = ["--quick"] * options.quick + [f"--without={rival}" for rival in options.without]
         worker = [sys.executable, "-m", "benchmarks.worker", *flags]
         runner.run(names, worker, Limits(options.memory * 1e9, options.timeout), journal)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import platform
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -25,6 +25,7 @@ class Entry:
     figures: list[list[str]] = field(default_factory=list)  # rows of the table of targets
     result: dict[str, Any] | None = None  # the fields of a workload's `Result`
     peers: dict[str, str] = field(default_factory=dict)  # the label of each one's fastest variant
+    without: list[str] = field(default_factory=list)  # the rivals that were to be left out
     seconds: float = 0
     peak_memory: int = 0
 
@@ -45,10 +46,13 @@ class Journal:
             raise ValueError(f"{path} does not hold a run of this benchmark.") from error
 
     @classmethod
-    def resume(cls, path: Path, setup: dict[str, Any], names: Sequence[str]) -> Self:
+    def resume(
+        cls, path: Path, setup: dict[str, Any], names: Sequence[str], without: Collection[str] = ()
+    ) -> Self:
         """What `path` holds that a run of `names` can keep. Says what it keeps, or why not.
 
-        If every one of them has a result, that run is over, and they are measured again.
+        A job that failed, or lacks a rival that is now wanted, has no result. If every one of them
+        has a result, that run is over, and they are measured again.
         """
         journal = cls(path, setup)
         if path.exists():
@@ -56,6 +60,10 @@ class Journal:
                 saved = cls.read(path)
             except ValueError:
                 saved = cls(path, {})
+            for name in saved.entries.keys() & names:
+                entry = saved.entries[name]
+                if entry.status == "failed" or not set(entry.without) <= set(without):
+                    del saved.entries[name]
             known = [name for name in names if name in saved.entries]
             if changed := [key for key in setup if saved.setup.get(key) != setup[key]]:
                 print(f"Starting anew: {path} differs in {', '.join(changed)}. {_back_up(path)}")

@@ -23,6 +23,7 @@ def main() -> None:
     end_with_parent()
     faulthandler.enable()
     board = Scoreboard(Source(real=True, fraction=0.1 if options.quick else 1), options.without)
+    board.entry.without = options.without
     try:
         JOBS[options.name](board)
     except Skipped as reason:

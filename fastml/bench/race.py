@@ -31,7 +31,7 @@ class Race:
         self.best = dict.fromkeys(contenders, float("inf"))
         for name, (run, score) in contenders.items():
             answer, self.first[name] = _timed(run)
-            self.scores[name] = score(answer)
+            self.scores[name] = float(score(answer))
         if self.first.get("reference", 0) > _SLOW_SECONDS:
             self.retire("reference")
 

@@ -52,6 +52,15 @@ def run(path, names, limits=AMPLE, setup=SETUP):
     return Journal.read(path).entries
 
 
+def test_a_failure_or_a_missing_rival_is_tried_again(path):
+    journal = Journal.resume(path, SETUP, [])
+    entries = Entry("failed"), Entry("done", without=["jax"]), Entry("done")
+    for name, entry in zip("abc", entries, strict=True):
+        journal.add(name, entry)
+    assert list(Journal.resume(path, SETUP, "abc", ["jax"]).entries) == ["b", "c"]
+    assert list(Journal.resume(path, SETUP, "abc").entries) == ["c"]
+
+
 def ends(pid):
     with suppress(psutil.NoSuchProcess):
         deadline = time.monotonic() + 10

@@ -215,3 +215,10 @@ def test_fitted_arrays_change_in_place_only():
         model.item_bias_ = model.item_bias_ + 10
     model.item_bias_[:] += 10
     np.testing.assert_allclose(model.predict([(2, 2)]), before + 10)
+
+
+def test_a_penalty_below_float32_is_next_to_none():
+    rng = np.random.default_rng(0)
+    pairs, ratings = rng.integers(30, size=(150, 2)), rng.normal(size=150).astype(np.float32)
+    model = MatrixFactorization(16, alpha=1e-39, max_iter=3, tol=None, random_state=0)
+    assert model.fit(pairs, ratings).score(pairs, ratings) > 0.8

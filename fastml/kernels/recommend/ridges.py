@@ -81,6 +81,7 @@ class RidgeSolver:
         Every column of the matrix is a row of `features`.
         """
         constant = 0 if intercept_alpha is None else (alpha / intercept_alpha) ** 0.5
+        alpha = max(alpha, float(np.finfo(features.dtype).tiny))  # or it would be flushed to 0
         problem = Problem(self._matrix, features, offsets, alpha, constant)
         if self._large:
             with blas.single_threaded():
