@@ -14,7 +14,10 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src_cython")
-KERNELS = ["engine", "factors", "gaussians", "gram", "kmeans", "logistic", "primitives", "top_k"]
+KERNELS = [
+    *("engine", "agents", "factors", "gaussians", "gram"),
+    *("kmeans", "logistic", "primitives", "top_k"),
+]
 PRECISIONS = {"float32": 4, "float64": 8}
 
 AVX2 = ["-mavx2", "-mfma"]

@@ -26,15 +26,10 @@ edges.set_weights({"0.weight": np.stack([sobel, sobel.T], axis=-1)[:, :, None]})
 lenet = NetClassifier(nn.lenet(), input_shape=(28, 28), epochs=3, batch_size=64, random_state=0)
 print(f"LeNet's test accuracy: {lenet.fit(X, y).score(X_test, y_test):.3f}")
 
-# The first layers, with their fitted weights, are a network whose output is their feature maps.
-weights = lenet.network_.get_weights()
-first = nn.Network(nn.lenet()[:1], (28, 28))
-first.set_weights({name: weights[name] for name in first.get_weights()})
-
 rows = {
     "An image, and its vertical and horizontal edges": np.dstack([*boot, *edges.forward(boot)]),
-    "LeNet's first filters": weights["0.weight"][:, :, 0],
-    "Their feature maps": first.forward(boot)[0],
+    "LeNet's first filters": lenet.network_.get_weights()["0.weight"][:, :, 0],
+    "Their feature maps": lenet.network_.forward(boot, until=1)[0],
 }
 figure = plt.figure(figsize=(9, 5.5), layout="constrained")
 for row, (title, pictures) in zip(figure.subfigures(3), rows.items(), strict=True):

@@ -21,6 +21,23 @@ MOVED = {
     "fastml.kernels.panels": {"Panels": "fastml.kernels.nn.panels"},
     "fastml.kernels.sgd": {"State": "fastml.kernels.linear.sgd"},
     "fastml.linear.ridge": {"RidgeCV": "fastml.linear.ridge_cv"},
+    "fastml.nn._decoder": dict.fromkeys(("Attention", "Prompt"), "fastml.nn.layers.decoder"),
+    "fastml.nn._solver": {"History": "fastml.nn.training.history"},
+    "fastml.nn.convolution": dict.fromkeys(("Conv1D", "Conv2D", "lenet"), "fastml.nn"),
+    "fastml.nn.embedding": dict.fromkeys(("Embedding",), "fastml.nn"),
+    "fastml.nn.layers": dict.fromkeys(
+        ("Activation", "BatchNorm", "Dense", "Dropout", "Flatten", "GaussianNoise", "Reshape"),
+        "fastml.nn",
+    ),
+    "fastml.nn.optimizers": dict.fromkeys(
+        ("SGD", "Adadelta", "Adagrad", "Adam", "Optimizer", "RMSprop"), "fastml.nn"
+    ),
+    "fastml.nn.pooling": dict.fromkeys(
+        ("AvgPool1D", "AvgPool2D", "MaxPool1D", "MaxPool2D", "MinPool1D", "MinPool2D"), "fastml.nn"
+    ),
+    "fastml.nn.recurrent": dict.fromkeys(
+        ("GRU", "LSTM", "RNN", "Bidirectional", "GatedRNN"), "fastml.nn"
+    ),
 }
 
 

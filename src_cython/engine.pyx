@@ -1,60 +1,68 @@
-"""The network engine: layers, losses, optimisers, the minibatch loop and the learning agents.
+"""The network engine: kernels, losses, optimisers and the minibatch loop.
 
-A `Program` is a chain of layers over tensors that are allocated once. Every thread of a team
-runs the same loop; each layer gives the thread its share of a phase, and a barrier separates the
+A `Program` is a list of kernels over tensors that are allocated once. Every thread of a team
+runs the same loop; each kernel gives the thread its share of a phase, and a barrier separates the
 phases. The parts are included into one module so that they inline into each other.
 """
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
-from libc.math cimport INFINITY, cos, fabs, log, logf, pow, sin, sqrt
+from cpython.sequence cimport PySequence_Fast_ITEMS
+from libc.math cimport INFINITY, fabs, log, pow, sqrt
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport qsort
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from buffers cimport address
 from pooled cimport Pooled, pooled_to_bank, pooled_to_image
 from simd cimport (
-    LANES, add_vectors, at_least, ceil_div, copy_vectors, if_equal, if_greater, lane_max, lane_sum,
-    load, prefetch, quick_sqrt, real, round_up, splat, store, transpose4, vec, vexp, vfma, vsigmoid,
-    vsqrt, vtanh,
+    LANES, add_vectors, at_least, ceil_div, copy_vectors, if_equal, if_greater, lane_sum, load,
+    prefetch, real, round_up, splat, store, transpose4, vec, vexp, vfma, vsigmoid, vtanh,
 )
 from streams cimport draw, draw32
-from team cimport Member, atomic_int, barrier_wait, count_off, flush_denormals, restore_float_mode
+from team cimport (
+    Chore, Member, atomic_int, barrier_wait, count_off, flush_denormals, restore_float_mode,
+    wall_seconds,
+)
 from tile cimport PANEL, TILE_ROWS, Product, multiply, product
 
 import numpy as np
 
-from fastml.runtime.memory import aligned_zeros
+# These five are also part of the agents' module.
+include "network/owner.pxi"
+include "network/activations.pxi"
+include "network/normal.pxi"
+include "network/optimizers.pxi"
+include "network/handle.pxi"
 
 include "network/step.pxi"
-include "network/activations.pxi"
+include "network/watch.pxi"
 include "network/tensor.pxi"
-include "network/optimizers.pxi"
 include "network/parameter.pxi"
-include "network/layer.pxi"
+include "network/table.pxi"
+include "network/kernel.pxi"
 include "network/gradients.pxi"
 include "network/dense.pxi"
+include "network/sparse.pxi"
 include "network/elementwise.pxi"
+include "network/noise.pxi"
 include "network/reshape.pxi"
+include "network/branches.pxi"
 include "network/batch_norm.pxi"
+include "network/layer_norm.pxi"
 include "network/pooling.pxi"
+include "network/global_pooling.pxi"
 include "network/patches.pxi"
 include "network/convolution.pxi"
 include "network/cells.pxi"
 include "network/sweep.pxi"
 include "network/recurrent.pxi"
 include "network/embedding.pxi"
-include "network/decoder.pxi"
+include "network/attention.pxi"
 include "network/inputs.pxi"
 include "network/sequences.pxi"
 include "network/losses.pxi"
 include "network/program.pxi"
 include "network/tasks.pxi"
-
-include "agents/observer.pxi"
-include "agents/learner.pxi"
-include "agents/deep_q.pxi"
-include "agents/reinforce.pxi"
-include "agents/evolution.pxi"

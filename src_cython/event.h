@@ -24,6 +24,12 @@ typedef struct {
     pthread_cond_t raised;
 } Event;
 
+/* What a sleeper does every 50 ms, if `call` is not NULL. */
+typedef struct {
+    void (*call)(void *context);
+    void *context;
+} Chore;
+
 static inline double seconds_on(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);
@@ -48,8 +54,18 @@ static inline void event_raise(Event *event) {
     pthread_cond_broadcast(&event->raised);
 }
 
+/* Entered and left with the lock. */
+static inline void doze(Event *event, Chore chore) {
+    const double until = seconds_on(CLOCK_REALTIME) + 0.05;
+    const struct timespec limit = {(time_t)until, (long)(1e9 * (until - (double)(time_t)until))};
+    if (!pthread_cond_timedwait(&event->raised, &event->lock, &limit)) return;
+    pthread_mutex_unlock(&event->lock);
+    chore.call(chore.context);
+    pthread_mutex_lock(&event->lock);
+}
+
 /* Returns once the count is no longer `seen`, with the seconds that it slept before the raise. */
-static inline double event_wait(Event *event, unsigned seen, double patience) {
+static inline double event_wait(Event *event, unsigned seen, double patience, Chore chore) {
     double since = 0, now;
     do {
         for (int spin = 0; spin < SPINS_PER_CLOCK; spin++) {
@@ -62,7 +78,10 @@ static inline double event_wait(Event *event, unsigned seen, double patience) {
 
     pthread_mutex_lock(&event->lock);
     atomic_fetch_add(&event->sleepers, 1);
-    while (atomic_load(&event->count) == seen) pthread_cond_wait(&event->raised, &event->lock);
+    while (atomic_load(&event->count) == seen) {
+        if (chore.call) doze(event, chore);
+        else pthread_cond_wait(&event->raised, &event->lock);
+    }
     atomic_fetch_sub(&event->sleepers, 1);
     double slept = event->raised_at - now;
     pthread_mutex_unlock(&event->lock);

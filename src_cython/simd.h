@@ -169,6 +169,36 @@ INLINE vec vtanh(vec x) {
     return grown / (grown + splat(2));
 }
 
+/* The normal distribution function and its density. The tail beyond u is exp(-u^2 / 2) P(t) / (u + 5)
+ * with t = (u - 5) / (u + 5), where P interpolates the rest at Chebyshev's points in [-1, 1]. */
+INLINE vec vnormal(vec x, vec *density) {
+#if REAL_BYTES == 4
+    static const real p[] = {
+        0.76919305, -0.665382935, 0.495305732, -0.313524484, 0.165018034, -0.0691677066,
+        0.0208084144, -0.0028788876, -0.000829746655, 0.000425189259, -2.43519837e-05};
+#else
+    static const real p[] = {
+        0.769193049750063, -0.6653825028900568, 0.49530561596998063, -0.31353315667128584,
+        0.16502036617018967, -0.06911863870695671, 0.02079506680331947, -0.002993376760347635,
+        -0.0007978694284287862, 0.0005448989774454366, -5.9375585163440916e-05,
+        -4.976236467507681e-05, 1.6680843519640492e-05, 3.979457180792049e-06,
+        -2.768861633372941e-06, -3.337060350835977e-07, 4.334561019475754e-07,
+        3.87533092243584e-08, -6.740161179772032e-08, -7.068045653980906e-09,
+        9.268659037027118e-09, 1.322102962781694e-09, -7.842796363635921e-10,
+        -1.4191921893580604e-10};
+#endif
+    enum { DEGREE = sizeof p / sizeof *p - 1 };
+    const vec u = at_least(x, -x), inverse = splat(1) / (u + splat(5));
+    const vec t = vfma(inverse, splat(-10), splat(1)), last = splat(BY_PRECISION(13, 37));
+    const vec bell = if_greater(u, last, splat(0), vexp(u * u * splat(-0.5)));
+    vec series = splat(p[DEGREE]);
+    _Pragma("GCC unroll 24")
+    for (int k = DEGREE - 1; k >= 0; k--) series = vfma(series, t, splat(p[k]));
+    const vec tail = bell * series * inverse;
+    *density = bell * splat(0.3989422804014327);
+    return if_greater(x, splat(0), splat(1) - tail, tail);
+}
+
 #if defined(__clang__)
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else

@@ -24,6 +24,7 @@ cdef extern from "simd.h" nogil:
     vec vexp(vec x)
     vec vsigmoid(vec x)
     vec vtanh(vec x)
+    vec vnormal(vec x, vec* density)
     real lane_sum(vec x)
     real lane_max(vec x)
     void transpose4(real* target, ptrdiff_t target_stride, const real* source, ptrdiff_t stride)

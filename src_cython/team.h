@@ -17,6 +17,7 @@ typedef void (*Piece)(void *context, ptrdiff_t piece, int rank);
 struct Member {
     OWN_LINE int rank, threads;
     Team *team;
+    Chore chore;                   /* while it sleeps at a barrier */
     double slept;                  /* at barriers, during this task */
     double delayed;                /* for how long of this task it was ready but had no CPU */
     double phase_began, phase_seconds; /* CPU time, if the team is timed */
@@ -62,7 +63,7 @@ static inline void barrier_wait(Member *member) {
         close_phase(team);
         event_raise(&team->released);
     } else {
-        member->slept += event_wait(&team->released, seen, team->patience);
+        member->slept += event_wait(&team->released, seen, team->patience, member->chore);
     }
     if (team->timed) member->phase_began = cpu_seconds();
 }

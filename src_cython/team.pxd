@@ -5,6 +5,10 @@ from libc.stdint cimport uint64_t
 cdef extern from "team.h" nogil:
     ctypedef struct Member
 
+    ctypedef struct Chore:
+        void (*call)(void* context) noexcept nogil
+        void* context
+
     ctypedef struct Team:
         Member** members
         double patience, span
@@ -15,6 +19,7 @@ cdef extern from "team.h" nogil:
         int rank, threads
         double delayed
         Team* team
+        Chore chore
 
     ctypedef void (*Task)(void* context, Member* member) noexcept nogil
     ctypedef void (*Piece)(void* context, ptrdiff_t piece, int rank) noexcept nogil

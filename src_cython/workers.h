@@ -75,7 +75,7 @@ static inline void serve(Member *member) {
     for (double patience = 0;;) {
         unsigned seen = atomic_load(&member->wake.count);
         if (!atomic_exchange(&member->posted, 0)) {
-            event_wait(&member->wake, seen, patience);
+            event_wait(&member->wake, seen, patience, (Chore){0});
             continue;
         }
         patience = IDLE_PATIENCE * team->patience;
@@ -106,7 +106,7 @@ static inline void team_run(Team *team, int threads, Task task, void *context, i
     for (;;) {
         unsigned seen = atomic_load(&team->finished.count);
         if (!atomic_load(&team->working)) break;
-        event_wait(&team->finished, seen, team->patience);
+        event_wait(&team->finished, seen, team->patience, (Chore){0});
     }
     close_phase(team);
 }

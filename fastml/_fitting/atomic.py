@@ -15,6 +15,8 @@ from typing import Any, TypeVar, cast
 
 from sklearn.utils._param_validation import validate_parameter_constraints
 
+from fastml._fitting import recovery
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 Model = TypeVar("Model")
 
@@ -23,6 +25,7 @@ _NOT_READS = (
     "_",
     "fit",
     "partial_fit",
+    "recover",
     "set_",
     "sparsify",
     "densify",
@@ -75,8 +78,13 @@ def atomic_update(method: Method) -> Method:
     def updating(estimator: Any, /, *args: Any, **kwargs: Any) -> Any:
         draft = _new(type(estimator))
         draft.__dict__ = estimator.__dict__.copy()
-        result = method(draft, *args, **kwargs)
+        try:
+            result = method(draft, *args, **kwargs)
+        except BaseException:
+            recovery.keep(estimator, recovery.take(draft))
+            raise
         estimator.__dict__ = draft.__dict__
+        recovery.take(estimator)  # an earlier fit's, which this one has overtaken
         return estimator if result is draft else result
 
     return exclusive(cast(Method, updating))

@@ -4,7 +4,7 @@ scikit-learn's `feature_names_in_` holds names only if all are text. Others, suc
 dates, are kept as text in `_column_labels`. So the header "2023" of a file matches the number too.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ def fitted_labels(estimator: Any) -> list[str] | None:
     return estimator.__dict__.get("_column_labels") if names is None else np.asarray(names).tolist()
 
 
-def column_name(labels: list[str] | None, column: Any) -> str:
+def column_name(labels: Sequence[str] | None, column: Any) -> str:
     """For a message: its label, or else its number."""
     unnamed = labels is None or column >= len(labels) or labels[column] == str(column)
     return str(column) if labels is None or unnamed else repr(labels[column])

@@ -48,24 +48,35 @@ class ExponentialDecay(Schedule):
 
 @dataclass(frozen=True)
 class CosineDecay(Schedule):
-    """A linear rise over `warmup` steps, then half a cosine down to `final` at step `steps`."""
+    """A linear rise over `warmup` steps, then half a cosine down to `final` at step `steps`.
 
-    steps: int
+    Without `steps`, a network's optimiser stretches it over each whole `fit`.
+    """
+
+    steps: int | None = None
     warmup: int = 0
     final: float = 0.0
 
     def __post_init__(self) -> None:
         require_count(self, "warmup", at_least=0)
-        require_count(self, "steps", at_least=self.warmup + 1)
+        if self.steps is not None:
+            require_count(self, "steps", at_least=self.warmup + 1)
         require_number(self, "final", at_least=0, at_most=1)
 
     def __call__(self, steps: np.ndarray) -> np.ndarray:
+        if self.steps is None:
+            raise ValueError(
+                "CosineDecay needs steps here. Only a network's fit can count them itself, since "
+                "partial_fit does not know how many calls will follow."
+            )
         progress = np.clip((steps - self.warmup) / (self.steps - self.warmup), 0, 1)
         falling = self.final + (1 - self.final) * (1 + np.cos(math.pi * progress)) / 2
         return np.where(steps < self.warmup, (steps + 1) / (self.warmup + 1), falling)
 
 
 def values_at(subject: str, schedule: float | Callable, counts: np.ndarray) -> np.ndarray:
+    if isinstance(schedule, Schedule):
+        return np.asarray(schedule(counts), float)
     values = np.empty(len(counts))
     try:
         values[:] = schedule(counts.copy()) if callable(schedule) else schedule

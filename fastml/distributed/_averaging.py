@@ -17,7 +17,11 @@ from fastml._fitting.stopping import Plateau, warn_if_blown_up, warn_not_converg
 from fastml._fitting.targets import find_classes
 from fastml.distributed._blocks import Block, Blocks
 from fastml.linear._online import OnlineModel
+from fastml.nn import CosineDecay, Pretrained
+from fastml.nn._admission import names_in
 from fastml.nn._optimized import Optimized
+from fastml.nn.graph.layer import walk
+from fastml.nn.net import Net
 from fastml.runtime.streams import key_from
 
 Mean = Callable[[Callable[[Any], Any]], Any]  # of one thing about each replica
@@ -65,6 +69,8 @@ def _stopping(model: Any) -> tuple[int, Plateau]:
 def _starting_model(estimator: Any, blocks: Blocks) -> Any:
     """What `partial_fit` may be given. One seed gives all replicas the same first weights."""
     model = copy.copy(estimator) if estimator.warm_start else clone(estimator)
+    if isinstance(model, Net):
+        _refuse_what_needs_one_fit(model)
     forget_columns(model)  # the blocks are plain arrays
     if isinstance(model, OnlineModel):
         model.__dict__.pop("t_", None)  # as in `fit`, the schedule starts again
@@ -77,6 +83,20 @@ def _starting_model(estimator: Any, blocks: Blocks) -> Any:
         factors = totals.sum() / (len(totals) * np.where(totals > 0, totals, np.inf))
         model.class_weight = dict(zip(classes.tolist(), factors.tolist(), strict=True))
     return model
+
+
+def _refuse_what_needs_one_fit(model: Net) -> None:
+    """The replicas see plain arrays, and one block at a time."""
+    layers, schedule = model._hidden(), model._schedule()
+    if names_in(layers) or any(
+        isinstance(x, Pretrained) and x.source.columns for x in walk(layers)
+    ):
+        raise ValueError(
+            "On Dask, layers cannot take columns by name. Give Columns positions, and Pretrained "
+            "the model's network_, whose columns must then come in the fitted order."
+        )
+    if isinstance(schedule, CosineDecay) and schedule.steps is None:
+        raise ValueError("On Dask, CosineDecay needs steps: those that one replica takes in all.")
 
 
 def _train(block: Block, model: Any, options: dict[str, Any]) -> Any:
@@ -110,7 +130,9 @@ def _average_linear(model: Any, mean: Mean) -> None:
 
 def _average_network(model: Any, mean: Mean) -> None:
     """The weights include running statistics. The optimiser's moments are averaged too."""
-    model.network_._weights.flat[:] = mean(lambda m: m.network_._weights.flat)
+    weights, nodes = model.network_._weights, model.network_._graph.nodes
+    for name in (name for node in nodes if node.training for name in node.weights):  # not frozen
+        weights.packed(name)[:] = mean(lambda m, n=name: m.network_._weights.packed(n))  # type: ignore[misc]
     for at, moment in enumerate(model._history.moments):
         if moment is not None:
             moment.flat[:] = mean(lambda m, at=at: m._history.moments[at].flat)  # type: ignore[misc]

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import fastml
 from fastml._fitting.columns import fitted_labels
-from fastml.export import _layers
+from fastml.export import _networks
 from fastml.export._graph import Graph, Shape
 from fastml.export._resolution import warn_if_unresolved
 from fastml.linear._base import LinearModel
@@ -57,7 +57,7 @@ def _input_shape(model: Any) -> Shape:
     network = getattr(model, "network_", model)
     if not isinstance(network, fastml.nn.Network):
         return (model.n_features_in_,)
-    shape = _layers.shape_of(network._plan.input_shape)
+    shape = _networks.shape_of(network._graph.input_shape)
     flat = model is not network and getattr(model, "input_shape", None) is not None
     if flat and model.n_features_in_ == np.prod(network.input_shape):  # it was fitted on flat rows
         return (model.n_features_in_,)
@@ -103,7 +103,7 @@ def _(model: fastml.KMeans, g: Graph, x: str) -> str:
 
 @transform.register
 def _(model: fastml.Autoencoder, g: Graph, x: str) -> str:
-    return g("Flatten", _layers.forward(g, model._network(), x, model._code_at)[0])
+    return g("Flatten", _networks.forward(g, model._network(), x, model._code_at)[0])
 
 
 @finish.register
@@ -151,18 +151,18 @@ def _(model: LinearModel | fastml.LinearDiscriminantAnalysis, g: Graph, x: str) 
 
 @finish.register
 def _(model: fastml.nn.Network, g: Graph, x: str) -> None:
-    g.output("output", *_layers.forward(g, model, x))
+    g.output("output", *_networks.forward(g, model, x))
 
 
 @finish.register
 def _(model: Supervised, g: Graph, x: str) -> None:
     network = model._network()
     if not isinstance(model, ClassifierMixin):
-        outputs, (*steps, _) = _layers.forward(g, network, x)
+        outputs, (*steps, _) = _networks.forward(g, network, x)
         outputs = g("Exp", outputs) if network.loss == "poisson" else outputs
         shape = (*steps, *model._target_shape)
         return g.output("prediction", g.reshape(outputs, shape), shape)
-    logits, (*steps, width) = _layers.logits(g, network, x)
+    logits, (*steps, width) = _networks.logits(g, network, x)
     squash = g.sigmoid if model._multilabel or width == 1 else g.softmax
     if model._multilabel:
         g.label(g.cast(g("Greater", logits, 0.0), np.int64), np.arange(2), (*steps, width))

@@ -4,17 +4,14 @@ from functools import cache
 from importlib import import_module
 
 import fastml
+from fastml import nn
 
 _FUNCTIONS = {"cross_validate", "load", "save", "show_config", "to_onnx"}
+_NOT_DATA = {"CustomLoss", "Layer", "Optimizer", "Stream", "lenet"}
 _PUBLIC = {
     "fastml": " ".join(fastml._HOMES.keys() - _FUNCTIONS),
     "fastml.mdp": "FiniteSolution MDP Solution",
-    "fastml.nn": """
-        Network Activation BatchNorm Dense Dropout Flatten GaussianNoise Reshape Conv1D Conv2D
-        AvgPool1D AvgPool2D MaxPool1D MaxPool2D MinPool1D MinPool2D
-        Bidirectional Embedding GatedRNN GRU LSTM RNN
-        Adadelta Adagrad Adam RMSprop SGD CosineDecay ExponentialDecay InverseScaling
-    """,
+    "fastml.nn": " ".join(set(nn.__all__) - fastml._HOMES.keys() - _NOT_DATA),
     "fastml.rl": "DQN EpsilonGreedy ModelBased PolicySearch QLearning ThompsonSampling UCB",
     "sklearn.frozen": "FrozenEstimator",
     "sklearn.pipeline": "Pipeline",
@@ -25,7 +22,7 @@ _PUBLIC = {
     """,
 }
 # Layers that only an estimator puts into its network.
-_PRIVATE = {"attention": "fastml.nn._decoder.Attention", "prompt": "fastml.nn._decoder.Prompt"}
+_PRIVATE = {name.lower(): f"fastml.nn.layers.decoder.{name}" for name in ("Attention", "Prompt")}
 PATHS = {name: f"{home}.{name}" for home, names in _PUBLIC.items() for name in names.split()}
 PATHS |= _PRIVATE
 

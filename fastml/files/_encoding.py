@@ -110,8 +110,9 @@ class _Encoder:
         if isinstance(value, Stored):
             state = value._stored_state()
             require_whole(type(value), state)
-            names = value.get_params(deep=False) if isinstance(value, BaseEstimator) else ()
-            arguments = {name: state.pop(name) for name in names}
+            given = value.get_params(deep=False) if isinstance(value, BaseEstimator) else {}
+            # A model from an older release has only the class's default for a newer parameter.
+            arguments = {name: state.pop(name, default) for name, default in given.items()}
         elif dataclasses.is_dataclass(value):
             arguments = {
                 f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init

@@ -1,40 +1,39 @@
 """Warnings about networks that train without an error, but not as their author meant."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._fitting.alerts import warn
 from fastml._fitting.schedules import values_at
-from fastml.nn._layer import STEPS, show
-from fastml.nn._plan import Plan, Stage
-from fastml.nn.convolution import Conv1D, Conv2D
-from fastml.nn.layers import Activation
+from fastml.nn.graph.nodes import Graph, Node
+from fastml.nn.graph.shapes import STEPS, show
+from fastml.nn.layers.activation import Activation
+from fastml.nn.layers.convolution import Conv1D, Conv2D
 
 _SAMPLED_STEPS = 33
 _LEAST_ONE_HOT_ROWS = 8
 
 
-def warn_if_output_twice(stages: Sequence[Stage]) -> None:
-    """The last stage is the estimator's own output layer. Other libraries have the user add it."""
-    *hidden, head = stages
-    last = next((stage for stage in reversed(hidden) if stage.weights or _function(stage)), None)
+def warn_if_output_twice(graph: Graph) -> None:
+    """The last layer is the estimator's own output layer. Other libraries have the user add it."""
+    hidden = (node for node in reversed(graph.nodes) if node.path != graph.nodes[-1].path)
+    last = next((n for n in hidden if n.weights or _function(n) or len(n.inputs) > 1), None)
     if last is None:
         return
-    function, alike = _function(last), last.output_shape[-1] == head.output_shape[-1]
-    if function == "softmax" or (function == _function(head) == "sigmoid" and alike):
+    function, alike = _function(last), last.output.shape[-1] == graph.output_shape[-1]
+    if function == "softmax" or (function == _function(graph.nodes[-1]) == "sigmoid" and alike):
         warn(
-            f"Layer {last.position} ends in a {function}, like an output layer, but the estimator "
+            f"Layer {last.path} ends in a {function}, like an output layer, but the estimator "
             "adds its own after it, which then learns poorly. Give the hidden layers only."
         )
 
 
-def warn_if_channels_first(plan: Plan) -> None:
+def warn_if_channels_first(graph: Graph) -> None:
     """By the shape of the input, if the first layer with weights is a convolution."""
-    first = next((stage.layer for stage in plan.stages if stage.weights), None)
-    shape = plan.input_shape
+    first = next((node.operation for node in graph.nodes if node.weights), None)
+    shape = graph.input_shape
     if isinstance(first, Conv2D) and len(shape) == 3:
         odd, cure = shape[0] in (1, 3, 4) and min(shape[1:]) >= 8, "0, 2, 3, 1"
     elif isinstance(first, Conv1D) and len(shape) == 2 and shape[0] is not STEPS:
@@ -79,7 +78,5 @@ def warn_if_idle(schedule: Callable | None, first: int, stop: int) -> None:
         )
 
 
-def _function(stage: Stage) -> Any:
-    layer = stage.layer
-    name = layer.name if isinstance(layer, Activation) else getattr(layer, "activation", None)
-    return None if name == "identity" else name
+def _function(node: Node) -> str | None:
+    return node.operation.name if isinstance(node.operation, Activation) else None

@@ -5,15 +5,17 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastml._fitting.arguments import as_dtype
 from fastml._fitting.inputs import Matrix
 from fastml.kernels import compiled
-from fastml.nn._layer import STEPS, Shape
 from fastml.nn._sequences import KEPT_DTYPES, Sequences
+from fastml.nn.graph.shapes import Shape, has_steps, width_of
 
 # The types that the engine converts batch by batch, led by the one that any other is cast to.
 INPUT_DTYPES = {dtype: (dtype, *KEPT_DTYPES) for dtype in KEPT_DTYPES[:2]}
+_ZEROS_PER_ENTRY = 20
 
 
 class Examples(NamedTuple):
@@ -33,6 +35,14 @@ class Examples(NamedTuple):
     def of(cls, X: Matrix, y: Any, sample_weight: np.ndarray | None = None) -> "Examples":
         return cls(X, y, sample_weight, np.arange(X.shape[0]))
 
+    def by_step(self) -> "Examples":
+        """The same, with the steps of those sequences for rows."""
+        rows, lengths = self.X.steps_of(self.rows), self.X.lengths
+        weights = self.step_weight
+        if self.sample_weight is not None:
+            weights = self.sample_weight.repeat(lengths) * (1 if weights is None else weights)
+        return Examples(self.X.values, self.y, weights, rows)
+
     def chosen_targets(self) -> tuple[np.ndarray, np.ndarray | None]:
         """`y` and `sample_weight` of the rows."""
         weights = self.sample_weight
@@ -51,22 +61,28 @@ def dense_samples(X: Matrix, rows: slice | np.ndarray, dtype: np.dtype) -> np.nd
     return samples.reshape(len(samples), -1)
 
 
-def engine_inputs(X: Matrix, dtype: np.dtype) -> Any:
+def engine_inputs(X: Matrix, dtype: np.dtype) -> tuple[Any, ...]:
+    """One for each input of the graph."""
     engine = compiled.load("engine", dtype)
     if type(X) is np.ndarray:
-        return engine.DenseInputs(X, X.size // len(X))
+        return (engine.DenseInputs(X, X.size // len(X)),)
     if type(X) is Sequences:
-        prompts = X.prompts and engine_inputs(X.prompts, dtype)
-        return engine.SequenceInputs(X.values, X.firsts, X.lengths, X.restarts, prompts)
+        prompts = () if X.prompts is None else engine_inputs(X.prompts, dtype)
+        return engine.SequenceInputs(X.values, X.firsts, X.lengths, X.restarts), *prompts
     if X.dtype.kind != "f":  # the engine reads bytes from dense arrays only
         X = copy.copy(X)  # `astype` would reorder the caller's entries
         X.data = X.data.astype(dtype)
-    return engine.SparseInputs(X)
+    return (engine.SparseInputs(X),)
 
 
-def engine_targets(examples: Examples, loss: str, shape: Shape, dtype: np.dtype) -> Any:
+def is_very_sparse(X: Matrix) -> bool:
+    """Whether a `Dense` layer is quicker on its entries than on the tile."""
+    return sp.issparse(X) and X.nnz * _ZEROS_PER_ENTRY < math.prod(X.shape)
+
+
+def engine_targets(examples: Examples, loss: Any, shape: Shape, dtype: np.dtype) -> Any:
     X, y, sample_weight, _, step_weight = examples
     samples = X.shape[0]
-    rows = len((X.prompts or X).values) if shape[0] is STEPS else samples * math.prod(shape[:-1])
+    rows = len((X.prompts or X).values) if has_steps(shape) else samples * math.prod(shape[:-1])
     engine = compiled.load("engine", dtype)
-    return engine.Targets(loss, y, sample_weight, step_weight, samples, rows, shape[-1])
+    return engine.Targets(loss, y, sample_weight, step_weight, samples, rows, width_of(shape))

@@ -1,30 +1,42 @@
 """What all network estimators share: the course of a fit."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import Interval, Options
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._fitting import stopping
+from fastml._fitting import recovery, stopping
+from fastml._fitting.atomic import exclusive, snapshot
 from fastml._fitting.columns import fitted_labels
 from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._storage import needed, optional, private
+from fastml.nn._admission import check_input_shape, needs_names, planned_shape
 from fastml.nn._advice import warn_if_output_twice
 from fastml.nn._data import INPUT_DTYPES, Examples
-from fastml.nn._history import HISTORY, History
-from fastml.nn._layer import Layer, Shape
-from fastml.nn._session import SPLIT_STREAM
-from fastml.nn._solver import Settings, Solver, Validation
+from fastml.nn.graph.builder import build
+from fastml.nn.graph.layer import Layer
+from fastml.nn.graph.nodes import Graph
+from fastml.nn.graph.shapes import Shape
 from fastml.nn.network import Network
+from fastml.nn.training.checkpoints import Checkpoint, Checkpoints
+from fastml.nn.training.history import HISTORY, History
+from fastml.nn.training.lbfgs import FullBatchTrainer
+from fastml.nn.training.session import SPLIT_STREAM
+from fastml.nn.training.trainer import Settings, Trainer, Validation
 from fastml.runtime import streams
 
 # After so many steps a stream of chunks is judged, in its calls number 1, 2, 4, 8 and so on.
 _FAIR_STEPS = 100
+
+Callback = Callable[[Any], Any]
 
 
 class NetworkEstimator(Estimator, ABC):
@@ -56,14 +68,14 @@ class NetworkEstimator(Estimator, ABC):
     def _settings(self, samples: int, validated: bool) -> Settings: ...
 
     @abstractmethod
-    def _head(self) -> tuple[Layer, str]:
+    def _head(self) -> tuple[Layer, Any]:
         """The output layer and its loss."""
 
     def _strata(self, y: np.ndarray) -> np.ndarray | None:
         return None
 
-    def _validation_score(self) -> Callable[[Examples, np.ndarray], float] | None:
-        return None
+    def _validation(self, held_out: Examples) -> Validation:
+        return Validation(held_out, None, by_score=False)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments as they came, under their own names."""
@@ -84,9 +96,45 @@ class NetworkEstimator(Estimator, ABC):
         if history := attributes.get("_history"):
             history.schedule = self._schedule()
 
-    def summary(self) -> str:
-        """A table of the fitted network's layers, output shapes and numbers of parameters."""
+    def summary(self, input_shape: Any = None) -> str:
+        """A table of the layers, their output shapes and their numbers of parameters.
+
+        Before a fit it needs the shape of a sample, here or in the parameter of that name.
+        """
+        fitted = "network_" in self.__dict__
+        if input_shape is None and not fitted:
+            input_shape = getattr(self, "input_shape", None)
+        if input_shape is not None:
+            return self._preview(check_input_shape(input_shape))
+        if not fitted:
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet, so give the shape of a sample, as "
+                "in summary(input_shape=(28, 28, 1))."
+            )
         return self._network().summary()
+
+    def _preview(self, sample_shape: Any) -> str:
+        """The summary of the network that a fit would make."""
+        raise NotFittedError(
+            f"The layers of a {type(self).__name__} depend on its vocabulary. Fit it, and then "
+            "call summary() without a shape."
+        )
+
+    @exclusive
+    def recover(self) -> Self:
+        """After Ctrl-C or an error in `fit`, adopt its last whole epoch.
+
+        With validation rows, the weights are those of the best epoch. `warm_start=True` or
+        `partial_fit` can go on from there.
+        """
+        if not (state := recovery.take(self)):
+            raise ValueError(
+                "There is nothing to recover: no fit of this model has ended early after a whole "
+                "epoch."
+            )
+        parameters = self.__dict__.keys() & self.get_params(deep=False).keys()
+        self.__dict__ = state | {name: self.__dict__[name] for name in parameters}
+        return self
 
     def _network(self) -> Network:
         if "network_" not in self.__dict__:
@@ -114,9 +162,16 @@ class NetworkEstimator(Estimator, ABC):
         return not hasattr(self, "network_") or not (incremental or self.warm_start)
 
     def _learn(
-        self, network: Network, examples: Examples, held_out: Examples | None, incremental: bool
+        self,
+        network: Network,
+        examples: Examples,
+        held_out: Examples | None,
+        incremental: bool,
+        callback: Callback | None = None,
     ) -> Self:
         """Train `network`, which is new or `_resumed`, and make it the fitted one."""
+        if not (callback is None or callable(callback)):
+            raise TypeError(f"callback is {callback!r:.60}; give a function that takes the model.")
         if held_out is None and self._splits_off_validation():
             key, strata = streams.draw(network._key, SPLIT_STREAM), self._strata(examples.y)
             parts = stopping.hold_out(len(examples.rows), self.validation_fraction, key, strata)
@@ -127,21 +182,73 @@ class NetworkEstimator(Estimator, ABC):
 
         settings = self._settings(len(examples.rows), validated=held_out is not None)
         if incremental:
-            settings = settings._replace(epochs=1, tol=None)
+            settings = settings._replace(epochs=1, tol=None, whole_fit=False)
         if fresh := self._starts_afresh(incremental):
             self._advise(network)
         history = History() if fresh else self._history
-        self._train(network, history, examples, held_out, settings)
-        self.network_, history = network, self._history
+        trainer = self._trainer(network, history, examples, held_out, settings)
+        try:
+            converged = trainer.fit(callback and partial(self._call_back, callback))
+            self._adopt(trainer.checkpoints.result())
+            self._review(examples, converged, incremental)
+        except BaseException as error:
+            self._keep_for_recovery(trainer.checkpoints, error)
+            raise
+        return self
+
+    def _trainer(
+        self,
+        network: Network,
+        history: History,
+        examples: Examples,
+        held_out: Examples | None,
+        settings: Settings,
+    ) -> Trainer | FullBatchTrainer:
+        return Trainer(
+            network, history, examples, settings, held_out and self._validation(held_out)
+        )
+
+    def _adopt(self, checkpoint: Checkpoint) -> None:
+        """Set the fitted attributes."""
+        self.network_, self._history, self.n_iter_, self.loss_, _ = checkpoint
+        self.loss_curve_ = list(self._history.losses)
+        self.validation_loss_curve_ = list(self._history.validation_losses) or None
+
+    def _as_of(self, checkpoint: Checkpoint) -> Self:
+        model = copy.copy(self)
+        model._adopt(checkpoint)
+        return model
+
+    def _call_back(self, callback: Callback, checkpoint: Checkpoint) -> bool:
+        """Only True stops: a callback may well end in an expression that has some other value."""
+        answer = callback(self._as_of(checkpoint))
+        return answer is True or answer is np.True_
+
+    def _keep_for_recovery(self, checkpoints: Checkpoints, error: BaseException) -> None:
+        if checkpoints:
+            result = checkpoints.result()
+            recovery.keep(self, self._as_of(result).__dict__)
+            epoch = "the best" if result.validated else "the last"
+            error.add_note(
+                f"The model is as it was before this call. model.recover() adopts {epoch} of the "
+                f"{result.epochs} epochs that were finished."
+            )
+            return
+        recovery.keep(self, {})  # in place of an earlier fit's
+        if isinstance(error, KeyboardInterrupt):
+            error.add_note("No epoch was finished, so there is none for model.recover() to adopt.")
+
+    def _review(self, examples: Examples, converged: bool, incremental: bool) -> None:
+        """Warn of a fit that has gone badly."""
+        history = self._history
         if not incremental or (
             history.steps >= _FAIR_STEPS and len(history.losses).bit_count() == 1
         ):
             self._check_units(examples)
-        return self
 
     def _advise(self, network: Network) -> None:
         """Warn of what is amiss in a new network."""
-        warn_if_output_twice(network._plan.stages)
+        warn_if_output_twice(network._graph)
 
     def _check_units(self, examples: Examples) -> None:
         """Warn if those of X or y have defeated the fit."""
@@ -156,7 +263,7 @@ class NetworkEstimator(Estimator, ABC):
         if wanted == (fitted.layers, fitted.loss, fitted.dtype):
             return fitted._copy()
         network = self._new_network(fitted.input_shape, dtype)
-        if (network._plan.shapes, dtype) != (fitted._plan.shapes, fitted.dtype):
+        if (network._graph.shapes, dtype) != (fitted._graph.shapes, fitted.dtype):
             raise ValueError(
                 "Training cannot go on, since the layers or dtype have changed since the last fit. "
                 "Call fit with warm_start=False."
@@ -164,22 +271,30 @@ class NetworkEstimator(Estimator, ABC):
         network._weights.flat[:] = fitted._weights.flat
         return network
 
-    def _new_network(self, sample_shape: Any, dtype: np.dtype) -> Network:
-        layers, (_, loss) = self._layers(sample_shape), self._head()
-        return Network(layers, sample_shape, loss, dtype, self.random_state, self.n_jobs)
+    def _network_shape(self, sample_shape: Any) -> Any:
+        """The network's `input_shape`, for such samples."""
+        return sample_shape
 
-    def _train(
-        self,
-        network: Network,
-        history: History,
-        examples: Examples,
-        held_out: Examples | None,
-        settings: Settings,
-    ) -> bool:
-        """Train in place and set the curves. Returns whether a plateau ended the fit."""
-        self._history = history = history.continued(settings.optimizer, network._weights)
-        validation = held_out and Validation(held_out, self._validation_score())
-        self.n_iter_, converged = Solver(network, history, examples, settings).fit(validation)
-        self.loss_curve_, self.loss_ = list(history.losses), history.losses[-1]
-        self.validation_loss_curve_ = list(history.validation_losses) or None
-        return converged
+    def _new_network(self, sample_shape: Any, dtype: np.dtype) -> Network:
+        shape, (_, loss) = self._network_shape(sample_shape), self._head()
+        layers = self._layers(shape)
+        columns = self._columns(shape) if needs_names(layers) else None
+        return Network(layers, shape, loss, dtype, self.random_state, self.n_jobs, columns=columns)
+
+    def _columns(self, shape: Shape) -> list[str] | None:
+        """The names along the last axis of the network's input."""
+        labels = fitted_labels(self)
+        return labels if labels and len(labels) == shape[-1] else None
+
+    def _graph_of(self, layers: Sequence[Layer], shape: Shape) -> Graph:
+        return build(layers, planned_shape(layers, shape), self._columns(shape))
+
+    def _as_source(self) -> Network:
+        """What `Pretrained` keeps."""
+        model = snapshot(self)
+        network = model._network()._as_source()
+        if columns := model._columns(network.input_shape):
+            network.columns = tuple(columns)
+        if tokens := getattr(model, "vocabulary_", getattr(model, "source_vocabulary_", None)):
+            network.tokens = tuple(tokens)
+        return network

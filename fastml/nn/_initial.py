@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from fastml.kernels.nn.panels import Panels
-from fastml.nn._layer import Weight
+from fastml.nn.graph.weights import Weight
 from fastml.runtime import cost, pieces, team
 
 # A matrix of more values than this is drawn in blocks, each from a generator of its own. A block's
@@ -21,6 +21,12 @@ def draw(weights: Mapping[str, Weight], into: Panels, key: int, n_jobs: int | No
     blocks: list[tuple[str, slice, slice]] = []
     for name, weight in weights.items():
         rows, columns = math.prod(weight.shape[:-1]), weight.shape[-1]
+        if weight.given:
+            with np.errstate(over="ignore"):
+                into[name] = weight.given()
+            if not np.isfinite(into.packed(name)).all():
+                raise ValueError(f"The values given for {name!r} are too large for {into.dtype}.")
+            continue
         if rows == 1 or rows * columns <= _LARGE:
             into[name] = np.broadcast_to(weight.initial(rng, weight.shape), weight.shape)
             continue

@@ -1,7 +1,6 @@
 """scikit-learn's multi-layer perceptron, expressed in layers, an optimiser and settings."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -14,14 +13,21 @@ from fastml._fitting.atomic import atomic_fit, snapshot
 from fastml._fitting.stopping import warn_not_converged
 from fastml._storage import optional, private
 from fastml.nn._data import Examples
-from fastml.nn._history import History
-from fastml.nn._layer import Layer, Shape
-from fastml.nn._lbfgs import fit_lbfgs
-from fastml.nn._solver import Settings
+from fastml.nn._estimator import Callback
 from fastml.nn._supervised import Supervised
-from fastml.nn.layers import Activation, BatchNorm, Dense, Dropout, GaussianNoise
+from fastml.nn.graph.layer import Layer
+from fastml.nn.graph.passes import last_activation
+from fastml.nn.graph.shapes import Shape
+from fastml.nn.layers.activation import Activation
+from fastml.nn.layers.dense import Dense
+from fastml.nn.layers.noise import Dropout, GaussianNoise
+from fastml.nn.layers.normalization import BatchNorm
 from fastml.nn.network import Network
-from fastml.nn.optimizers import SGD, Adam, _Coefficients
+from fastml.nn.training.checkpoints import Checkpoint
+from fastml.nn.training.history import History
+from fastml.nn.training.lbfgs import FullBatchTrainer
+from fastml.nn.training.optimizers import SGD, Adam, UpdateRule
+from fastml.nn.training.trainer import Settings, Trainer, Validation
 
 _ACTIVATIONS = {"identity": None, "logistic": "sigmoid", "tanh": "tanh", "relu": "relu"}
 _FRACTION = Interval(Real, 0, 1, closed="left")
@@ -45,8 +51,8 @@ class _ScikitAdam(Adam):
     def _rule(self) -> str:
         return "MLP:adam"
 
-    def _coefficients(self, rates: np.ndarray, steps: np.ndarray) -> _Coefficients:
-        return super()._coefficients(rates, steps)._replace(epsilon=self.epsilon)
+    def _formula(self) -> UpdateRule:
+        return super()._formula()._replace(as_scikit_learn=True)
 
 
 @dataclass(frozen=True)
@@ -57,10 +63,10 @@ class _ScikitSGD(SGD):
         """The estimator has checked the values, and allows a momentum of 1."""
 
     def _rule(self) -> str:
-        return f"MLP:{self._kind()}"
+        return f"MLP:{self._formula().kind}"
 
-    def _coefficients(self, rates: np.ndarray, steps: np.ndarray) -> _Coefficients:
-        return _Coefficients(1.0, first_decay=self.momentum, first_gain=rates)
+    def _formula(self) -> UpdateRule:
+        return super()._formula()._replace(as_scikit_learn=True)
 
 
 class BaseMLP(Supervised):
@@ -103,9 +109,13 @@ class BaseMLP(Supervised):
         *,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
+        callback: Callback | None = None,
     ) -> Self:
-        """Train until the loss stalls. With `X_val` and `y_val`, until their score does."""
-        return self._fit(X, y, sample_weight, X_val, y_val)
+        """Train until the loss stalls. With `X_val` and `y_val`, until their score does.
+
+        `callback(model)` gets a fitted copy after each epoch, and ends the fit by returning True.
+        """
+        return self._fit(X, y, sample_weight, X_val, y_val, callback=callback)
 
     # The network keeps its weights packed. Once a user has been handed plain arrays, those are the
     # truth: they may be edited in place, so they are packed again before each use.
@@ -142,6 +152,9 @@ class BaseMLP(Supervised):
         return network
 
     def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
+        return (*self._hidden(), self._head()[0])
+
+    def _hidden(self) -> tuple[Layer, ...]:
         sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
         if not all(isinstance(size, int) and size > 0 for size in sizes):
             raise ValueError(f"hidden_layer_sizes must be > 0 and whole, got {sizes}.")
@@ -154,17 +167,17 @@ class BaseMLP(Supervised):
                 layers.append(Dense(size, activation))
             if self.dropout:
                 layers.append(Dropout(self.dropout))
-        return (*layers, self._head()[0])
+        return tuple(layers)
 
     def _new_network(self, sample_shape: Shape, dtype: np.dtype) -> Network:
         network = super()._new_network(sample_shape, dtype)
-        dense = [stage for stage in network._plan.stages if isinstance(stage.layer, Dense)]
+        dense = [node for node in network._graph.nodes if isinstance(node.operation, Dense)]
         # scikit-learn's start: biases are random too, and the range is narrower for a sigmoid.
         rng = np.random.default_rng(network._key)
-        for stage in dense:
-            fans = stage.input_shape[0] + stage.output_shape[0]
+        for node in dense:
+            fans = node.shape[0] + node.output.shape[0]
             limit = math.sqrt((2 if self.activation == "logistic" else 6) / fans)
-            for name, weight in stage.weights.items():
+            for name, weight in node.weights.items():
                 network._weights[name] = rng.uniform(-limit, limit, weight.shape)
         return network
 
@@ -193,43 +206,46 @@ class BaseMLP(Supervised):
     def _splits_off_validation(self) -> bool:
         return self.early_stopping and self.solver != "lbfgs"
 
-    def _validation_score(self) -> Callable[[Examples, np.ndarray], float]:
-        return self._score_outputs
+    def _validation(self, held_out: Examples) -> Validation:
+        return super()._validation(held_out)._replace(by_score=True)
 
-    def _train(
+    def _trainer(
         self,
         network: Network,
         history: History,
         examples: Examples,
         held_out: Examples | None,
         settings: Settings,
-    ) -> bool:
-        self._plain = {}
+    ) -> Trainer | FullBatchTrainer:
+        if self.solver != "lbfgs":
+            return super()._trainer(network, history, examples, held_out, settings)
+        if self.dropout or self.batch_norm or self.input_noise or held_out:
+            raise ValueError(
+                "solver='lbfgs' needs one fixed objective, so it takes no dropout, batch_norm, "
+                "input_noise or X_val; use solver='adam'."
+            )
+        return FullBatchTrainer(network, history, examples, settings, self.max_fun)
+
+    def _adopt(self, checkpoint: Checkpoint) -> None:
+        super()._adopt(checkpoint)
+        network, history, epochs, _, validated = checkpoint
+        self._plain, self.t_ = {}, history.samples_seen
         self.n_layers_ = len(_dense_names(network, "weight")) + 1
-        activation = network.layers[-1].activation  # type: ignore[attr-defined]
-        link = "exp" if network.loss == "poisson" else activation or "identity"
+        link = "exp" if network.loss == "poisson" else last_activation(network._graph) or "identity"
         self.out_activation_ = "logistic" if link == "sigmoid" else link
         if self.solver == "lbfgs":
-            if self.dropout or self.batch_norm or self.input_noise or held_out:
-                raise ValueError(
-                    "solver='lbfgs' needs one fixed objective, so it takes no dropout, batch_norm, "
-                    "input_noise or X_val; use solver='adam'."
-                )
             for stale in _EPOCH_RECORDS:
                 self.__dict__.pop(stale, None)
-            self._history, self.t_ = history, history.samples_seen
-            self.n_iter_, self.loss_ = fit_lbfgs(network, examples, settings, self.max_fun)
-            return True
+            return
+        scores = list(history.validation_scores)
+        self.best_loss_ = None if validated else min(self.loss_curve_)
+        self.validation_scores_ = scores if validated else None
+        self.best_validation_score_ = max(scores[-epochs:]) if validated else None
 
-        converged = super()._train(network, history, examples, held_out, settings)
-        scores = list(self._history.validation_scores)
-        self.t_ = self._history.samples_seen
-        self.best_loss_ = None if held_out else min(self.loss_curve_)
-        self.validation_scores_ = scores if held_out else None
-        self.best_validation_score_ = max(scores[-self.n_iter_ :]) if held_out else None
-        if not converged and settings.tol is not None:
+    def _review(self, examples: Examples, converged: bool, incremental: bool) -> None:
+        if not (converged or incremental):
             warn_not_converged("max_iter", self.max_iter)
-        return converged
+        super()._review(examples, converged, incremental)
 
     def _is_stochastic(self) -> bool:
         if self.solver == "lbfgs":
@@ -238,5 +254,5 @@ class BaseMLP(Supervised):
 
 
 def _dense_names(network: Network, kind: str) -> list[str]:
-    stages = network._plan.stages
-    return [f"{stage.position}.{kind}" for stage in stages if isinstance(stage.layer, Dense)]
+    nodes = network._graph.nodes
+    return [f"{node.path}.{kind}" for node in nodes if isinstance(node.operation, Dense)]

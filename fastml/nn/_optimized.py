@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 from sklearn.utils._param_validation import Interval
 
 from fastml.nn._estimator import NetworkEstimator
-from fastml.nn._solver import Settings
-from fastml.nn.optimizers import Adam, Optimizer
+from fastml.nn.training.optimizers import Adam, Optimizer
+from fastml.nn.training.trainer import Settings
 
 
 class Optimized(NetworkEstimator):
@@ -23,6 +23,7 @@ class Optimized(NetworkEstimator):
 
     optimizer: Optimizer | None
     truncate: int | None = None
+    label_smoothing: float = 0.0
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. A name like `optimizer__learning_rate` swaps in a changed copy."""
@@ -53,4 +54,5 @@ class Optimized(NetworkEstimator):
             self.n_jobs,
             self.verbose,
             self.truncate,
+            self.label_smoothing,
         )

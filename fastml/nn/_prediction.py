@@ -3,8 +3,7 @@
 A few samples through large weights are the exception: there the threads divide each layer.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ from fastml._fitting.inputs import Matrix
 from fastml._fitting.progress import Pacer
 from fastml.kernels import compiled
 from fastml.kernels.nn.panels import Panels
-from fastml.nn._assembly import Assembly
-from fastml.nn._data import engine_inputs
-from fastml.nn._layer import STEPS, Layer, Shape
-from fastml.nn._plan import Plan
+from fastml.nn._data import engine_inputs, is_very_sparse
 from fastml.nn._sequences import Sequences
+from fastml.nn.graph.binding import Capacity, bind, sample_bytes
+from fastml.nn.graph.nodes import Graph
+from fastml.nn.graph.passes import Purpose, keep_sparse, lower
 from fastml.runtime import cost, team
 
 # A batch's activations should fit L2, but have enough rows, if there is room, to make reading the
@@ -34,46 +33,49 @@ _STATES_AT_ONCE = 1024
 
 
 class Predictor:
-    """Runs `plan` on `weights`, which it shares. Any number of threads may call it at once."""
+    """Runs `graph` on `weights`, which it shares. Any number of threads may call it at once."""
 
-    def __init__(self, plan: Plan, weights: Panels) -> None:
-        self.plan, self.dtype, self._weights = plan, weights.dtype, weights
+    def __init__(self, graph: Graph, weights: Panels) -> None:
+        self.graph, self.dtype, self._weights = graph, weights.dtype, weights
         self._idle_programs: list[Any] = []
         self._idle_joint_programs: list[Any] = []
-        streamed = plan.bound_by_weights * plan.weight_count * self.dtype.itemsize
+        # If each weight serves a sample about once, a few samples wait for the weights to be read.
+        bound_by_weights = graph.operations < 3 * graph.weight_count
+        streamed = bound_by_weights * graph.weight_count * self.dtype.itemsize
         self._reading = cost.seconds(streamed=streamed if streamed > _CACHED_BYTES else 0)
-        self._splits: dict[int, tuple[Predictor, Predictor]] = {}
 
-    def split(
-        self, layers: Sequence[Layer], input_shape: Shape, at: int
-    ) -> tuple["Predictor", "Predictor"]:
-        """Those of the plan's `layers` before and from `at`, on the same weights."""
-        if at not in self._splits:
-            first = Plan(layers[:at], input_shape)
-            second = Plan(layers[at:], first.output_shape, at)
-            self._splits[at] = Predictor(first, self._weights), Predictor(second, self._weights)
-        return self._splits[at]
+    @cached_property
+    def _lowered(self) -> Graph:
+        return self.graph if self.graph.sparse else lower(self.graph, Purpose.PREDICTION)
+
+    @cached_property
+    def _of_sparse_rows(self) -> "Predictor":
+        graph = keep_sparse(self._lowered)
+        return Predictor(self.graph if graph is None else graph, self._weights)
 
     def __call__(self, X: Matrix, n_jobs: int | None, rows: np.ndarray | None = None) -> np.ndarray:
         """The outputs of all samples, or of some `rows`. Sequences' steps come end to end."""
-        if self.plan.ragged:
+        if self.graph.ragged:
             return self._sequences(X, n_jobs, np.arange(len(X.lengths)) if rows is None else rows)
         samples = X.shape[0] if rows is None else len(rows)
-        out = np.empty((samples, *self.plan.output_shape), self.dtype)
+        out = np.empty((samples, *self.graph.output_shape), self.dtype)
         inputs = engine_inputs(X, self.dtype)
-        if samples == 1 and not self._reading:
+        if type(X) is not np.ndarray and is_very_sparse(X):
+            entries = X.nnz / X.shape[0]
+            self._of_sparse_rows.fill(out, inputs, samples, n_jobs, rows, entries=entries)
+        elif samples == 1 and not self._reading:
             self._predict((inputs, rows, out, None, None, 1), 0, 1)
         else:
             self.fill(out, inputs, samples, n_jobs, rows)
         return out
 
     def _sequences(self, X: Sequences, n_jobs: int | None, rows: np.ndarray) -> np.ndarray:
-        plan, firsts, lengths = self.plan, X.firsts[rows], X.lengths[rows]
-        stepwise = plan.output_shape[0] is STEPS
+        graph, firsts, lengths = self.graph, X.firsts[rows], X.lengths[rows]
+        stepwise = graph.stepwise
         sizes = lengths if stepwise else np.ones_like(lengths)
         places = np.cumsum(sizes) - sizes
-        out = np.empty((sizes.sum(), *plan.output_shape[stepwise:]), self.dtype)
-        window = _WINDOW if plan.causal else int(lengths.max())
+        out = np.empty((sizes.sum(), *graph.output_shape[stepwise:]), self.dtype)
+        window = _WINDOW if graph.causal else int(lengths.max())
         if lengths.max() <= window:
             inputs = engine_inputs(Sequences(X.values, firsts, lengths), self.dtype)
             self.fill(out, inputs, len(rows), n_jobs, None, places, None, lengths)
@@ -81,7 +83,7 @@ class Predictor:
 
         for start in range(0, len(rows), _STATES_AT_ONCE):
             left = start + np.argsort(-lengths[start : start + _STATES_AT_ONCE], kind="stable")
-            state = np.zeros((len(left), plan.state_size), self.dtype)
+            state = np.zeros((len(left), graph.state_size), self.dtype)
             for t in range(0, lengths[left[0]], window):
                 left = left[lengths[left] > t]
                 steps = np.minimum(lengths[left] - t, window)
@@ -100,18 +102,19 @@ class Predictor:
         places: np.ndarray | None = None,
         state: np.ndarray | None = None,
         lengths: np.ndarray | None = None,
+        entries: float = 0,
     ) -> None:
         """`rows`, `places` and `state` are as in the engine's `Program.predict`."""
-        each, longest = self.plan.forward_seconds, 1
+        each, longest = self.graph.forward_seconds + entries * self.graph.entry_seconds, 1
         if lengths is not None:
             each, longest = each * lengths.sum() / samples, int(lengths.max())
 
         job = inputs, rows, out, places, state, longest
         seconds = samples * each
         if self._reading and samples <= _BATCH_SAMPLES and longest <= _WINDOW:
-            phases = 2 * longest * len(self.plan.stages)
+            phases = 2 * longest * len(self._lowered.nodes)
             threads = team.threads_for(n_jobs, seconds + longest * self._reading, phases, True)
-            if threads > (samples if self.plan.ragged else 1):
+            if threads > (samples if self.graph.ragged else 1):
                 self._predict_jointly(job, samples, threads)
                 return
         threads = team.threads_for(n_jobs, min(seconds, cost.LONGEST_CALL)) if samples > 1 else 1
@@ -132,8 +135,8 @@ class Predictor:
             or program.capacity < samples
             or program.most_rows < samples * longest
         ):
-            assembly = Assembly(self.plan, self._weights, samples, steps=samples * longest)
-            program = assembly.program(threads)
+            capacity = Capacity(samples, samples * longest)
+            program = bind(self._lowered, self._weights, capacity, threads=threads)
         engine = compiled.load("engine", self.dtype)
         prediction = engine.JointPrediction(program, inputs, rows, samples, out, places, state)
         team.run_native(prediction, team.uncrowded(threads))
@@ -162,14 +165,14 @@ class Predictor:
                 return program
         except IndexError:
             pass
-        sample_bytes = Assembly(self.plan, self._weights, 1).sample_bytes
-        if self.plan.ragged:
-            steps = min(_SEQUENCE_BATCH_BYTES // sample_bytes, _BATCH_SEQUENCES * _WINDOW)
+        each = sample_bytes(self._lowered, self.dtype)
+        if self.graph.ragged:
+            steps = min(_SEQUENCE_BATCH_BYTES // each, _BATCH_SEQUENCES * _WINDOW)
             steps = max(steps, _WINDOW, longest)
-            return Assembly(self.plan, self._weights, _BATCH_SEQUENCES, steps=steps).program()
-        fitting = _BATCH_BYTES // sample_bytes
+            return bind(self._lowered, self._weights, Capacity(_BATCH_SEQUENCES, steps))
+        fitting = _BATCH_BYTES // each
         capacity = max(min(fitting, _BATCH_SAMPLES), min(8 * fitting, 24), 1)
-        return Assembly(self.plan, self._weights, capacity).program()
+        return bind(self._lowered, self._weights, Capacity(capacity))
 
 
 def overflowed(dtype: np.dtype) -> FloatingPointError:

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from fastml._fitting.causes import TEXT_CURE, is_number
 from fastml._fitting.inputs import as_matrix
+from fastml._fitting.targets import check_sample_weight
 from fastml.kernels.scan import all_finite
 
 KEPT_DTYPES = tuple(map(np.dtype, (np.float32, np.float64, np.uint8)))
@@ -48,6 +49,12 @@ class Sequences(NamedTuple):
         """Cut an array with a row for each step into one for each sequence."""
         ends = self.firsts + self.lengths
         return [rows[a:b] for a, b in zip(self.firsts.tolist(), ends.tolist(), strict=True)]
+
+    def steps_of(self, sequences: np.ndarray) -> np.ndarray:
+        """Their rows of `values`, end to end."""
+        lengths = self.lengths[sequences]
+        starts = self.firsts[sequences] - (np.cumsum(lengths) - lengths)
+        return starts.repeat(lengths) + np.arange(lengths.sum())
 
     def place(self, row: Any) -> str:
         sequence = np.searchsorted(self.firsts, row, "right") - 1
@@ -138,15 +145,13 @@ def _numbers(item: Any, dtypes: tuple, columns: list | None, i: int, name: str) 
         raise ValueError(f"{which} cannot be read: {error}") from error
 
 
-def require_tokens(X: Sequences, vocabulary: int, name: str) -> None:
-    tokens = X.values.reshape(-1)
-    foreign = (tokens < 0) | (tokens >= np.float64(vocabulary)) | (tokens != np.trunc(tokens))
-    if foreign.any():
-        row = foreign.argmax()
-        raise ValueError(
-            f"{name} has the token {tokens[row]:.9g} at {X.place(row)}, but the vocabulary is the "
-            f"whole numbers from 0 to {vocabulary - 1}."
-        )
+def split_weights(sample_weight: Any, lengths: np.ndarray) -> tuple[Any, Any]:
+    """The weights of the sequences and those of their steps, of which one or both are None."""
+    items = sample_weight if is_collection(sample_weight) else np.atleast_1d(sample_weight)
+    if sample_weight is None or not len(items) or np.ndim(next(iter(items))) == 0:
+        return check_sample_weight(sample_weight, len(lengths)), None
+    by_step = joined_targets(sample_weight, lengths, "sample_weight")
+    return None, check_sample_weight(by_step, len(by_step))
 
 
 def joined_targets(y: Any, lengths: np.ndarray, name: str = "y") -> np.ndarray:
@@ -159,6 +164,7 @@ def joined_targets(y: Any, lengths: np.ndarray, name: str = "y") -> np.ndarray:
     if len(items) != len(lengths):
         raise ValueError(f"There are {len(lengths)} sequences, but {name} has {len(items)}.")
     arrays, columns = [], None
+    item_name = "weight" if name == "sample_weight" else "target"
     for i, (item, length) in enumerate(zip(items, lengths.tolist(), strict=True)):
         if np.ma.is_masked(item):
             raise ValueError(f"Sequence {i} of {name} has masked entries; fill them in.")
@@ -172,7 +178,7 @@ def joined_targets(y: Any, lengths: np.ndarray, name: str = "y") -> np.ndarray:
         if array.dtype.kind == "U" and isinstance(item, list | tuple):
             array = array if all(isinstance(v, str) for v in item) else np.array(item, object)
         if array.shape[:1] != (length,):
-            found = f"{len(array)} targets" if array.ndim else "one target"
+            found = f"{len(array)} {item_name}s" if array.ndim else f"one {item_name}"
             raise ValueError(f"Sequence {i} has {length} steps, but {name} has {found} for it.")
         arrays.append(array)
         if array.shape[1:] != arrays[0].shape[1:]:

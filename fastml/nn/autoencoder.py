@@ -18,15 +18,18 @@ from fastml._fitting.columns import in_output_order
 from fastml._fitting.inputs import Matrix, as_matrix
 from fastml._fitting.targets import check_sample_weight
 from fastml._storage import private
-from fastml.nn._admission import check_input_shape
+from fastml.nn._admission import check_input_shape, preview, reads_sequences
 from fastml.nn._data import INPUT_DTYPES, Examples, dense_samples, network_dtype
-from fastml.nn._layer import Layer, Shape
+from fastml.nn._estimator import Callback
 from fastml.nn._optimized import Optimized
-from fastml.nn._plan import Plan, reads_sequences
 from fastml.nn._prediction import Predictor
-from fastml.nn.layers import Dense, Dropout, Flatten, GaussianNoise
+from fastml.nn.graph.layer import Layer
+from fastml.nn.graph.shapes import Shape
+from fastml.nn.layers.dense import Dense
+from fastml.nn.layers.noise import Dropout, GaussianNoise
+from fastml.nn.layers.shaping import Flatten
 from fastml.nn.network import Network
-from fastml.nn.optimizers import Optimizer
+from fastml.nn.training.optimizers import Optimizer
 from fastml.runtime import pieces
 
 _VALUES_AT_ONCE = 1 << 20  # of the reconstructions whose errors are wanted
@@ -101,9 +104,10 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
         sample_weight: ArrayLike | None = None,
         *,
         X_val: ArrayLike | None = None,
+        callback: Callback | None = None,
     ) -> Self:
         """Train for `epochs`. With `X_val`, all of X trains and it stops the fit. y is ignored."""
-        return self._fit(X, sample_weight, X_val, incremental=False)
+        return self._fit(X, sample_weight, X_val, False, callback)
 
     @atomic_fit
     def partial_fit(
@@ -146,13 +150,14 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
         errors = self.reconstruction_error(X)
         return -float(np.average(errors, weights=check_sample_weight(sample_weight, len(errors))))
 
-    def _fit(self, X: Any, sample_weight: Any, X_val: Any, incremental: bool) -> Self:
+    def _fit(
+        self, X: Any, sample_weight: Any, X_val: Any, incremental: bool, callback: Any = None
+    ) -> Self:
         dtype = network_dtype(self.dtype)
         if self._starts_afresh(incremental):
             X = self._check_array(X, dtype, reset=True, folded=False, name="X")
-            self._sample_shape = shape = X.shape[1:]
-            shape = shape if self.input_shape is None else check_input_shape(self.input_shape)
-            network = self._new_network(shape, dtype)
+            self._sample_shape = X.shape[1:]
+            network = self._new_network(self._sample_shape, dtype)
         else:
             network = self._resumed(dtype)
             X = self._checked_for(network, X)
@@ -161,7 +166,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
         held_out = None
         if X_val is not None:
             held_out = self._examples(self._checked_for(network, X_val, "X_val"), None)
-        return self._learn(network, examples, held_out, incremental)
+        return self._learn(network, examples, held_out, incremental, callback)
 
     def _examples(self, X: Matrix, sample_weight: Any) -> Examples:
         if self.loss == "log_loss":
@@ -195,11 +200,11 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
 
     def _network(self) -> Network:
         network = super()._network()
-        plan, size = network._plan, math.prod(self._sample_shape)
+        graph, size = network._graph, math.prod(self._sample_shape)
         if (
-            plan.sequential
-            or len(plan.stages) <= self._code_at
-            or {math.prod(plan.input_shape), math.prod(plan.output_shape)} != {size}
+            network._sequential
+            or len(network.layers) <= self._code_at
+            or {math.prod(graph.input_shape), math.prod(graph.output_shape)} != {size}
         ):
             raise ValueError("network_ is not an autoencoder of the fitted shape; fit again.")
         return network
@@ -207,11 +212,18 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
     def _halves(self) -> tuple[Predictor, Predictor]:
         """The encoder and the decoder, on the network's own weights."""
         network, at = self._network(), self._code_at
-        return network._predictor.split(network.layers, network.input_shape, at)
+        return network._part(0, at), network._part(at, None)
 
     @property
     def _n_features_out(self) -> int:
-        return math.prod(self._network()._plan.stages[self._code_at].input_shape)
+        return math.prod(self._halves()[0].graph.output_shape)
+
+    def _network_shape(self, sample_shape: Any) -> Any:
+        return sample_shape if self.input_shape is None else check_input_shape(self.input_shape)
+
+    def _preview(self, sample_shape: Any) -> str:
+        shape = self._network_shape(sample_shape)
+        return preview(self._layers(shape), shape)
 
     def _hidden(self) -> tuple[Layer, ...]:
         return (Dense(100, "relu"),) if self.encoder is None else tuple(self.encoder)
@@ -223,7 +235,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
             if not self._hidden():
                 raise ValueError("With n_components=None, the encoder needs at least one layer.")
             return (*corruption, *self._hidden())
-        return _then_dense((*corruption, *self._hidden()), shape, Dense(self.n_components))
+        return self._then_dense((*corruption, *self._hidden()), shape, Dense(self.n_components))
 
     def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
         decoder = self.decoder
@@ -234,10 +246,17 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
             raise ValueError("An Autoencoder takes no sequences or recurrent layers; use Seq2Seq.")
         layers = (*self._encoder(sample_shape), *decoder)
         activation = self._head()[0].activation
-        size, positions = math.prod(sample_shape), Plan(layers, sample_shape).output_shape[:-1]
+        size = math.prod(sample_shape)
+        positions = self._graph_of(layers, sample_shape).output_shape[:-1]
         if positions and positions in (sample_shape, sample_shape[:-1]):
             return (*layers, Dense(size // math.prod(positions), activation))
-        return _then_dense(layers, sample_shape, Dense(size, activation))
+        return self._then_dense(layers, sample_shape, Dense(size, activation))
+
+    def _then_dense(
+        self, layers: tuple[Layer, ...], shape: Shape, dense: Dense
+    ) -> tuple[Layer, ...]:
+        flat = len(self._graph_of(layers, shape).output_shape) == 1
+        return (*layers, dense) if flat else (*layers, Flatten(), dense)
 
     def _head(self) -> tuple[Dense, str]:
         """For one value; `_layers` widens it to suit the samples."""
@@ -250,8 +269,3 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = [np.dtype(self.dtype).name]
         return tags
-
-
-def _then_dense(layers: tuple[Layer, ...], shape: Shape, dense: Dense) -> tuple[Layer, ...]:
-    flat = len(Plan(layers, shape).output_shape) == 1
-    return (*layers, dense) if flat else (*layers, Flatten(), dense)

@@ -7,8 +7,9 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from fastml._fitting.atomic import atomic_fit, atomic_reads
+from fastml.nn._classification import Classification
 from fastml.nn._mlp_base import BaseMLP
-from fastml.nn._tasks import Classification, Regression
+from fastml.nn._regression import Regression
 
 
 @atomic_reads

@@ -2,26 +2,30 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.columns import fitted_labels
-from fastml.nn._admission import check_input_shape, planned_shape
-from fastml.nn._layer import Layer, Shape
+from fastml.nn._admission import check_input_shape, reads_sequences
+from fastml.nn._classification import Classification
+from fastml.nn._estimator import Callback
 from fastml.nn._optimized import Optimized
-from fastml.nn._plan import Plan, reads_sequences
+from fastml.nn._regression import Regression, unlinked
 from fastml.nn._supervised import Supervised
-from fastml.nn._tasks import Classification, Regression
-from fastml.nn.embedding import Embedding
-from fastml.nn.layers import Dense, Flatten, Reshape
-from fastml.nn.network import Network
-from fastml.nn.optimizers import Optimizer
+from fastml.nn.graph.layer import Layer, walk
+from fastml.nn.graph.shapes import Shape
+from fastml.nn.layers.dense import Dense
+from fastml.nn.layers.embedding import Embedding
+from fastml.nn.layers.shaping import Columns, Flatten, Reshape
 from fastml.nn.stream import Stream
+from fastml.nn.training.losses import CustomLoss, Huber, Loss, Quantile
+from fastml.nn.training.optimizers import Optimizer
 
 
 class Net(Optimized, Supervised):
@@ -32,27 +36,6 @@ class Net(Optimized, Supervised):
         "layers": [list, tuple, None],
     }
 
-    def __init__(
-        self,
-        layers: Sequence[Layer] | None = None,
-        *,
-        optimizer: Optimizer | None = None,
-        epochs: int = 30,
-        batch_size: int = 32,
-        input_shape: tuple[int, ...] | None = None,
-        shuffle: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        dtype: DTypeLike = "float32",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self._store(locals())
-
     @atomic_fit
     def fit(
         self,
@@ -62,16 +45,20 @@ class Net(Optimized, Supervised):
         *,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
+        callback: Callback | None = None,
     ) -> Self:
-        """Train for `epochs`. With `X_val` and `y_val`, all of X trains and they stop it."""
-        return self._fit(X, y, sample_weight, X_val, y_val)
+        """Train for `epochs`. With `X_val` and `y_val`, all of X trains and they stop it.
 
-    def _new_network(self, sample_shape: Any, dtype: np.dtype) -> Network:
+        `callback(model)` gets a fitted copy after each epoch, and ends the fit by returning True.
+        """
+        return self._fit(X, y, sample_weight, X_val, y_val, callback=callback)
+
+    def _network_shape(self, sample_shape: Any) -> Any:
         if self.input_shape is not None:
-            sample_shape = check_input_shape(self.input_shape)
-        elif len(sample_shape) == 1 and self._reads_series():
-            sample_shape = (*sample_shape, 1)
-        return super()._new_network(sample_shape, dtype)
+            return check_input_shape(self.input_shape)
+        return (
+            (*sample_shape, 1) if len(sample_shape) == 1 and self._reads_series() else sample_shape
+        )
 
     def _stream(
         self, count: int | None, decode: Callable[[np.ndarray], Any], logits: bool = False
@@ -88,7 +75,7 @@ class Net(Optimized, Supervised):
     def _reads_series(self) -> bool:
         """Whether a flat sample is a sequence of one feature."""
         hidden = self._hidden()
-        shaped = any(isinstance(layer, Embedding | Reshape) for layer in hidden)
+        shaped = any(isinstance(layer, Embedding | Reshape | Columns) for layer in walk(hidden))
         return self._reads_sequences() and not shaped
 
     def _hidden(self) -> tuple[Layer, ...]:
@@ -96,7 +83,7 @@ class Net(Optimized, Supervised):
 
     def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
         hidden = self._hidden()
-        flat = len(Plan(hidden, planned_shape(hidden, sample_shape)).output_shape) == 1
+        flat = len(self._graph_of(hidden, sample_shape).output_shape) == 1
         return (*hidden, *(() if flat else (Flatten(),)), self._head()[0])
 
 
@@ -120,6 +107,8 @@ class NetClassifier(Classification, Net):
         for `n_iter_no_change` epochs, and keep the best epoch's weights. `X_val` implies it.
     validation_fraction, n_iter_no_change, tol : default=0.1, 10 and 1e-4
     class_weight : dict, "balanced" or None, default=None
+    label_smoothing : float, default=0
+        The share of each target that is spread evenly over the classes.
     warm_start : bool, default=False
         Let `fit` go on from the last fit, with its optimiser state.
     dtype : {"float32", "float64"}, default="float32"
@@ -143,7 +132,9 @@ class NetClassifier(Classification, Net):
     _parameter_constraints: ClassVar[dict] = {
         **Net._parameter_constraints,
         "class_weight": [dict, StrOptions({"balanced"}), None],
+        "label_smoothing": [Interval(Real, 0, 1, closed="both")],
     }
+    _takes_soft_targets = True
 
     def __init__(
         self,
@@ -159,6 +150,7 @@ class NetClassifier(Classification, Net):
         n_iter_no_change: int = 10,
         tol: float = 1e-4,
         class_weight: dict | str | None = None,
+        label_smoothing: float = 0.0,
         warm_start: bool = False,
         dtype: DTypeLike = "float32",
         random_state: Any = None,
@@ -178,6 +170,10 @@ class NetClassifier(Classification, Net):
         """One more epoch on these rows. The first call must name all `classes`."""
         return self._partial_fit(X, y, sample_weight, classes)
 
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy. With soft targets, the likeliest class counts as the right one."""
+        return super().score(X, self._as_labels(y), sample_weight)
+
     def stream(self, count: int | None = None, *, proba: bool = False) -> Stream:
         """A `Stream` whose steps give the label so far or, with `proba`, the probabilities."""
         frozen = copy.copy(self)  # a later fit must not change what the outputs mean
@@ -187,11 +183,49 @@ class NetClassifier(Classification, Net):
 
 @atomic_reads
 class NetRegressor(Regression, Net):
-    """A network of the given layers, with a linear output layer and the squared error.
+    """A network of the given layers, with a linear output layer for each column of y.
 
-    `y` may have any number of outputs. The parameters and attributes are those of
-    `NetClassifier`, less `class_weight` and `classes_`.
+    Parameters
+    ----------
+    loss : str, Huber, Quantile or CustomLoss, default="squared_error"
+        The other names are "absolute_error" and "poisson". With the latter, the network gives the
+        logarithm of the mean, and `predict` the mean.
+
+    The other parameters and the attributes are those of `NetClassifier`, less `class_weight`,
+    `label_smoothing` and `classes_`.
     """
+
+    _parameter_constraints: ClassVar[dict] = {
+        **Net._parameter_constraints,
+        "loss": [
+            StrOptions({"squared_error", "absolute_error", "poisson"}),
+            Huber,
+            Quantile,
+            CustomLoss,
+        ],
+    }
+
+    def __init__(
+        self,
+        layers: Sequence[Layer] | None = None,
+        *,
+        loss: str | Loss = "squared_error",
+        optimizer: Optimizer | None = None,
+        epochs: int = 30,
+        batch_size: int = 32,
+        input_shape: tuple[int, ...] | None = None,
+        shuffle: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        dtype: DTypeLike = "float32",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
 
     @atomic_fit
     def partial_fit(
@@ -204,4 +238,5 @@ class NetRegressor(Regression, Net):
         """A `Stream` whose steps give the prediction so far."""
         check_is_fitted(self, "network_")
         shape = (*(() if count is None else (count,)), *self._target_shape)
-        return self._stream(count, lambda outputs: outputs.reshape(shape)[()])
+        loss = self.network_.loss
+        return self._stream(count, lambda outputs: unlinked(outputs, loss).reshape(shape)[()])

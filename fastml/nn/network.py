@@ -1,24 +1,30 @@
-"""A chain of layers with its weights: the level below the estimators."""
+"""Layers with their weights: the level below the estimators."""
 
 import copy
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastml._fitting.arguments import require_choice
 from fastml._fitting.inputs import Matrix, as_matrix
-from fastml._fitting.targets import check_sample_weight
+from fastml._fitting.targets import check_real_targets, check_sample_weight
 from fastml._storage import Form, Stored, needed, private
 from fastml.kernels.nn.panels import Panels
-from fastml.nn import _admission, _data, _initial, _losses, _sequences
+from fastml.nn import _admission, _data, _initial, _sequences
 from fastml.nn._advice import warn_if_channels_first
-from fastml.nn._layer import STEPS, Layer
-from fastml.nn._plan import Plan
 from fastml.nn._prediction import Predictor
-from fastml.nn._session import Session
+from fastml.nn.graph.binding import TrainingState
+from fastml.nn.graph.builder import build
+from fastml.nn.graph.layer import Layer
+from fastml.nn.graph.shapes import STEPS, show
+from fastml.nn.graph.summary import summary
 from fastml.nn.stream import Stream
+from fastml.nn.training import losses
+from fastml.nn.training.differentiation import pull_back
+from fastml.nn.training.session import Model, Session
 from fastml.runtime import streams
 
 
@@ -31,16 +37,22 @@ class Network(Stored):
     input_shape : int or tuple of int
         Of one sample. For sequences it is (steps, features), or (steps,) for tokens. Steps may be
         None; either way, any length is taken unless a layer such as `Flatten` needs a fixed one.
-    loss : {"squared_error", "half_squared_error", "log_loss", "binary_log_loss", "poisson"}
-        The mean over samples of the sum over their outputs. The log losses read the last layer's
-        output as logits, unless that layer ends in their own softmax or sigmoid. "poisson" reads
-        it as the logarithm of the mean.
+    loss : str, Huber, Quantile or CustomLoss
+        The names are "squared_error", "half_squared_error", "absolute_error", "log_loss",
+        "binary_log_loss" and "poisson". A loss is the mean over samples of the sum over their
+        outputs. The log losses read the output as logits, unless the last layer ends in their own
+        softmax or sigmoid. "poisson" reads it as the logarithm of the mean.
     dtype : {"float32", "float64"}
     random_state : int, RandomState or None
         Seeds the weights, dropout and noise.
     n_jobs : int or None
         The most threads to use; None for all cores. It never changes a result.
+    columns : list of str, optional
+        The names along X's last axis, for `Columns` to choose by. Frames are matched to them.
     """
+
+    columns: tuple[str, ...] | None = None
+    tokens: tuple | None = None  # in a `Pretrained`: what its source's input numbers stood for
 
     _stores = (
         *needed("layers input_shape loss dtype n_jobs"),
@@ -49,61 +61,100 @@ class Network(Stored):
     )
     _not_stored = (
         "output_shape",
-        "_plan",
-        "_training_plan",
+        "_graph",
+        "_training_graph",
         "_fused_loss",
         "_predictor",
         "_logits",
+        "_parts",
+        "_sequential",
     )
 
     def __init__(
         self,
         layers: Iterable[Layer],
         input_shape: int | tuple[int | None, ...],
-        loss: str = "squared_error",
+        loss: str | losses.Loss = "squared_error",
         dtype: DTypeLike = "float32",
         random_state: Any = None,
         n_jobs: int | None = None,
+        *,
+        columns: Sequence[str] | None = None,
     ) -> None:
+        if columns is not None:
+            self.columns = tuple(map(str, columns))
         self._arrange(layers, input_shape, loss, dtype)
-        warn_if_channels_first(self._plan)
+        warn_if_channels_first(self._graph)
         self.n_jobs, self._key = n_jobs, streams.key_from(random_state)
-        self._hold(Panels(self._plan.shapes, self.dtype))
-        _initial.draw(self._plan.weights, self._weights, self._key, n_jobs)
+        self._hold(Panels(self._graph.shapes, self.dtype))
+        _initial.draw(self._graph.weights, self._weights, self._key, n_jobs)
 
-    def _arrange(self, layers: Iterable[Layer], input_shape: Any, loss: str, dtype: Any) -> None:
+    def _arrange(self, layers: Iterable[Layer], input_shape: Any, loss: Any, dtype: Any) -> None:
         self.layers, self.loss = tuple(layers), loss
         self.input_shape = _admission.check_input_shape(input_shape)
-        require_choice(self, "loss", _losses.LINKS)
+        losses.require_loss(loss)
         if not self.layers or not self.input_shape:
             raise ValueError("A Network needs at least one layer and one input axis.")
         self.dtype = _data.network_dtype(dtype)
+        if self.columns is not None and len(self.columns) != self.input_shape[-1]:
+            raise ValueError(
+                f"There are {len(self.columns)} columns, but input_shape is {self.input_shape}."
+            )
         shape = _admission.planned_shape(self.layers, self.input_shape)
-        self._plan = Plan(self.layers, shape)
+        self._graph = build(self.layers, shape, self.columns)
+        self._sequential = self._graph.ragged or _admission.reads_sequences(self.layers)
         self.output_shape = tuple(
-            self.input_shape[0] if size is STEPS else size for size in self._plan.output_shape
+            self.input_shape[0] if size is STEPS else size for size in self._graph.output_shape
         )
-        trained, self._fused_loss = _losses.fuse(self.layers, self.loss, self.output_shape[-1])
-        self._training_plan = Plan(trained, shape)
+        self._training_graph, self._fused_loss = losses.fuse(self._graph, self.loss)
 
     def _hold(self, weights: Panels) -> None:
-        self._weights, self._predictor = weights, Predictor(self._plan, weights)
-        self._logits = Predictor(self._training_plan, weights)  # before the loss's link function
+        self._weights, self._predictor = weights, Predictor(self._graph, weights)
+        self._logits = Predictor(self._training_graph, weights)  # before the loss's link function
+        self._parts: dict[tuple[int, int | None, bool], Predictor] = {}
 
-    def forward(self, X: ArrayLike) -> Any:
-        """The last layer's output, (n_samples, *output_shape), without dropout or noise.
+    def forward(self, X: ArrayLike, until: int | None = None) -> Any:
+        """The output, (n_samples, *output_shape), without dropout or noise.
 
-        For a list of sequences, an output at every step comes as a list of arrays.
+        With `until`, it is that of `layers[:until]`. For a list of sequences, an output at every
+        step comes as a list of arrays.
         """
-        if self._plan.prompted:
+        predictor = self._predictor if until is None else self._part(0, self._checked_until(until))
+        if predictor.graph.prompted:
             raise ValueError("This network has a decoder; use its estimator's predict.")
-        checked = self._check(X)
-        outputs = self._predictor(checked, self.n_jobs)
-        if self._plan.output_shape[0] is not STEPS:
-            return outputs
-        if _sequences.is_collection(X):
-            return checked.split(outputs)
-        return outputs.reshape(checked.shape[0], -1, outputs.shape[-1])
+        checked = _admission.admit(self._read(X), predictor.graph, self.input_shape, "X")
+        outputs = predictor(checked, self.n_jobs)
+        return _by_sequence(outputs, checked, X) if predictor.graph.stepwise else outputs
+
+    def backward(
+        self, X: ArrayLike, output_gradient: ArrayLike
+    ) -> tuple[Any, dict[str, np.ndarray]]:
+        """The gradients of `(forward(X) * output_gradient).sum()`, by X and by the weights.
+
+        The first has the form of X, and the second the keys of `get_weights`. Tokens, frozen
+        weights and running statistics have a gradient of zero. Nothing in the network changes.
+        """
+        read = self._read(X)
+        checked, graph, name = self._admit(read), self._graph, "output_gradient"
+        rows, shape = checked.shape[0], graph.output_shape
+        if graph.stepwise:
+            output_gradient = _sequences.joined_targets(output_gradient, checked.lengths, name)
+            rows, shape = len(output_gradient), shape[1:]
+        given = check_real_targets(output_gradient, rows, self.dtype, multi_output=True, name=name)
+        if given.shape[1:] != shape and not given[0].size == math.prod(shape) == 1:
+            raise ValueError(
+                f"{name} has samples of shape {show(given.shape[1:])}, but the network's output is "
+                f"{show(shape)}."
+            )
+        by_input: Any
+        by_input, gradients = pull_back(graph, self._weights, checked, given, self.n_jobs)
+        if type(read) is _sequences.Sequences:
+            by_input = read.split(by_input.reshape(read.values.shape))
+        else:
+            by_input = by_input.reshape(read.shape)
+        if hasattr(X, "columns") and self.columns:
+            by_input = by_input[:, [self.columns.index(str(label)) for label in X.columns]]
+        return by_input, gradients.unpacked()
 
     def stream(self, count: int | None = None) -> Stream:
         """A `Stream` that gives the output step by step, for one sequence or `count` at once."""
@@ -117,22 +168,26 @@ class Network(Stored):
         Nothing in the network changes. Dropout and noise are those of training step `step`, so
         repeated calls agree. Running statistics have a gradient of zero.
         """
-        X = self._check(X)
-        samples = X.shape[0]
-        rows, shape = samples, self._plan.output_shape
-        if shape[0] is STEPS:
-            y = _sequences.joined_targets(y, (X.prompts or X).lengths)
+        X = self._admit(self._read(X))
+        samples, graph = X.shape[0], self._graph
+        rows, shape = samples, graph.output_shape
+        if graph.stepwise:
+            lengths = (X.prompts or X).lengths
+            y = _sequences.joined_targets(y, lengths)
+            weights = _sequences.split_weights(sample_weight, lengths)
             rows, shape = len(y), shape[1:]
-        y = _losses.check_targets(y, self._fused_loss, rows, shape, self.dtype)
-        examples = _data.Examples.of(X, y, check_sample_weight(sample_weight, samples))
+        else:
+            weights = check_sample_weight(sample_weight, samples), None
+        y = losses.check_targets(y, self._fused_loss, rows, shape, self.dtype)
+        examples = _data.Examples(X, y, weights[0], np.arange(samples), weights[1])
         gradients = self._weights.zeros_like()
         # On a copy of the weights, since a training pass moves the running statistics.
-        session = self._session(self._weights.copy(), (gradients, None, None), samples, self.n_jobs)
-        loss = session.mean_loss(examples, training=True, first_step=step)
+        model = self._model(TrainingState(gradients))._replace(weights=self._weights.copy())
+        loss = Session(model, samples, self.n_jobs).mean_loss(examples, True, step)
         return loss, gradients.unpacked()
 
     def get_weights(self) -> dict[str, np.ndarray]:
-        """Copies of all weights and running statistics, named "<layer position>.<name>"."""
+        """Copies of all weights and running statistics, named "<layer's path>.<name>"."""
         return self._weights.unpacked()
 
     def set_weights(self, weights: Mapping[str, ArrayLike]) -> None:
@@ -149,7 +204,7 @@ class Network(Stored):
 
     def summary(self) -> str:
         """A table of the layers, their output shapes and their numbers of trained parameters."""
-        return self._plan.summary()
+        return summary(self._graph)
 
     def __repr__(self) -> str:
         return f"Network({list(self.layers)}, {self.input_shape}, loss={self.loss!r})"
@@ -159,24 +214,68 @@ class Network(Stored):
         super()._take_attributes(attributes)
         self._arrange(self.layers, self.input_shape, self.loss, self.dtype)
         self._key, arrays = int(np.uint64(self._key)), attributes["_weights"]
-        if {name: array.shape for name, array in arrays.items()} != self._plan.shapes:
+        if {name: array.shape for name, array in arrays.items()} != self._graph.shapes:
             raise ValueError("The network's weights do not have the shapes that its layers need.")
-        self._hold(Panels.of({name: arrays[name] for name in self._plan.shapes}, self.dtype))
+        self._hold(Panels.of({name: arrays[name] for name in self._graph.shapes}, self.dtype))
 
     def _copy(self) -> "Network":
+        return self._holding(self._weights.copy())
+
+    def _holding(self, weights: Panels) -> "Network":
         twin = copy.copy(self)
+        twin._hold(weights)
+        return twin
+
+    def _as_source(self) -> "Network":
+        """What `Pretrained` keeps. It has no use for the loss, which may be code."""
+        twin = copy.copy(self)
+        twin._arrange(self.layers, self.input_shape, "squared_error", self.dtype)
         twin._hold(self._weights.copy())
         return twin
 
-    def _check(self, X: ArrayLike) -> Matrix:
-        if self._plan.sequential and _sequences.is_collection(X):
-            return self._admit(_sequences.as_sequences(X, self.dtype))
-        dtypes = _data.INPUT_DTYPES[self.dtype]
-        return self._admit(as_matrix(X, dtypes, True, self.dtype, self.n_jobs))
+    def _with(self, layers: Sequence[Layer]) -> "Network":
+        """Other layers in place of the first ones, with the weights of those."""
+        twin = Network(
+            layers, self.input_shape, dtype=self.dtype, random_state=0, columns=self.columns
+        )
+        twin.set_weights({name: self._weights[name] for name in twin._graph.shapes})
+        twin.tokens = self.tokens
+        return twin
+
+    def _part(self, start: int, stop: int | None, logits: bool = False) -> Predictor:
+        """Of `layers[start:stop]` on the same weights, perhaps without the loss's link function."""
+        if (part := self._parts.get((start, stop, logits))) is None:
+            shape = [stage for stage in self._graph.stages if not stage.depth][start].input_shape
+            graph = build(self.layers[start:stop], shape, None if start else self.columns, start)
+            graph = losses.fuse(graph, self.loss)[0] if logits else graph
+            part = self._parts[start, stop, logits] = Predictor(graph, self._weights)
+        return part
+
+    def _checked_until(self, until: Any) -> int:
+        count = len(self.layers)
+        message = f"until is {until!r}; give a whole number from {-count} to {count}."
+        if isinstance(until, bool) or not isinstance(until, Integral):
+            raise TypeError(message)
+        if abs(int(until)) > count:
+            raise ValueError(message)
+        return int(until)
+
+    def _read(self, X: Any) -> Matrix:
+        if self._sequential and _sequences.is_collection(X):
+            return _sequences.as_sequences(X, self.dtype, columns=self.columns)
+        if self.columns and hasattr(X, "columns"):
+            X = _sequences.in_order(X, X.columns, list(self.columns), "X")
+        return as_matrix(X, _data.INPUT_DTYPES[self.dtype], True, self.dtype, self.n_jobs)
 
     def _admit(self, X: Matrix, name: str = "X") -> Matrix:
-        return _admission.admit(X, self._plan, self.input_shape, name)
+        return _admission.admit(X, self._graph, self.input_shape, name)
 
-    def _session(self, weights: Panels, state: Any, *size: Any, **options: Any) -> Session:
-        plan, loss = self._training_plan, self._fused_loss
-        return Session(plan, loss, self._key, weights, state, *size, **options)
+    def _model(self, state: TrainingState, label_smoothing: float = 0.0) -> Model:
+        loss = losses.kernel_of(self._fused_loss, self.dtype, label_smoothing)
+        return Model(self._training_graph, loss, self._key, self._weights, state)
+
+
+def _by_sequence(rows: np.ndarray, checked: _sequences.Sequences, given: Any) -> Any:
+    if _sequences.is_collection(given):
+        return checked.split(rows)
+    return rows.reshape(checked.shape[0], -1, *rows.shape[1:])

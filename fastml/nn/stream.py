@@ -11,6 +11,7 @@ from fastml.kernels import compiled
 from fastml.nn._data import engine_inputs
 from fastml.nn._prediction import Predictor, overflowed
 from fastml.nn._sequences import Sequences, in_order
+from fastml.nn.graph.nodes import Tokens
 
 
 class Stream:
@@ -34,19 +35,19 @@ class Stream:
         decode: Callable[[np.ndarray], Any] | None = None,
         columns: Any = None,
     ) -> None:
-        plan, dtype = predictor.plan, predictor.dtype
-        if not plan.ragged:
+        graph, dtype = predictor.graph, predictor.dtype
+        if not graph.ragged:
             raise ValueError("Only a network that takes sequences of any length can be streamed.")
-        plan.require_causal("be streamed")
+        graph.require_causal("be streamed")
         self.count = count
         if count is not None:
             require_count(self, "count")
         self._samples, batch = count or 1, (count,) if count else ()
-        self._vocabulary, self._decode = plan.vocabulary, decode
+        self._tokens, self._all_tokens, self._decode = graph.tokens, graph.vocabulary > 0, decode
         self._predictor, self._columns = predictor, None if columns is None else list(columns)
-        self._x = np.zeros((*batch, *plan.input_shape[1:]), dtype)
-        self._output_shape = (*batch, plan.output_shape[-1])
-        self._state = np.zeros((self._samples, plan.state_size), dtype)
+        self._x = np.zeros((*batch, *graph.input_shape[1:]), dtype)
+        self._output_shape = (*batch, *graph.output_shape[graph.stepwise :])
+        self._state = np.zeros((self._samples, graph.state_size), dtype)
         self._next_state = self._state.copy()
         self._inputs = engine_inputs(Sequences.of(self._x, np.ones(self._samples)), dtype)
         self._program = predictor.borrow()
@@ -76,9 +77,9 @@ class Stream:
         if given.dtype.kind not in "fiub":
             given = given.astype(np.float64, casting="unsafe" if given.dtype == object else "safe")
         staged[...] = given
-        if self._vocabulary:
-            self._require_tokens(given)
-        elif not self._all_finite(staged):
+        for tokens in self._tokens:
+            self._require_tokens(given, tokens)
+        if not (self._all_tokens or self._all_finite(staged)):
             raise ValueError(f"The step holds NaN, infinity or a value beyond {staged.dtype}.")
         state[...] = self._state
         out = np.empty(self._output_shape, staged.dtype)
@@ -112,10 +113,10 @@ class Stream:
             raise ValueError(f"A step has shape {self._x.shape}, not {x.shape}.")
         return x.reshape(self._x.shape)
 
-    def _require_tokens(self, x: np.ndarray) -> None:
-        for token in x.ravel().tolist():
-            if not (0 <= token < self._vocabulary and token == int(token)):
+    def _require_tokens(self, x: np.ndarray, tokens: Tokens) -> None:
+        for token in (x if tokens.places is None else x[..., tokens.places]).ravel().tolist():
+            if not (0 <= token < tokens.vocabulary and token == int(token)):
                 raise ValueError(
                     f"The step has the token {token}, but the vocabulary is the whole numbers "
-                    f"from 0 to {self._vocabulary - 1}."
+                    f"from 0 to {tokens.vocabulary - 1}."
                 )

@@ -17,15 +17,17 @@ from fastml.kernels import compiled
 from fastml.kernels.nn.panels import Panels
 from fastml.kernels.rl import worlds
 from fastml.kernels.rl.learners import converse
-from fastml.nn._assembly import Assembly
-from fastml.nn.embedding import MOST_TOKENS
+from fastml.nn.graph.binding import Capacity, TrainingState, bind
+from fastml.nn.graph.passes import Purpose, lower
+from fastml.nn.layers.embedding import MOST_TOKENS
 from fastml.rl._agent import Agent
 from fastml.rl._environments import Environment
 from fastml.runtime.streams import draw
 
 WORLD_STREAM, LEARNER_STREAM, WEIGHT_STREAM, BASELINE_STREAM = range(4)
-_MOST_DEVIATIONS = 10  # as in the engine's Observer
+_MOST_DEVIATIONS = 10  # as in the kernels' Observer
 _SHOWN_EPISODES = 20
+ADAM = nn.Adam()._update_rule()
 
 
 class NeuralAgent(Agent):
@@ -68,11 +70,11 @@ class NeuralAgent(Agent):
         return 1 if self._numbered else self.spaces_.n_features
 
     @property
-    def _engine(self) -> Any:
-        return compiled.load("engine", self.network_.dtype)
+    def _learners(self) -> Any:
+        return compiled.load("agents", self.network_.dtype)
 
     def _begin(self, environment: Environment, key: int) -> tuple[Any, np.ndarray]:
-        """Set up the untrained agent. Returns the engine's Observer and the moments it keeps."""
+        """Set up the untrained agent. Returns the kernels' Observer and the moments it keeps."""
         if self._numbered and self.spaces_.n_states > MOST_TOKENS:
             raise ValueError(
                 f"{type(self).__name__} takes at most {MOST_TOKENS} numbered states, but there "
@@ -96,20 +98,20 @@ class NeuralAgent(Agent):
             layers[:1] = [*table, nn.Activation(self.activation)] if hidden else table
         rng = np.random.default_rng(key)
         network = nn.Network(layers, self._width, dtype=self.dtype, random_state=rng)
-        *inner, last = (stage for stage in network._plan.stages if stage.weights)
+        *inner, last = (node for node in network._graph.nodes if node.weights)
         for name, weight in last.weights.items():
             network._weights[name] = np.zeros(weight.shape)
         # With biases of zero, the mean observation would leave every hidden unit silent.
-        for stage in inner:
-            if isinstance(stage.layer, nn.Dense):
-                bound = 1 / math.sqrt(stage.input_shape[-1])
-                biases = rng.uniform(-bound, bound, stage.output_shape)
-                network._weights[f"{stage.position}.bias"] = biases
+        for node in inner:
+            if isinstance(node.operation, nn.Dense):
+                bound = 1 / math.sqrt(node.shape[-1])
+                biases = rng.uniform(-bound, bound, node.output.shape)
+                network._weights[f"{node.path}.bias"] = biases
         return network
 
     def _observer(self, moments: np.ndarray) -> Any:
         kept = None if self.spaces_.discrete else moments
-        return self._engine.Observer(self._width, self.spaces_.n_actions, kept, self.available_)
+        return self._learners.Observer(self._width, self.spaces_.n_actions, kept, self.available_)
 
     def _train(
         self,
@@ -159,9 +161,13 @@ class NeuralAgent(Agent):
     def _checked_network(self) -> nn.Network:
         """`network_`, once it and `available_` suit the spaces, by which kernels index them."""
         network, spaces, available = self.network_, self.spaces_, self.available_
-        plan, states = network._plan, spaces.n_states if self._numbered else 0
-        found = plan.input_shape, plan.output_shape, plan.vocabulary
-        if plan.ragged or found != ((self._width,), (spaces.n_actions,), states):
+        graph, states = network._graph, spaces.n_states if self._numbered else 0
+        found = graph.input_shape, graph.output_shape, graph.vocabulary
+        if (
+            graph.ragged
+            or len(graph.tokens) != bool(states)
+            or found != ((self._width,), (spaces.n_actions,), states)
+        ):
             raise ValueError(f"network_ was not made for {spaces}; fit again.")
         if available is not None and not (
             isinstance(available, np.ndarray)
@@ -198,16 +204,22 @@ class NeuralAgent(Agent):
         actor, moments = program(self._checked_network(), 1), np.zeros((3, self._width))
         if not self.spaces_.discrete:
             moments[:2] = self.observation_mean_, self.observation_gain_
-        self._converse(world, steps, self._engine.Greedy(self._observer(moments), actor))
+        self._converse(world, steps, self._learners.Greedy(self._observer(moments), actor))
 
 
 def program(network: nn.Network, capacity: int, weights: Panels | None = None) -> Any:
     """The forward pass on batches of at most `capacity`, with its own weights or with others."""
-    return Assembly(network._plan, weights or network._weights, capacity).program()
+    graph = lower(network._graph, Purpose.PREDICTION)
+    return _for_agents(bind(graph, weights or network._weights, Capacity(capacity)), network)
 
 
 def trainer(network: nn.Network, capacity: int) -> Any:
     """A program whose backward pass takes a step of Adam."""
     weights = network._weights
-    state = (None, weights.zeros_like(), weights.zeros_like())
-    return Assembly(network._plan, weights, capacity, state).program()
+    state = TrainingState(None, weights.zeros_like(), weights.zeros_like())
+    graph = lower(network._graph, Purpose.TRAINING)
+    return _for_agents(bind(graph, weights, Capacity(capacity), state), network)
+
+
+def _for_agents(program: Any, network: nn.Network) -> Any:
+    return compiled.load("agents", network.dtype).Network(program)

@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from fastml._fitting.atomic import atomic_reads
+from fastml.nn.training.optimizers import UpdateRule
 from fastml.rl._environments import Environment
-from fastml.rl._neural import LEARNER_STREAM, NeuralAgent, program, trainer
+from fastml.rl._neural import ADAM, LEARNER_STREAM, NeuralAgent, program, trainer
 from fastml.runtime.streams import draw
 
 _COUNT = [Interval(Integral, 1, None, closed="left")]
@@ -31,6 +32,7 @@ class _Settings(NamedTuple):
     epsilon: float
     persistent: bool
     exploration_steps: float
+    rule: UpdateRule = ADAM
 
 
 @atomic_reads
@@ -164,16 +166,16 @@ class DQN(NeuralAgent):
         weights, lagging = network._weights, network._weights.copy()
         programs = program(network, size), trainer(network, size), program(network, size, lagging)
         settings = self._settings(environment, steps, key)
-        learner = self._engine.DeepQ(observer, settings, *programs, weights.flat, lagging.flat)
+        learner = self._learners.DeepQ(observer, settings, *programs, weights.flat, lagging.flat)
 
-        acting, warmup = network._plan.step_seconds(1), min(self.warmup_steps, steps)
-        learning = acting + network._plan.step_seconds(2 * size) / self.train_every
+        acting, warmup = network._graph.step_seconds(1), min(self.warmup_steps, steps)
+        learning = acting + network._graph.step_seconds(2 * size) / self.train_every
         phases = [(warmup, acting), (steps - warmup, learning)]
         self._train(learner, moments, environment, key, phases)
         self._warn_if_idle(steps, "lower warmup_steps")
 
         # The values were learned in the learner's unit of reward.
-        last = next(stage for stage in reversed(network._plan.stages) if stage.weights)
+        last = next(node for node in reversed(network._graph.nodes) if node.weights)
         with np.errstate(all="ignore"):
             for name in last.weights:
                 weights.packed(name)[:] *= learner.unit

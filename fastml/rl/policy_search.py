@@ -14,8 +14,9 @@ from sklearn.utils.metaestimators import available_if
 from fastml._fitting.atomic import atomic_read, atomic_reads
 from fastml.kernels.nn.panels import Panels
 from fastml.nn import Network
+from fastml.nn.training.optimizers import UpdateRule
 from fastml.rl._environments import Environment
-from fastml.rl._neural import BASELINE_STREAM, LEARNER_STREAM, NeuralAgent, program, trainer
+from fastml.rl._neural import ADAM, BASELINE_STREAM, LEARNER_STREAM, NeuralAgent, program, trainer
 from fastml.runtime import cost
 from fastml.runtime.streams import draw
 
@@ -36,6 +37,7 @@ class _Settings(NamedTuple):
     population: int
     sigma: float
     weight_decay: float
+    rule: UpdateRule = ADAM
 
 
 @atomic_reads
@@ -166,7 +168,7 @@ class PolicySearch(NeuralAgent):
         observer, moments = self._begin(environment, key)
         policy, size = self.network_, settings.batch_size
         baseline = self._new_baseline(key)
-        learner = self._engine.Reinforce(
+        learner = self._learners.Reinforce(
             observer,
             settings,
             program(policy, 1),
@@ -174,7 +176,7 @@ class PolicySearch(NeuralAgent):
             program(baseline, size),
             trainer(baseline, _BASELINE_BATCH),
         )
-        seconds = policy._plan.step_seconds(1) + baseline._plan.step_seconds(1)
+        seconds = policy._graph.step_seconds(1) + baseline._graph.step_seconds(1)
         phases = [(settings.steps, seconds)]
         self._train(learner, moments, environment, key, phases)
 
@@ -190,10 +192,10 @@ class PolicySearch(NeuralAgent):
         network, weights = self.network_, self.network_._weights
         places = _places(weights)
         actor = program(network, 1)
-        learner = self._engine.Evolution(observer, settings, actor, weights.flat, places)
+        learner = self._learners.Evolution(observer, settings, actor, weights.flat, places)
         # At worst every step ends an episode, and draws noise for each weight.
         phases = [
-            (settings.steps, network._plan.forward_seconds + cost.seconds(lookups=2 * len(places)))
+            (settings.steps, network._graph.forward_seconds + cost.seconds(lookups=2 * len(places)))
         ]
         self._train(learner, moments, environment, key, phases)
 

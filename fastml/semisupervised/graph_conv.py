@@ -23,13 +23,13 @@ from fastml._fitting.progress import Progress
 from fastml._fitting.targets import encode_labels, find_classes
 from fastml._storage import needed, optional, private
 from fastml.nn._data import network_dtype
-from fastml.nn._layer import random_matrix
 from fastml.nn._prediction import overflowed
+from fastml.nn.graph.weights import random_matrix
 from fastml.runtime import blas, streams
 from fastml.semisupervised import _graphs
-from fastml.semisupervised._adam import Adam
 from fastml.semisupervised._checks import fitted_rows, labelled_rows
 from fastml.semisupervised._convolution import Layers, Objective, attached_logits, outputs
+from fastml.semisupervised._descent import Descent
 
 
 @atomic_reads
@@ -197,8 +197,9 @@ class GraphConvClassifier(ClassifierMixin, Estimator):
     ) -> Layers:
         rng = np.random.default_rng(streams.key_from(self.random_state))
         starts = (random_matrix(shape, None, None).initial(rng, shape) for shape in pairwise(sizes))
-        best = layers = [(np.asarray(W, dtype), np.zeros(np.shape(W)[1], dtype)) for W in starts]
-        adam = Adam(list(chain(*layers)), self.learning_rate)
+        first = [(np.asarray(W, dtype), np.zeros(np.shape(W)[1], dtype)) for W in starts]
+        adam = Descent(list(chain(*first)), self.learning_rate)
+        best = layers = list(zip(adam.weights[::2], adam.weights[1::2], strict=True))
         plateau = stopping.Plateau(self.tol, self.n_iter_no_change)
         losses: list[float] = []
         held_out_losses: list[float] = []
@@ -219,7 +220,7 @@ class GraphConvClassifier(ClassifierMixin, Estimator):
         stopping.warn_if_blown_up(losses[-1], np.log(sizes[-1]))
         self.loss_curve_, self.validation_loss_curve_ = losses, held_out_losses or None
         self.n_iter_ = len(losses)
-        return best
+        return [(W.copy(), b.copy()) for W, b in best]
 
     def _layers(self, dtype: np.dtype) -> Layers:
         sizes = self.n_features_in_, *(H.shape[1] for H in self._hidden), len(self.classes_)

@@ -8,11 +8,9 @@ from scipy.special import log_softmax
 from fastml.kernels import compiled
 from fastml.nn import Network
 from fastml.nn._data import engine_inputs
-from fastml.nn._decoder import Attention, Prompt
-from fastml.nn._layer import STEPS
-from fastml.nn._plan import Plan
 from fastml.nn._prediction import Predictor
 from fastml.nn._sequences import Sequences
+from fastml.nn.layers.decoder import Attention, Prompt
 from fastml.sequence._beam import beam_search
 
 _VALUES_AT_ONCE = 1 << 20  # in the scores, states and memory of the sources searched together
@@ -22,27 +20,23 @@ class Decoder:
     """The network cut at its `Prompt` and its `Attention`, whose work is done between the parts."""
 
     def __init__(self, network: Network, n_jobs: int | None) -> None:
-        stages, weights = network._training_plan.stages, network._weights
-
-        def part(start: int, stop: int) -> Predictor:
-            layers = [stage.layer for stage in stages[start:stop]]
-            return Predictor(Plan(layers, stages[start].input_shape, start), weights)
-
-        kinds = [type(stage.layer) for stage in stages]
-        prompt, end = kinds.index(Prompt), len(stages)
-        attention = kinds.index(Attention) if Attention in kinds else end
-        self._encoder, self._decoder = part(0, prompt), part(prompt + 1, attention)
-        self._head = part(attention + 1, end) if attention < end else None
-        self._table, self._dtype, self._n_jobs = weights[f"{prompt}.weight"], network.dtype, n_jobs
+        kinds = [type(layer) for layer in network.layers]
+        prompt = kinds.index(Prompt)
+        attention = kinds.index(Attention) if Attention in kinds else None
+        self._encoder = network._part(0, prompt)
+        self._decoder = network._part(prompt + 1, attention, logits=attention is None)
+        self._head = None if attention is None else network._part(attention + 1, None, logits=True)
+        self._table = network._weights[f"{prompt}.weight"]
+        self._dtype, self._n_jobs = network.dtype, n_jobs
 
     def search(self, sources: Sequences, width: int, limit: int) -> list[np.ndarray]:
         """The codes of each source's output, by `beam_search`."""
-        (tokens, units), state = self._table.shape, self._decoder.plan.state_size
+        (tokens, units), state = self._table.shape, self._decoder.graph.state_size
         values = np.cumsum(width * (tokens + state) + units * sources.lengths)
         starts = np.flatnonzero(np.diff(values // _VALUES_AT_ONCE)) + 1
         outputs = []
         for rows in np.split(np.arange(len(values)), starts):
-            stepwise = self._encoder.plan.output_shape[0] is STEPS
+            stepwise = self._encoder.graph.stepwise
             lengths = sources.lengths[rows] if stepwise else np.ones(len(rows))
             memory = Sequences.of(_padded(self._encoder(sources, self._n_jobs, rows)), lengths)
             means = np.add.reduceat(memory.values[:, :units], memory.firsts) / lengths[:, None]
@@ -68,7 +62,7 @@ class Decoder:
         return log_softmax(x, axis=1)
 
     def _step(self, part: Predictor, x: np.ndarray, states: np.ndarray | None) -> np.ndarray:
-        out = np.empty((len(x), part.plan.output_shape[-1]), self._dtype)
+        out = np.empty((len(x), part.graph.output_shape[-1]), self._dtype)
         inputs = engine_inputs(Sequences.of(x, np.ones(len(x))), self._dtype)
         part.fill(out, inputs, len(x), self._n_jobs, state=states)
         return out

@@ -16,9 +16,12 @@ from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._storage import optional, private
 from fastml.nn import LSTM, Adam, Dense, Layer, Network, Optimizer, Stream
 from fastml.nn._data import Examples, network_dtype
-from fastml.nn._layer import Shape
+from fastml.nn._estimator import Callback
 from fastml.nn._optimized import Optimized
 from fastml.nn._sequences import Sequences
+from fastml.nn.graph.binding import TrainingState
+from fastml.nn.graph.shapes import Shape
+from fastml.nn.training.session import Session
 from fastml.runtime import streams
 from fastml.sequence._layers import at_every_step, declared_by, embedded
 from fastml.sequence._vocabulary import VOCABULARY, Vocabulary, listed
@@ -92,9 +95,11 @@ class LanguageModel(Optimized):
         self._store(locals())
 
     @atomic_fit
-    def fit(self, X: Any, y: None = None, *, X_val: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: None = None, *, X_val: Any = None, callback: Callback | None = None
+    ) -> Self:
         """Train for `epochs`, or until the loss on `X_val` stops falling."""
-        return self._fit(X, X_val, incremental=False)
+        return self._fit(X, X_val, False, callback)
 
     @atomic_fit
     def partial_fit(self, X: Any, y: None = None) -> Self:
@@ -112,8 +117,8 @@ class LanguageModel(Optimized):
         codes = self._tokens.encode(_texts(X, "X"), "X")
         examples = self._examples(codes, codes.lengths, _SCORING_WINDOW)
         slots = min(len(examples.rows), self.batch_size)
-        session = network._session(
-            network._weights, (None, None, None), slots, self.n_jobs, truncate=_SCORING_WINDOW
+        session = Session(
+            network._model(TrainingState()), slots, self.n_jobs, truncate=_SCORING_WINDOW
         )
         return -session.mean_loss(examples)
 
@@ -151,7 +156,7 @@ class LanguageModel(Optimized):
             stream._read(code)
         return self._tokens.decode(codes)
 
-    def _fit(self, X: Any, X_val: Any, incremental: bool) -> Self:
+    def _fit(self, X: Any, X_val: Any, incremental: bool, callback: Any = None) -> Self:
         texts, dtype = _texts(X, "X"), network_dtype(self.dtype)
         if self._starts_afresh(incremental):
             declared = (
@@ -164,21 +169,21 @@ class LanguageModel(Optimized):
             network = self._new_network((None,), dtype)
         else:
             network = self._resumed(dtype)
-        network._plan.require_causal("be a language model")
+        network._graph.require_causal("be a language model")
         if self.early_stopping and X_val is None and len(texts) == 1:
             tokens = texts[0] if isinstance(texts[0], str | np.ndarray) else list(texts[0])
             cut = len(tokens) - math.ceil(self.validation_fraction * len(tokens))
             if 0 < cut < len(tokens):
                 texts, X_val = [tokens[:cut]], [tokens[cut:]]
         held_out = None if X_val is None else self._in_pieces(_texts(X_val, "X_val"), "X_val")
-        return self._learn(network, self._in_pieces(texts, "X"), held_out, incremental)
+        return self._learn(network, self._in_pieces(texts, "X"), held_out, incremental, callback)
 
     def _network(self) -> Network:
         """The kernels index its table and its outputs by the vocabulary's codes."""
         network = super()._network()
-        plan, tokens = network._plan, self._tokens.marker
-        found = plan.vocabulary, network.output_shape, network._fused_loss
-        if plan.prompted or found != (tokens + 1, (None, tokens), "log_loss"):
+        graph, tokens = network._graph, self._tokens.marker
+        found = graph.vocabulary, network.output_shape, network._fused_loss
+        if graph.prompted or found != (tokens + 1, (None, tokens), "log_loss"):
             raise ValueError(f"network_ is not a language model of {tokens} tokens; fit again.")
         return network
 
@@ -203,7 +208,7 @@ class LanguageModel(Optimized):
 
     def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
         hidden = at_every_step([LSTM(128)] if self.layers is None else self.layers)
-        return (*embedded(hidden, self._tokens.marker + 1, self.embedding_size), self._head()[0])
+        return (*embedded(hidden, self._tokens.tokens, self.embedding_size, 1), self._head()[0])
 
     def _head(self) -> tuple[Layer, str]:
         return Dense(self._tokens.marker, "softmax"), "log_loss"

@@ -25,11 +25,14 @@ from fastml.nn import (
     Optimizer,
 )
 from fastml.nn._data import Examples, network_dtype
-from fastml.nn._decoder import Attention, Prompt
-from fastml.nn._layer import STEPS, Shape
+from fastml.nn._estimator import Callback
 from fastml.nn._optimized import Optimized
-from fastml.nn._plan import Plan
 from fastml.nn._sequences import Sequences
+from fastml.nn.graph.builder import build
+from fastml.nn.graph.layer import walk
+from fastml.nn.graph.shapes import STEPS, Shape
+from fastml.nn.layers.decoder import Attention, Prompt
+from fastml.nn.layers.pooling import GlobalPooling
 from fastml.sequence._decoding import Decoder
 from fastml.sequence._layers import at_every_step, declared_by, embedded
 from fastml.sequence._vocabulary import VOCABULARY, Vocabulary, listed
@@ -118,9 +121,10 @@ class Seq2Seq(Optimized):
         *,
         X_val: Any = None,
         y_val: Any = None,
+        callback: Callback | None = None,
     ) -> Self:
         """Train for `epochs`, or until the loss on `X_val` and `y_val` stops falling."""
-        return self._fit(X, y, sample_weight, X_val, y_val, incremental=False)
+        return self._fit(X, y, sample_weight, X_val, y_val, False, callback)
 
     @atomic_fit
     def partial_fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
@@ -147,7 +151,14 @@ class Seq2Seq(Optimized):
         return float(np.average(exact, weights=check_sample_weight(sample_weight, len(y))))
 
     def _fit(
-        self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, incremental: bool
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        X_val: Any,
+        y_val: Any,
+        incremental: bool,
+        callback: Any = None,
     ) -> Self:
         (X, y), dtype = _pairs(X, y), network_dtype(self.dtype)
         if self._starts_afresh(incremental):
@@ -163,13 +174,16 @@ class Seq2Seq(Optimized):
         examples, held_out = self._examples(X, y)._replace(sample_weight=weights), None
         if has_validation_rows(X_val, y_val):
             held_out = self._examples(*_pairs(X_val, y_val, "_val"), "_val")
-        return self._learn(network, examples, held_out, incremental)
+        return self._learn(network, examples, held_out, incremental, callback)
 
     def _network(self) -> Network:
         """The kernels index its tables and its outputs by the vocabularies' codes."""
         network = super()._network()
-        plan, sources, targets = network._plan, self._source.marker, self._target.marker
-        if not plan.prompted or (plan.vocabulary, plan.output_shape[-1]) != (sources, targets + 1):
+        graph, sources, targets = network._graph, self._source.marker, self._target.marker
+        if not graph.prompted or (graph.vocabulary, graph.output_shape[-1]) != (
+            sources,
+            targets + 1,
+        ):
             raise ValueError(
                 f"network_ does not translate {sources} tokens into {targets}; fit again."
             )
@@ -185,16 +199,16 @@ class Seq2Seq(Optimized):
     def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
         encoder = [Bidirectional(LSTM(64))] if self.encoder is None else self.encoder
         decoder = at_every_step([LSTM(128)] if self.decoder is None else self.decoder)
-        for layer in decoder:
-            if isinstance(layer, Embedding | Bidirectional):
+        for layer in walk(decoder):
+            if isinstance(layer, Embedding | Bidirectional | GlobalPooling):
                 raise ValueError(
                     f"The decoder cannot have {layer}: it embeds its own tokens, and writes them "
                     "one at a time."
                 )
-        encoder = embedded(encoder, self._source.marker, self.embedding_size)
+        encoder = embedded(encoder, self._source.tokens, self.embedding_size)
         if self.attention:
             encoder = at_every_step(encoder)
-            decoder += (Dense(Plan(encoder, (STEPS,)).output_shape[-1]), Attention())
+            decoder += (Dense(build(encoder, (STEPS,)).output_shape[-1]), Attention())
         return (*encoder, Prompt(self._target.marker + 1), *decoder, self._head()[0])
 
     def _head(self) -> tuple[Layer, str]:

@@ -14,9 +14,11 @@ from fastml._fitting.atomic import atomic_reads
 from fastml._fitting.blocks import in_blocks
 from fastml.nn import LSTM, Layer, NetClassifier, NetRegressor, Network, Optimizer
 from fastml.nn._data import Examples
-from fastml.nn._layer import Shape
-from fastml.nn._sequences import Sequences, joined_targets
+from fastml.nn._sequences import Sequences, joined_targets, split_weights
+from fastml.nn.graph.shapes import Shape
 from fastml.nn.net import Net
+from fastml.nn.training.losses import Loss
+from fastml.nn.training.trainer import Validation
 from fastml.sequence._layers import at_every_step
 
 
@@ -36,11 +38,19 @@ class _Stepwise(Net):
     def _reads_sequences(self) -> bool:
         return True
 
-    def _new_network(self, sample_shape: Any, dtype: np.dtype) -> Network:
+    def _network_shape(self, sample_shape: Any) -> Any:
         if len(sample_shape) > 2:
             raise ValueError(f"A step of X has shape {sample_shape[1:]}; flatten it to features.")
-        features = sample_shape[1:] or ((1,) if self._reads_series() else ())
-        return super()._new_network((None, *features), dtype)
+        return (None, *(sample_shape[1:] or ((1,) if self._reads_series() else ())))
+
+    def _new_network(self, sample_shape: Any, dtype: np.dtype) -> Network:
+        network = super()._new_network(sample_shape, dtype)
+        if not network._graph.stepwise:
+            raise ValueError(
+                f"A {type(self).__name__} answers at every step, but a global pool among its "
+                "layers leaves none. For one answer a sequence, use NetClassifier or NetRegressor."
+            )
+        return network
 
     def _check_X(self, X: Any, dtype: np.dtype, reader: Any, name: str = "X") -> Sequences:
         return self._check_sequences(X, dtype, reader is None, name)
@@ -55,13 +65,21 @@ class _Stepwise(Net):
             raise
         return y, len(y)
 
-    def _examples(self, X: Sequences, y: np.ndarray, sample_weight: np.ndarray | None) -> Examples:
-        by_step = self._weigh(y, None)
-        if by_step is not None and sample_weight is not None:
+    def _examples(self, X: Sequences, y: np.ndarray, sample_weight: Any) -> Examples:
+        by_sequence, by_step = split_weights(sample_weight, X.lengths)
+        if by_sequence is None:
+            by_step = self._weigh(y, by_step)
+        elif self._weigh(y, None) is not None:
             # "balanced" counts weighted steps, but the engine applies a sequence's weight itself.
-            repeated = np.repeat(sample_weight, X.lengths)
+            repeated = np.repeat(by_sequence, X.lengths)
             by_step = self._weigh(y, repeated) / np.where(repeated > 0, repeated, 1)
-        return Examples.of(X, y, sample_weight)._replace(step_weight=by_step)
+        return Examples.of(X, y, by_sequence)._replace(step_weight=by_step)
+
+    def _validation(self, held_out: Examples) -> Validation:
+        def score(examples: Examples, outputs: np.ndarray) -> float:
+            return self._score_outputs(examples.by_step(), outputs)
+
+        return Validation(held_out, score, by_score=False)
 
     def _strata(self, y: np.ndarray) -> None:
         return None
@@ -72,11 +90,11 @@ class _Stepwise(Net):
 
     def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
         X = self._sequences(X)
-        weights = targets.check_sample_weight(sample_weight, len(X.lengths))
+        by_sequence, by_step = split_weights(sample_weight, X.lengths)
         return metric(
             self._target_rows(y, X, "y")[0],
             np.concatenate(self.predict(X)),
-            sample_weight=None if weights is None else np.repeat(weights, X.lengths),
+            sample_weight=by_step if by_sequence is None else np.repeat(by_sequence, X.lengths),
         )
 
     def __sklearn_tags__(self) -> Tags:
@@ -101,8 +119,8 @@ class SequenceTagger(_Stepwise, NetClassifier):
         Train on windows of so many steps. The state is carried from one window to the next, but
         the gradient is not, so memory follows the window and not the sequence.
 
-    The other parameters and the attributes are those of `NetClassifier`. `sample_weight` weighs
-    sequences, and `class_weight` steps.
+    The other parameters and the attributes are those of `NetClassifier`. `sample_weight` has a
+    number for each sequence, or like y an array with one for each of its steps.
     """
 
     input_shape = None
@@ -121,6 +139,7 @@ class SequenceTagger(_Stepwise, NetClassifier):
         n_iter_no_change: int = 10,
         tol: float = 1e-4,
         class_weight: dict | str | None = None,
+        label_smoothing: float = 0.0,
         warm_start: bool = False,
         dtype: DTypeLike = "float32",
         random_state: Any = None,
@@ -152,7 +171,11 @@ class SequenceTagger(_Stepwise, NetClassifier):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of all steps that get their label."""
-        return self._score(accuracy_score, X, y, sample_weight)
+
+        def accuracy(true: np.ndarray, found: np.ndarray, **options: Any) -> float:
+            return accuracy_score(self._as_labels(true), found, **options)
+
+        return self._score(accuracy, X, y, sample_weight)
 
     def _check_steps(self, y: np.ndarray, name: str) -> object:
         return y if y[0:1].size > 1 else targets.check_labels(y.ravel(), len(y), name)
@@ -160,10 +183,10 @@ class SequenceTagger(_Stepwise, NetClassifier):
 
 @atomic_reads
 class SequenceRegressor(_Stepwise, NetRegressor):
-    """Real outputs at every step. A sequence's loss is the sum of its squared errors.
+    """Real outputs at every step. A sequence's loss is the sum of its steps'.
 
-    y is a list of arrays, `(steps,)` or `(steps, outputs)` each. The rest is as for
-    `SequenceTagger`, less `class_weight` and `classes_`.
+    y is a list of arrays, `(steps,)` or `(steps, outputs)` each, and `loss` as in
+    `NetRegressor`. The rest is as for `SequenceTagger`, less what concerns classes.
     """
 
     input_shape = None
@@ -172,6 +195,7 @@ class SequenceRegressor(_Stepwise, NetRegressor):
         self,
         layers: Sequence[Layer] | None = None,
         *,
+        loss: str | Loss = "squared_error",
         optimizer: Optimizer | None = None,
         epochs: int = 30,
         batch_size: int = 32,

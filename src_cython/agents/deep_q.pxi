@@ -43,7 +43,7 @@ cdef class Replay(Owner):
 cdef class DeepQ(Learner):
     """`online` and `trainer` are programs on `weights`, and `target` is one on `lagging`."""
 
-    cdef Program online, trainer, target
+    cdef Network online, trainer, target
     cdef Replay replay
     cdef const real* weights
     cdef real* lagging
@@ -55,14 +55,14 @@ cdef class DeepQ(Learner):
     cdef bint doubled, persistent
 
     def __init__(
-        self, observer, settings, Program online, Program trainer, Program target, weights, lagging
+        self, observer, settings, Network online, Network trainer, Network target, weights, lagging
     ):
         super().__init__(observer, settings)
         self.online, self.trainer, self.target, self.size = online, trainer, target, len(weights)
         self.weights = <real*>self.hold(weights, sizeof(real), self.size)
         self.lagging = <real*>self.hold(lagging, sizeof(real), self.size)
         self.replay = Replay(settings.buffer_size, self.width)
-        self.batch_size, self.lookahead = trainer.capacity, settings.lookahead
+        self.batch_size, self.lookahead = trainer.handle.capacity, settings.lookahead
         self.ids = <int64_t*>self.allocate(self.batch_size, sizeof(int64_t))
         self.warmup_steps, self.train_every = settings.warmup_steps, settings.train_every
         self.target_every, self.doubled = settings.target_every, settings.double
@@ -128,19 +128,20 @@ cdef class DeepQ(Learner):
         self.evaluate(self.target, self.replay.after, self.ids, count)
         if self.doubled:
             self.evaluate(self.online, self.replay.after, self.ids, count)
-        cdef Step step = self.evaluate(self.trainer, self.replay.before, self.ids, count, True)
+        self.evaluate(self.trainer, self.replay.before, self.ids, count, True)
 
-        memset(self.trainer.output.gradient, 0, count * self.trainer.output.stride * sizeof(real))
+        cdef ptrdiff_t stride = self.trainer.handle.output.stride
+        memset(self.trainer.gradient(0), 0, count * stride * sizeof(real))
         for s in range(count):
             i = self.ids[s]
             a = best_action(
-                self.online.output.row(s) if self.doubled else self.target.output.row(s),
+                self.online.output(s) if self.doubled else self.target.output(s),
                 self.observer.allowed(self.replay.after + i * self.width), self.actions,
             )
             goal = self.replay.rewards[i] * per_unit
-            goal += self.replay.factors[i] * self.target.output.row(s)[max(a, 0)]
+            goal += self.replay.factors[i] * self.target.output(s)[max(a, 0)]
             a = self.replay.actions[i]
-            self.trainer.output.gradient_row(s)[a] = (self.trainer.output.row(s)[a] - goal) / count
+            self.trainer.gradient(s)[a] = (self.trainer.output(s)[a] - goal) / count
+        cdef Rule rule = rule_at(&self.optimizer, self.rate(self.steps - 1), self.updates)
+        self.trainer.descend(count, rule)
         self.updates += 1
-        step.rule = adam(self.rate(self.steps - 1), self.updates)
-        self.trainer.backward(&step)

@@ -8,7 +8,7 @@ cdef class Evolution(Learner):
     they hold at first. The other vectors are compact, with room for whole SIMD vectors.
     """
 
-    cdef Program actor
+    cdef Network actor
     cdef real* weights
     cdef real* origin
     cdef real* shift
@@ -20,12 +20,12 @@ cdef class Evolution(Learner):
     cdef double* returns
     cdef ptrdiff_t size, stride, population, member
     cdef int64_t began  # the step at which this generation did
-    cdef double sigma, weight_decay, factor
+    cdef double sigma, factor
 
-    def __init__(self, observer, settings, Program actor, weights, places):
+    def __init__(self, observer, settings, Network actor, weights, places):
         super().__init__(observer, settings)
         self.actor, self.population, self.sigma = actor, settings.population, settings.sigma
-        self.weight_decay = settings.weight_decay
+        self.optimizer.weight_decay = settings.weight_decay
         self.size, self.places = len(places), self.table(places)
         self.stride = round_up(self.size, LANES)
         self.weights = <real*>self.hold(weights, sizeof(real), self.size)
@@ -78,9 +78,8 @@ cdef class Evolution(Learner):
             lead = splat((self.rank(2 * pair + 1) - self.rank(2 * pair)) / self.population)
             for j from 0 <= j < self.size by LANES:
                 store(self.gradient + j, vfma(lead, load(noise + j), load(self.gradient + j)))
+        cdef Rule rule = rule_at(&self.optimizer, self.rate(self.began), self.updates)
         self.updates += 1
-        cdef Rule rule = adam(self.rate(self.began), self.updates)
-        rule.shrink = 1 - self.rate(self.began) * self.weight_decay
         update(&rule, self.shift, self.first, self.second, self.gradient, self.size)
         self.began = self.steps
 

@@ -24,6 +24,7 @@ cdef class Learner(Owner):
     cdef int64_t steps, all_steps
     cdef readonly int64_t updates
     cdef double discount, learning_rate
+    cdef Optimizer optimizer
     cdef readonly double unit  # of reward, in which values are learned; 0 until it is known
     cdef double paid, payments  # the total size and the number of rewards other than zero
     cdef bint repeats
@@ -32,6 +33,7 @@ cdef class Learner(Owner):
         self.observer, self.width, self.actions = observer, observer.width, observer.actions
         self.key, self.all_steps = settings.key, settings.steps
         self.discount, self.learning_rate = settings.discount, settings.learning_rate
+        self.optimizer = optimizer_of(settings.rule)
 
     cdef void record(self, double reward, int event) noexcept nogil:
         """Learn from the step that has led to `observation`."""
@@ -63,23 +65,19 @@ cdef class Learner(Owner):
         return <uintptr_t>&respond_at, <uintptr_t><PyObject*>self
 
     @cython.final
-    cdef Step evaluate(
-        self, Program program, const double* rows, const int64_t* ids, ptrdiff_t count,
+    cdef void evaluate(
+        self, Network network, const double* rows, const int64_t* ids, ptrdiff_t count,
         bint training=False,
     ) noexcept nogil:
-        """Fill the program's output for the observations rows[ids[:count]]."""
-        cdef Step step
-        memset(&step, 0, sizeof(step))
-        step.threads, step.scratch, step.training = 1, program.scratch, training
-        step.ids, step.samples, self.observer.rows = ids, count, rows
-        program.forward(&step, self.observer)
-        return step
+        """Fill the network's output for the observations rows[ids[:count]]."""
+        self.observer.gather(rows, ids, count, network.handle.input)
+        network.handle.forward(network.handle.program, count, training)
 
     @cython.final
-    cdef const real* outputs(self, Program program) noexcept nogil:
+    cdef const real* outputs(self, Network network) noexcept nogil:
         """At the latest observation."""
-        self.evaluate(program, self.observation, &FIRST_ROW, 1)
-        return program.output.values
+        self.evaluate(network, self.observation, &FIRST_ROW, 1)
+        return network.output(0)
 
     @cython.final
     cdef inline double uniform(self, uint64_t counter) noexcept nogil:
@@ -101,11 +99,11 @@ cdef class Learner(Owner):
 
 @cython.final
 cdef class Greedy(Learner):
-    """Takes the best action by the program's outputs, and learns nothing."""
+    """Takes the best action by the network's outputs, and learns nothing."""
 
-    cdef Program actor
+    cdef Network actor
 
-    def __init__(self, Observer observer, Program actor):
+    def __init__(self, Observer observer, Network actor):
         self.observer, self.width, self.actions = observer, observer.width, observer.actions
         self.actor, observer.frozen = actor, True
 
@@ -119,14 +117,6 @@ cdef int64_t respond_at(
     void* learner, const double* observation, double reward, int64_t event
 ) noexcept nogil:
     return (<Learner>learner).hear(observation, reward, event)
-
-
-cdef inline Rule adam(double rate, int64_t number) noexcept nogil:
-    """Step `number`, from 1, of `nn.Adam(rate)`."""
-    cdef double root = sqrt(1 - pow(0.999, number))
-    return Rule(
-        ADAM, rate * root / (1 - pow(0.9, number)), 1e-8 * root, 0.9, 0.1, 0.999, 0.001, 1, 0
-    )
 
 
 cdef inline int64_t best_action(

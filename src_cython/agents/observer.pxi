@@ -5,7 +5,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Observer(Inputs):
+cdef class Observer(Owner):
     """Standardises features by all that it has watched; discrete observations pass as they are.
 
     `moments` is None for the latter. Otherwise it is the caller's (3, width) float64 array of each
@@ -20,7 +20,6 @@ cdef class Observer(Inputs):
     cdef double* squares
     cdef double* gains
     cdef const uint8_t* available
-    cdef const double* rows  # the observations that `gather` chooses from
 
     def __init__(self, width, actions, moments, available):
         self.width, self.actions = width, actions
@@ -41,15 +40,18 @@ cdef class Observer(Inputs):
             self.squares[j] += change * (x[j] - self.means[j])
             self.gains[j] = sqrt(self.seen / self.squares[j]) if self.squares[j] > 0 else 0
 
-    cdef void gather(self, const Step* step, Tensor batch) noexcept nogil:
+    cdef void gather(
+        self, const double* rows, const int64_t* ids, ptrdiff_t count, Matrix batch
+    ) noexcept nogil:
         cdef ptrdiff_t s, j, width = self.width
         cdef double z, most = MOST_DEVIATIONS
         cdef const double* x
         cdef real* target
-        for s in range(step.samples):
-            x, target = self.rows + step.ids[s] * width, batch.row(s)
+        for s in range(count):
+            x, target = rows + ids[s] * width, batch.values + s * batch.stride
             if not self.means:
-                convert(target, x, width)
+                for j in range(width):
+                    target[j] = x[j]
                 continue
             for j in range(width):
                 z = (x[j] - self.means[j]) * self.gains[j]

@@ -6,7 +6,7 @@ cdef class Reinforce(Learner):
     a batch. `critic` and `baseline` are programs on the baseline's, for a whole batch and for
     training on a part of one."""
 
-    cdef Program actor, policy, critic, baseline
+    cdef Network actor, policy, critic, baseline
     cdef ptrdiff_t batch_size, size
     cdef int64_t baseline_updates
     cdef double entropy
@@ -19,12 +19,12 @@ cdef class Reinforce(Learner):
     cdef uint8_t* last  # whether the next step of the batch is of another episode
 
     def __init__(
-        self, observer, settings, Program actor, Program policy, Program critic, Program baseline
+        self, observer, settings, Network actor, Network policy, Network critic, Network baseline
     ):
         super().__init__(observer, settings)
         self.actor, self.policy, self.critic, self.baseline = actor, policy, critic, baseline
-        self.batch_size, self.entropy = policy.capacity, settings.entropy
-        self.chances = self.reals(2 * actor.output.stride)
+        self.batch_size, self.entropy = policy.handle.capacity, settings.entropy
+        self.chances = self.reals(2 * actor.handle.output.stride)
         self.observations = self.doubles(self.batch_size * self.width)
         self.taken = <int64_t*>self.allocate(self.batch_size, sizeof(int64_t))
         self.ids = <int64_t*>self.allocate(self.batch_size, sizeof(int64_t))
@@ -35,7 +35,7 @@ cdef class Reinforce(Learner):
     cdef double weigh(self, const real* scores, const double* observation) noexcept nogil:
         """Fill `chances` with the softmax of the allowed scores; return the log of its divisor."""
         cdef const uint8_t* allowed = self.observer.allowed(observation)
-        cdef real* masked = self.chances + self.actor.output.stride
+        cdef real* masked = self.chances + self.actor.handle.output.stride
         cdef ptrdiff_t a
         if not allowed:
             return softmax(self.chances, scores, self.actions, 1)
@@ -89,16 +89,16 @@ cdef class Reinforce(Learner):
         cdef real* g
         self.evaluate(self.critic, self.observations, self.ids, count)
         for t in range(count):
-            advantages[t] = self.returns[t] - self.critic.output.row(t)[0]
+            advantages[t] = self.returns[t] - self.critic.output(t)[0]
             mean += advantages[t] / count
         for t in range(count):
             advantages[t] -= mean
             squares += advantages[t] * advantages[t] / count
         cdef double gain = 1 / sqrt(squares) if squares > 0 else 0
 
-        cdef Step step = self.evaluate(self.policy, self.observations, self.ids, count, True)
+        self.evaluate(self.policy, self.observations, self.ids, count, True)
         for t in range(count):
-            z, g = self.policy.output.row(t), self.policy.output.gradient_row(t)
+            z, g = self.policy.output(t), self.policy.gradient(t)
             entropy = divisor = self.weigh(z, self.observations + t * self.width)
             advantage = gain * advantages[t]
             for a in range(self.actions):
@@ -108,23 +108,20 @@ cdef class Reinforce(Learner):
                     self.chances[a] * (advantage + bonus * (z[a] - divisor + entropy))
                     - advantage * (a == self.taken[t])
                 ) / count
+        self.policy.descend(count, rule_at(&self.optimizer, rate, self.updates))
         self.updates += 1
-        step.rule = adam(rate, self.updates)
-        self.policy.backward(&step)
 
     cdef void fit_baseline(self, double rate) noexcept nogil:
         """One pass, in parts that each sample the whole batch evenly."""
-        cdef ptrdiff_t p, s, count, parts = ceil_div(self.size, self.baseline.batch.capacity)
-        cdef Step step
+        cdef ptrdiff_t p, s, count, parts = ceil_div(self.size, self.baseline.handle.capacity)
         for p in range(parts):
             count = ceil_div(self.size - p, parts)
             for s in range(count):
                 self.ids[s] = p + s * parts
-            step = self.evaluate(self.baseline, self.observations, self.ids, count, True)
+            self.evaluate(self.baseline, self.observations, self.ids, count, True)
             for s in range(count):
-                self.baseline.output.gradient_row(s)[0] = (
-                    self.baseline.output.row(s)[0] - self.returns[self.ids[s]]
+                self.baseline.gradient(s)[0] = (
+                    self.baseline.output(s)[0] - self.returns[self.ids[s]]
                 ) / count
+            self.baseline.descend(count, rule_at(&self.optimizer, rate, self.baseline_updates))
             self.baseline_updates += 1
-            step.rule = adam(rate, self.baseline_updates)
-            self.baseline.backward(&step)

@@ -1,18 +1,24 @@
-# Elementwise activations on runs of whole vectors. Every slope is a function of the output, so
-# the backward pass needs no copy of the input.
+# Elementwise activations on runs of whole vectors. Most slopes are a function of the output, so
+# that the backward pass needs no copy of the input.
+
+from libc.math cimport log, logf
+
+from simd cimport at_least, if_greater, lane_max, lane_sum, vexp, vnormal, vsigmoid, vtanh
+
 
 cdef enum:
-    IDENTITY, RELU, SIGMOID, TANH, STEP, EXP
+    IDENTITY, RELU, SIGMOID, TANH, STEP
+    GELU, SILU  # these two's slopes are a function of the input
 
 ACTIVATIONS = {
     None: IDENTITY, "identity": IDENTITY, "relu": RELU, "sigmoid": SIGMOID, "tanh": TANH,
-    "step": STEP, "exp": EXP,
+    "step": STEP, "gelu": GELU, "silu": SILU,
 }
 
 
 cdef inline void activate(int kind, real* x, ptrdiff_t count) noexcept nogil:
     cdef ptrdiff_t j
-    cdef vec zero = splat(0)
+    cdef vec density, zero = splat(0)
     if kind == RELU:
         for j from 0 <= j < count by LANES:
             store(x + j, at_least(load(x + j), zero))
@@ -25,14 +31,17 @@ cdef inline void activate(int kind, real* x, ptrdiff_t count) noexcept nogil:
     elif kind == STEP:
         for j from 0 <= j < count by LANES:
             store(x + j, if_greater(load(x + j), zero, splat(1), zero))
-    elif kind == EXP:
+    elif kind == GELU:
         for j from 0 <= j < count by LANES:
-            store(x + j, vexp(load(x + j)))
+            store(x + j, load(x + j) * vnormal(load(x + j), &density))
+    elif kind == SILU:
+        for j from 0 <= j < count by LANES:
+            store(x + j, load(x + j) * vsigmoid(load(x + j)))
 
 
 cdef inline void apply_slope(int kind, real* g, const real* y, ptrdiff_t count) noexcept nogil:
     cdef ptrdiff_t j
-    cdef vec zero = splat(0), one = splat(1)
+    cdef vec gate, density, zero = splat(0), one = splat(1)
     if kind == RELU:
         for j from 0 <= j < count by LANES:
             store(g + j, if_greater(load(y + j), zero, load(g + j), zero))
@@ -45,9 +54,14 @@ cdef inline void apply_slope(int kind, real* g, const real* y, ptrdiff_t count) 
     elif kind == STEP:
         for j from 0 <= j < count by LANES:
             store(g + j, zero)
-    elif kind == EXP:
+    elif kind == GELU:
         for j from 0 <= j < count by LANES:
-            store(g + j, load(g + j) * load(y + j))
+            gate = vnormal(load(y + j), &density)
+            store(g + j, load(g + j) * vfma(load(y + j), density, gate))
+    elif kind == SILU:
+        for j from 0 <= j < count by LANES:
+            gate = vsigmoid(load(y + j))
+            store(g + j, load(g + j) * vfma(load(y + j) * gate, one - gate, gate))
 
 
 cdef inline double softmax(real* p, const real* z, ptrdiff_t count, real gain) noexcept nogil:

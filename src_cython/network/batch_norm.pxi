@@ -14,7 +14,7 @@ cdef inline ptrdiff_t sum_parts(ptrdiff_t rows) noexcept nogil:
 
 
 @cython.final
-cdef class BatchNorm(Layer):
+cdef class BatchNorm(Kernel):
     """output = (source - mean) / sqrt(variance + epsilon) * weight + bias.
 
     Each pass has three phases: float64 sums over fixed parts of the rows; their merge, by
@@ -23,6 +23,8 @@ cdef class BatchNorm(Layer):
 
     cdef Parameter weight, bias, running_mean, running_variance
     cdef double momentum, epsilon
+    cdef bint learns  # in training it uses the batch's statistics, and moves the running ones
+    cdef bint untrained  # those were not brought from elsewhere
     cdef double* sums  # (parts, 2, stride)
     cdef double* inverse_std
     cdef real* mean
@@ -32,14 +34,14 @@ cdef class BatchNorm(Layer):
 
     def __init__(
         self, Tensor source, Tensor output, Parameter weight, Parameter bias,
-        Parameter running_mean, Parameter running_variance, momentum, epsilon,
+        Parameter running_mean, Parameter running_variance, momentum, epsilon, learns, untrained,
     ):
         super().__init__(source, output)
         self.weight, self.bias = weight, bias
         self.running_mean, self.running_variance = running_mean, running_variance
         self.momentum, self.epsilon = momentum, epsilon
-        self.scratch_size = 2 * weight.size
-        parts = sum_parts(min(source.most_rows, SUM_PARTS * LONG_PART))
+        self.learns, self.untrained, self.scratch_size = learns, untrained, 2 * weight.size
+        parts = sum_parts(min(source.most_rows, SUM_PARTS * LONG_PART)) if output.gradient else 0
         self.sums = <double*>self.allocate(parts * 2 * source.stride, sizeof(double))
         self.inverse_std = <double*>self.allocate(source.stride, sizeof(double))
         self.mean, self.gain = self.reals(source.stride), self.reals(source.stride)
@@ -85,11 +87,12 @@ cdef class BatchNorm(Layer):
         cdef real* running_variance = self.running_variance.values
         cdef double mean, variance
         # At first the running statistics are plain means, which owe nothing to their start.
-        cdef double momentum = max(self.momentum, 1 / (<double>step.number + 1))
-        if step.training:
+        cdef double momentum = max(self.momentum, self.untrained / (<double>step.number + 1))
+        cdef bint learning = self.learns and step.training
+        if learning:
             self.sum_rows(step, self.source.values, False)  # around the first row
         for j in range(mine.start, mine.stop):
-            if step.training:
+            if learning:
                 mean = self.sums[j] / rows
                 variance = max(self.sums[self.source.stride + j] / rows - mean * mean, 0)
                 mean += self.source.values[j]
@@ -122,8 +125,9 @@ cdef class BatchNorm(Layer):
         for j in range(mine.start, mine.stop):
             bias_gradient[j] = self.sums[j]
             weight_gradient[j] = self.sums[self.source.stride + j] * self.inverse_std[j]
-            self.shift[j] = bias_gradient[j] / rows
-            self.slope[j] = weight_gradient[j] * self.inverse_std[j] / rows
+            if self.learns:
+                self.shift[j] = bias_gradient[j] / rows
+                self.slope[j] = weight_gradient[j] * self.inverse_std[j] / rows
         self.bias.absorb(step, mine.start, length(mine), bias_gradient + mine.start)
         self.weight.absorb(step, mine.start, length(mine), weight_gradient + mine.start)
         if not self.source.gradient:

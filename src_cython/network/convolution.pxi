@@ -17,7 +17,7 @@ cdef struct Workspace:
 
 
 @cython.final
-cdef class Convolution(Layer):
+cdef class Convolution(Kernel):
     """Output row i pools the products of `weight` with the patches i * window + s of the tables.
 
     Without pooling the window is 1. Pooling comes before the activation, which is monotonic, so
@@ -95,8 +95,10 @@ cdef class Convolution(Layer):
             rows = length(group) * self.output.positions
             pieces = ceil_div(rows, self.piece)
             for k in range(pieces):
+                if interrupted(step):
+                    return
                 self.convolve(&w, group.start * self.output.positions, part(rows, k, pieces))
-        if self.bank:
+        if self.bank and step.training:
             self.fill_bank(step)
 
     cdef void convolve(self, Workspace* w, ptrdiff_t first, Span rows) noexcept nogil:
@@ -138,13 +140,21 @@ cdef class Convolution(Layer):
             samples = part(step.samples, k, parts)
             groups = ceil_div(length(samples), self.patches.group)
             for g in range(groups):
-                self.backward_group(&w, part_of(samples, g, groups), self.sums + k * self.part_size)
+                if interrupted(step):
+                    break
+                self.backward_group(
+                    step, &w, part_of(samples, g, groups), self.sums + k * self.part_size
+                )
+        if not self.weight.trainable:
+            return
         synchronize(step)
         add_parts(step, self.sums, parts, self.part_size)
         synchronize(step)
         self.absorb_sums(step)
 
-    cdef void backward_group(self, Workspace* w, Span group, real* sums) noexcept nogil:
+    cdef void backward_group(
+        self, const Step* step, Workspace* w, Span group, real* sums
+    ) noexcept nogil:
         cdef ptrdiff_t k, rows = length(group) * self.output.positions
         cdef ptrdiff_t pieces = ceil_div(rows, self.piece), stride = self.output.stride
         cdef ptrdiff_t first = group.start * self.output.positions
@@ -158,16 +168,14 @@ cdef class Convolution(Layer):
         if self.bank:
             memset(w.image_gradients, 0, self.patches.size(length(group)) * sizeof(real))
         for k in range(pieces):
+            if k and interrupted(step):
+                return
             piece = part(rows, k, pieces)
             p.outputs, p.origins = length(piece), self.patches.origins + piece.start * self.window
             p.gradient = self.output.gradient_row(first + piece.start)
             p.winners = self.winners + (first + piece.start) * stride if self.winners else NULL
-            sum_columns(sums, p.gradient, p.outputs, p.filters, stride, True)
-            if self.skips_zeros:
-                p.image, p.bank = w.images, sums + stride
-                pooled_to_bank(&p)
-            else:
-                self.add_to_weights(w, &p, sums + stride)
+            if self.weight.trainable:
+                self.add_to_sums(w, p, sums)
             if self.bank and self.window > 1:
                 p.image, p.bank = w.image_gradients, self.bank
                 pooled_to_image(&p)
@@ -175,6 +183,14 @@ cdef class Convolution(Layer):
                 self.add_to_images(w, &p)
         if self.bank:
             self.patches.drain(w.image_gradients, self.source, group)
+
+    cdef void add_to_sums(self, Workspace* w, Pooled p, real* sums) noexcept nogil:
+        sum_columns(sums, p.gradient, p.outputs, p.filters, p.stride, True)
+        if self.skips_zeros:
+            p.image, p.bank = w.images, sums + p.stride
+            pooled_to_bank(&p)
+        else:
+            self.add_to_weights(w, &p, sums + p.stride)
 
     cdef void add_to_weights(self, Workspace* w, const Pooled* piece, real* sums) noexcept nogil:
         """sums += patches^T gradient, by the tile."""

@@ -1,7 +1,7 @@
 # The fully connected layer.
 
 @cython.final
-cdef class Dense(Layer):
+cdef class Dense(Kernel):
     """output = activation(source @ weight + bias), row by row.
 
     The source's gradient is computed from a transposed copy of the weights that `forward` takes.
@@ -28,10 +28,10 @@ cdef class Dense(Layer):
         p.b, p.bias = self.weight.values + self.weight.offset(0, j), self.bias.values + j
         p.c, p.c_row = self.output.row(i) + j, self.output.stride
         p.relu = self.output.activation == RELU
-        multiply(&p)
+        multiply_watched(step, &p)
         if not p.relu:
             self.output.finish_values(mine)
-        if self.transposed:
+        if self.transposed and step.training:
             self.weight.transpose(step, self.transposed)
 
     cdef void backward(self, const Step* step) noexcept nogil:
@@ -49,5 +49,5 @@ cdef class Dense(Layer):
         p.a, p.a_row = self.output.gradient_row(i), self.output.stride
         p.b = self.transposed + j * self.output.width
         p.c, p.c_row = self.source.gradient_row(i) + j, self.source.stride
-        multiply(&p)
+        multiply_watched(step, &p)
         self.source.finish_gradient(mine)

@@ -1,6 +1,6 @@
-# Layers without weights that treat each row on its own.
+# Kernels that treat each row on its own.
 
-cdef class RowLayer(Layer):
+cdef class RowKernel(Kernel):
     """Splits the rows among the threads; a subclass maps one row."""
 
     cdef void forward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
@@ -16,6 +16,8 @@ cdef class RowLayer(Layer):
         cdef Span mine = share(step, self.source.rows(step))
         cdef ptrdiff_t i
         for i in range(mine.start, mine.stop):
+            if interrupted_every(step, i):
+                return
             self.forward_row(step, i)
             activate(self.output.activation, self.output.row(i), self.output.width)
 
@@ -23,6 +25,8 @@ cdef class RowLayer(Layer):
         cdef Span mine = share(step, self.source.rows(step))
         cdef ptrdiff_t i
         for i in range(mine.start, mine.stop):
+            if interrupted_every(step, i):
+                return
             self.backward_row(step, i)
             apply_slope(
                 self.source.activation, self.source.gradient_row(i), self.source.row(i),
@@ -30,12 +34,28 @@ cdef class RowLayer(Layer):
             )
 
 
-cdef class Activation(RowLayer):
-    """A copy, which the output tensor's activation then changes."""
+@cython.final
+cdef class Activation(RowKernel):
+    """One that is not fused into the kernel before it."""
+
+    cdef int kind
+
+    def __init__(self, Tensor source, Tensor output, name):
+        super().__init__(source, output)
+        self.kind = ACTIVATIONS[name]
+
+    cdef void forward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
+        RowKernel.forward_row(self, step, i)
+        activate(self.kind, self.output.row(i), self.output.width)
+
+    cdef void backward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
+        cdef const real* argument = self.source.row(i) if self.kind >= GELU else self.output.row(i)
+        RowKernel.backward_row(self, step, i)
+        apply_slope(self.kind, self.source.gradient_row(i), argument, self.source.width)
 
 
 @cython.final
-cdef class Softmax(RowLayer):
+cdef class Softmax(RowKernel):
     cdef void forward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
         softmax(self.output.row(i), self.source.row(i), self.source.width, 1)
 
@@ -52,72 +72,34 @@ cdef class Softmax(RowLayer):
             store(target + j, load(p + j) * (load(g + j) - total))
 
 
-cdef class NoisyLayer(RowLayer):
-    """Draws from the stream (step, layer, row), so no mask is stored and threads do not matter."""
+@cython.final
+cdef class Rescale(RowKernel):
+    """output = source * gain + offset, with one of each for each column."""
 
-    cdef uint64_t stream
+    cdef real* gain
+    cdef real* offset
 
-    @cython.final
-    cdef inline uint64_t row_key(self, const Step* step, ptrdiff_t i) noexcept nogil:
-        return draw(draw(step.key, self.stream), i)
+    def __init__(self, Tensor source, Tensor output, gain, offset):
+        super().__init__(source, output)
+        self.gain, self.offset = self.padded(gain), self.padded(offset)
 
-    cdef void perturb_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
-        pass
+    cdef real* padded(self, values) except NULL:
+        row = np.pad(values.astype(dtype), (0, self.source.stride - self.source.width))
+        return <real*>self.hold(row, sizeof(real), self.source.stride)
 
     cdef void forward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
-        if step.training:
-            self.perturb_row(step, i)
-        else:
-            RowLayer.forward_row(self, step, i)
-
-
-@cython.final
-cdef class Dropout(NoisyLayer):
-    cdef uint32_t threshold
-    cdef real gain
-
-    def __init__(self, Tensor source, Tensor output, stream, double rate):
-        super().__init__(source, output)
-        self.stream, self.threshold, self.gain = stream, int(rate * 2**32), 1 / (1 - rate)
-
-    cdef void mask(self, real* target, const real* x, uint64_t key) noexcept nogil:
-        cdef uint32_t threshold = self.threshold
-        cdef real gain = self.gain, zero = 0
+        cdef const real* x = self.source.row(i)
+        cdef real* y = self.output.row(i)
         cdef ptrdiff_t j
-        for j in range(self.source.width):
-            target[j] = x[j] * (gain if draw32(key, j) >= threshold else zero)
-
-    cdef void perturb_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
-        self.mask(self.output.row(i), self.source.row(i), self.row_key(step, i))
+        for j from 0 <= j < self.source.width by LANES:
+            store(y + j, vfma(load(x + j), load(self.gain + j), load(self.offset + j)))
 
     cdef void backward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
-        self.mask(self.source.gradient_row(i), self.output.gradient_row(i), self.row_key(step, i))
+        RowKernel.backward_row(self, step, i)
+        multiply_vectors(self.source.gradient_row(i), self.gain, self.source.width)
 
 
-@cython.final
-cdef class GaussianNoise(NoisyLayer):
-    cdef double std
-
-    def __init__(self, Tensor source, Tensor output, stream, std):
-        super().__init__(source, output)
-        self.stream, self.std = stream, std
-
-    cdef void perturb_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
-        add_normal(
-            self.output.row(i), self.source.row(i), self.source.width, self.std,
-            self.row_key(step, i),
-        )
-
-
-cdef inline void add_normal(
-    real* y, const real* x, ptrdiff_t count, double std, uint64_t key
-) noexcept nogil:
-    # Box-Muller gives two values at a time; an odd count puts the last one in the padding.
-    cdef uint64_t bits
-    cdef double radius, angle, unit = 1.0 / 4294967296.0
+cdef inline void multiply_vectors(real* target, const real* x, ptrdiff_t count) noexcept nogil:
     cdef ptrdiff_t j
-    for j in range(0, count, 2):
-        bits = draw(key, j // 2)
-        radius = std * sqrt(-2 * log(((bits >> 32) + 0.5) * unit))
-        angle = <uint32_t>bits * unit * 6.283185307179586
-        y[j], y[j + 1] = x[j] + radius * cos(angle), x[j + 1] + radius * sin(angle)
+    for j from 0 <= j < count by LANES:
+        store(target + j, load(target + j) * load(x + j))

@@ -25,6 +25,8 @@ cdef void absorb_gradients(
     const real* g, ptrdiff_t g_stride, ptrdiff_t rows,
 ) noexcept nogil:
     """Hand `weight` its gradient x^T g, and `bias`, unless None, the sum of the rows of g."""
+    if not weight.trainable:
+        return
     cdef Product p = product(0, 0, rows)
     p.a, p.a_row, p.a_step = x, 1, x_stride
     p.b, p.b_step, p.b_panel = g, g_stride, PANEL
@@ -47,6 +49,8 @@ cdef void absorb_product(const Step* step, Parameter weight, Product p, Block mi
     cdef ptrdiff_t i, j
     p.c, p.c_row, p.c_gap = step.scratch, PANEL, (GRADIENT_ROWS - 1) * PANEL
     for j from mine.columns.start <= j < mine.columns.stop by 2 * PANEL:
+        if interrupted(step):
+            return
         p.b, p.columns = g + j, min(2 * PANEL, mine.columns.stop - j)
         for i from mine.rows.start <= i < mine.rows.stop by GRADIENT_ROWS:
             p.a, p.rows = a + i, min(GRADIENT_ROWS, mine.rows.stop - i)
@@ -123,6 +127,8 @@ cdef void deep_product(
             if sums:
                 p.c = sums + weight.offset(i, j)
             for k from 0 <= k < whole.depth by SLAB_ROWS:
+                if interrupted(step):
+                    return
                 p.depth, p.accumulate = min(SLAB_ROWS, whole.depth - k), k > 0
                 pack_slab(&p, &whole, i, j, k, slab)
                 multiply(&p)

@@ -59,6 +59,8 @@ cdef class DenseInputs(Inputs):
         cdef ptrdiff_t s, at
         cdef const char* source
         for s in range(mine.start, mine.stop):
+            if interrupted_every(step, s):
+                return
             if s + self.ahead < step.known:  # hardware cannot guess where a shuffled row starts
                 source = self.data + step.ids[s + self.ahead] * self.sample_bytes
                 for at from 0 <= at <= min(self.sample_bytes, 8 * CACHE_LINE) by CACHE_LINE:
@@ -68,36 +70,34 @@ cdef class DenseInputs(Inputs):
 
 @cython.final
 cdef class SparseInputs(Inputs):
-    """A CSR matrix of float32 or float64, made dense one batch at a time."""
+    """A CSR matrix. A batch of it is made dense, unless its readers can take it as it is."""
 
-    cdef const void* data
-    cdef const void* indices
-    cdef const void* starts
-    cdef bint wide_data, wide_indices
+    cdef Csr matrix
 
     def __init__(self, matrix):
-        self.samples = matrix.shape[0]
-        index_size = matrix.indices.itemsize
-        self.wide_data, self.wide_indices = matrix.data.itemsize == 8, index_size == 8
-        self.data = self.hold(matrix.data, matrix.data.itemsize, matrix.nnz)
-        self.indices = self.hold(matrix.indices, index_size, matrix.nnz)
-        self.starts = self.hold(matrix.indptr, index_size, self.samples + 1)
-
-    cdef inline ptrdiff_t index(self, const void* array, ptrdiff_t k) noexcept nogil:
-        return (<const int64_t*>array)[k] if self.wide_indices else (<const int32_t*>array)[k]
+        self.samples, index_size = matrix.shape[0], matrix.indices.itemsize
+        self.matrix = Csr(
+            self.hold(matrix.data, matrix.data.itemsize, matrix.nnz),
+            self.hold(matrix.indices, index_size, matrix.nnz),
+            self.hold(matrix.indptr, index_size, self.samples + 1),
+            matrix.data.itemsize == 8,
+            index_size == 8,
+        )
 
     cdef void gather(self, const Step* step, Tensor batch) noexcept nogil:
-        cdef Span mine = share(step, step.samples)
-        cdef ptrdiff_t s, k, j, row
+        cdef const Csr* X = &self.matrix
+        cdef Span row, mine = share(step, step.samples)
+        cdef ptrdiff_t s, k, j
         cdef real* target
+        if not batch.width:
+            if step.rank == 0:
+                batch.sparse = X
+            return
         for s in range(mine.start, mine.stop):
-            target, row = batch.row(s * batch.positions), step.ids[s]
+            target, row = batch.row(s * batch.positions), entries_of(X, step.ids[s])
             memset(target, 0, batch.positions * batch.stride * sizeof(real))
-            for k in range(self.index(self.starts, row), self.index(self.starts, row + 1)):
-                j = self.index(self.indices, k)
+            for k in range(row.start, row.stop):
+                j = index_at(X, X.indices, k)
                 if batch.positions > 1:
                     j = j // batch.width * batch.stride + j % batch.width
-                target[j] += (
-                    (<const double*>self.data)[k] if self.wide_data
-                    else (<const float*>self.data)[k]
-                )
+                target[j] += value_at(X, k)

@@ -24,10 +24,11 @@ cdef class Parameter(Owner):
     cdef real* part_sums  # (parts, size)
     cdef ptrdiff_t rows, columns, size, norm_parts
     cdef bint decays
+    cdef readonly bint trainable
     cdef double squares[NORM_PARTS]
 
-    def __init__(self, rows, columns, bint decays, values, gradient=None, first=None, second=None):
-        self.rows, self.columns, self.decays = rows, columns, decays
+    def __init__(self, rows, columns, decays, trainable, values, gradient, first, second):
+        self.rows, self.columns, self.decays, self.trainable = rows, columns, decays, trainable
         self.size = self.rows * round_up(columns, PANEL)
         self.norm_parts = min(ceil_div(self.size, NORM_PART), NORM_PARTS)
         self.values = <real*>self.hold(values, sizeof(real), self.size)
@@ -52,7 +53,7 @@ cdef class Parameter(Owner):
     @cython.final
     cdef reserve_parts(self, Parameter bias, rows):
         cdef ptrdiff_t parts = self.parts_of(min(rows, GRADIENT_PARTS * GRADIENT_PART))
-        if parts > 1:
+        if parts > 1 and self.trainable:
             self.part_sums = self.reals(parts * self.size)
             if bias is not None:
                 bias.part_sums = bias.reals(parts * bias.size)
@@ -62,6 +63,8 @@ cdef class Parameter(Owner):
         self, const Step* step, ptrdiff_t at, ptrdiff_t count, const real* gradient
     ) noexcept nogil:
         """Take the finished gradient of `count` elements from `at` on, while it is in cache."""
+        if not self.trainable:
+            return
         if step.deferred:
             memcpy(self.gradient + at, gradient, round_up(count, LANES) * sizeof(real))
         else:
@@ -144,3 +147,17 @@ cdef double squared_norm(const real* x, ptrdiff_t count) noexcept nogil:
     for k in range(LANES):
         total += sums[k]
     return total
+
+
+def descend(rule, double rate, int64_t steps, weights, first, second, gradient):
+    """One step of an optimiser on flat arrays of whole vectors, for a model with its own loop."""
+    cdef ptrdiff_t count = len(weights)
+    cdef Optimizer optimizer = optimizer_of(rule)
+    cdef Rule step = rule_at(&optimizer, rate, steps)
+    if count % LANES:
+        raise ValueError(f"The arrays need a multiple of {LANES} items.")
+    update(
+        &step, <real*>address(weights, sizeof(real), count),
+        <real*>address(first, sizeof(real), count), <real*>address(second, sizeof(real), count),
+        <real*>address(gradient, sizeof(real), count), count,
+    )

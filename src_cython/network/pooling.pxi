@@ -42,7 +42,7 @@ cdef inline vec unpooled(
 
 
 @cython.final
-cdef class Pooling(Layer):
+cdef class Pooling(Kernel):
     """Output row i of a sample pools the source's rows origins[i] + slots[s]."""
 
     cdef int kind
@@ -64,6 +64,8 @@ cdef class Pooling(Layer):
         cdef ptrdiff_t sample, i, at
         for sample in range(mine.start, mine.stop):
             for i in range(self.output.positions):
+                if interrupted_every(step, i):
+                    return
                 at = (sample * self.output.positions + i) * self.output.stride
                 pool_row(
                     self.kind, self.output.values + at, self.winners + at if self.winners else NULL,
@@ -80,6 +82,8 @@ cdef class Pooling(Layer):
             image = self.source.gradient_row(sample * self.source.positions)
             memset(image, 0, self.source.positions * self.source.stride * sizeof(real))
             for i in range(self.output.positions):
+                if interrupted_every(step, i):
+                    return
                 at = (sample * self.output.positions + i) * self.output.stride
                 for s in range(self.window):
                     target = image + self.origins[i] + self.slots[s]

@@ -1,7 +1,14 @@
 # The loops over batches.
 
+cdef struct Items:
+    # Those of a tuple, which can be reached without the GIL.
+    PyObject** at
+    ptrdiff_t count
+
+
 cdef struct Request:
     # The arguments of `Program.predict`.
+    PyObject** data
     ptrdiff_t start, stop
     const int64_t* ids
     const int64_t* places
@@ -12,36 +19,45 @@ cdef struct Request:
 
 @cython.final
 cdef class Program(Owner):
-    """A chain of layers from the tensor `batch`, with the working memory for `threads` threads."""
+    """Kernels in the order in which they run, with the working memory for `threads` threads.
 
-    cdef Tensor batch, output
-    cdef list members
-    cdef PyObject** layers
-    cdef PyObject** parameters
-    cdef ptrdiff_t depth, parameter_count, scratch_size
+    `inputs` are tensors. The program's `data` are a tuple with an `Inputs` for each.
+    """
+
+    cdef Tensor batch  # the first input
+    cdef Tensor output
+    cdef Items inputs, forwards, backwards, parameters, lagging
+    cdef ptrdiff_t scratch_size
     cdef real* scratch
     cdef double* losses
     cdef int64_t* ids
-    cdef atomic_int* claims  # a row for each thread, with two for each layer
+    cdef atomic_int* claims  # a row for each thread, with one for each kernel of either list
     cdef ptrdiff_t claims_stride
+    cdef Handle exported
     cdef readonly int threads
 
-    def __init__(self, Tensor batch, list layers, list parameters, int threads):
-        self.batch, self.threads, self.members = batch, threads, layers + parameters
-        self.output = layers[len(layers) - 1].output if layers else batch
-        self.depth, self.parameter_count = len(layers), len(parameters)
-        self.layers = <PyObject**>self.allocate(len(self.members), sizeof(void*))
-        self.parameters = self.layers + self.depth
-        for i, member in enumerate(self.members):
-            self.layers[i] = <PyObject*>member
-        for layer in layers:
-            self.scratch_size = max(self.scratch_size, (<Layer?>layer).scratch_size)
+    def __init__(self, inputs, Tensor output, forwards, backwards, parameters, int threads):
+        self.batch, self.output, self.threads = inputs[0], output, threads
+        self.inputs, self.parameters = self.listed(inputs), self.listed(parameters)
+        self.forwards, self.backwards = self.listed(forwards), self.listed(backwards)
+        self.lagging = self.listed([p for p in parameters if isinstance(p, LaggingTable)])
+        for kernel in forwards:
+            self.scratch_size = max(self.scratch_size, (<Kernel?>kernel).scratch_size)
         self.scratch_size = round_up(self.scratch_size + CACHE_LINE, CACHE_LINE)
         self.scratch = self.reals(threads * self.scratch_size)
-        self.losses = <double*>self.allocate(batch.capacity, sizeof(double))
-        self.ids = <int64_t*>self.allocate(batch.capacity, sizeof(int64_t))
-        self.claims_stride = round_up(2 * self.depth, CACHE_LINE)
+        self.losses = <double*>self.allocate(self.batch.capacity, sizeof(double))
+        self.ids = <int64_t*>self.allocate(self.batch.capacity, sizeof(int64_t))
+        self.claims_stride = round_up(len(forwards) + len(backwards), CACHE_LINE)
         self.claims = <atomic_int*>self.allocate(threads * self.claims_stride, sizeof(atomic_int))
+
+    cdef Items listed(self, objects):
+        self.arrays.append(objects := tuple(objects))
+        return Items(PySequence_Fast_ITEMS(objects), len(objects))
+
+    cdef PyObject** data_of(self, tuple data) except NULL:
+        if len(data) != self.inputs.count:
+            raise ValueError(f"The program has {self.inputs.count} inputs, not {len(data)}.")
+        return PySequence_Fast_ITEMS(data)
 
     @property
     def capacity(self):
@@ -51,39 +67,53 @@ cdef class Program(Owner):
     def most_rows(self):
         return self.batch.most_rows
 
-    cdef void forward(self, Step* step, Inputs inputs) noexcept nogil:
+    @property
+    def handle(self):
+        """The address of its `Handle`."""
+        self.exported = Handle(
+            <void*>self, self.batch.capacity, matrix_of(self.batch), matrix_of(self.output),
+            forward_alone, descend_alone,
+        )
+        return <uintptr_t>&self.exported
+
+    cdef void gather(self, const Step* step, PyObject** data) noexcept nogil:
         cdef ptrdiff_t i
-        step.claims_stride = self.claims_stride
-        for i in range(2 * self.depth if step.threads > 1 else 0):
+        for i in range(self.forwards.count + self.backwards.count if step.threads > 1 else 0):
             self.claims[step.rank * self.claims_stride + i] = 0
-        inputs.gather(step, self.batch)
+        for i in range(self.inputs.count):
+            (<Inputs>data[i]).gather(step, <Tensor>self.inputs.at[i])
         synchronize(step)
-        for i in range(self.depth):
-            step.claims = self.claims + 2 * i
-            (<Layer>self.layers[i]).forward(step)
+
+    cdef void forward(self, Step* step) noexcept nogil:
+        cdef ptrdiff_t i
+        for i in range(self.forwards.count):
+            if stopped(step):
+                return
+            step.claims = self.claims + i
+            (<Kernel>self.forwards.at[i]).forward(step)
             synchronize(step)
 
     cdef void backward(self, Step* step) noexcept nogil:
         cdef ptrdiff_t i
-        for i in reversed(range(self.depth)):
-            if not (<Layer>self.layers[i]).output.gradient:
-                break
-            step.claims = self.claims + 2 * i + 1
-            (<Layer>self.layers[i]).backward(step)
+        for i in range(self.backwards.count):
+            if stopped(step):
+                return
+            step.claims = self.claims + self.forwards.count + i
+            (<Kernel>self.backwards.at[i]).backward(step)
             synchronize(step)
 
     cdef void descend_clipped(self, const Step* step, double clip_norm) noexcept nogil:
         cdef ptrdiff_t i, p
         cdef double total = 0
-        for i in range(self.parameter_count):
-            (<Parameter>self.parameters[i]).measure_gradient(step)
+        for i in range(self.parameters.count):
+            (<Parameter>self.parameters.at[i]).measure_gradient(step)
         synchronize(step)
-        for i in range(self.parameter_count):
-            for p in range((<Parameter>self.parameters[i]).norm_parts):
-                total += (<Parameter>self.parameters[i]).squares[p]
+        for i in range(self.parameters.count):
+            for p in range((<Parameter>self.parameters.at[i]).norm_parts):
+                total += (<Parameter>self.parameters.at[i]).squares[p]
         cdef real factor = clip_norm / max(sqrt(total), clip_norm)
-        for i in range(self.parameter_count):
-            (<Parameter>self.parameters[i]).apply_gradient(step, factor)
+        for i in range(self.parameters.count):
+            (<Parameter>self.parameters.at[i]).apply_gradient(step, factor)
         synchronize(step)
 
     cdef void learn(self, Step* step, TrainingRun run, ptrdiff_t k) noexcept nogil:
@@ -97,7 +127,10 @@ cdef class Program(Owner):
         if run.descends:
             step.rule = run.rule(k, total_weight)
 
-        self.forward(step, run.inputs)
+        self.gather(step, run.data)
+        self.forward(step)
+        if stopped(step):
+            return
         run.targets.evaluate(step, self.output, total_weight, self.losses)
         synchronize(step)
         if step.rank == 0:
@@ -110,9 +143,16 @@ cdef class Program(Owner):
         if run.descends and step.deferred:
             self.descend_clipped(step, run.clip_norm)
 
+    cdef void end_lag(self, const Step* step, ptrdiff_t least) noexcept nogil:
+        """Bring the tables up to date that lag by at least so many steps."""
+        cdef ptrdiff_t i
+        for i in range(self.lagging.count):
+            if (<LaggingTable>self.lagging.at[i]).steps >= least:
+                (<LaggingTable>self.lagging.at[i]).update_all(step)
+
     cdef void join(self, Step* step, Member* member) noexcept nogil:
         memset(step, 0, sizeof(Step))
-        step.member, step.threads = member, 1
+        step.member, step.threads, step.claims_stride = member, 1, self.claims_stride
         if member:
             step.rank, step.threads = member.rank, member.threads
         step.scratch, step.common = self.scratch + step.rank * self.scratch_size, self.scratch
@@ -122,15 +162,31 @@ cdef class Program(Owner):
         cdef ptrdiff_t k
         self.join(&step, member)
         step.state, step.state_size = run.state, run.state_size
-        step.training = run.training
+        step.training, step.descends = run.training, run.descends
+        step.watch = &run.watch if run.watch.run else NULL
+        if step.watch and member.rank == 0:
+            member.chore = Chore(look_while_waiting, step.watch)
         step.deferred = not run.descends or run.clip_norm < INFINITY
         cdef uint64_t mode = flush_denormals()
         for k in range(run.steps):
             self.learn(&step, run, k)
+            if stopped(&step):
+                break
+            self.end_lag(&step, 1 if run.is_last and k == run.steps - 1 else MOST_LAG)
+        member.chore.call = NULL
         restore_float_mode(mode)
 
+    def input_gradient(self, ptrdiff_t samples):
+        """Of the last batch, which had so many samples, as a matrix."""
+        cdef ptrdiff_t i, rows = self.batch.first_row(samples), width = self.batch.width
+        out = np.empty((rows, width), dtype)
+        cdef real* target = <real*>address(out, sizeof(real), 0)
+        for i in range(rows):
+            memcpy(target + i * width, self.batch.gradient_row(i), width * sizeof(real))
+        return out
+
     def predict(
-        self, Inputs inputs, order, ptrdiff_t start, ptrdiff_t stop, out, places=None, state=None
+        self, tuple data, order, ptrdiff_t start, ptrdiff_t stop, out, places=None, state=None
     ):
         """Compute the outputs of the samples order[start:stop], on this thread.
 
@@ -138,16 +194,16 @@ cdef class Program(Owner):
         `places[k]` on, or without `places` to out[k]; its recurrent layers use state[k].
         Returns whether the outputs are all finite.
         """
-        cdef Request request = self.request(order, start, stop, out, places, state)
+        cdef Request request = self.request(data, order, start, stop, out, places, state)
         cdef bint finite
         with nogil:
-            finite = self.answer(inputs, &request, NULL)
+            finite = self.answer(&request, NULL)
         return finite
 
-    cdef Request request(self, order, ptrdiff_t start, ptrdiff_t stop, out, places, state):
+    cdef Request request(self, data, order, ptrdiff_t start, ptrdiff_t stop, out, places, state):
         cdef Request found = Request(
-            start, stop, <int64_t*>address(order, 8, stop), <int64_t*>address(places, 8, stop),
-            NULL, NULL, 0,
+            self.data_of(data), start, stop, <int64_t*>address(order, 8, stop),
+            <int64_t*>address(places, 8, stop), NULL, NULL, 0,
         )
         cdef ptrdiff_t size = 0 if found.places else self.output.positions * self.output.width
         found.out = <real*>address(out, sizeof(real), stop * size)
@@ -156,7 +212,7 @@ cdef class Program(Owner):
             found.state = <real*>address(state, sizeof(real), stop * found.state_size)
         return found
 
-    cdef bint answer(self, Inputs inputs, const Request* request, Member* member) noexcept nogil:
+    cdef bint answer(self, const Request* request, Member* member) noexcept nogil:
         """As one member of a team, or alone if that is NULL."""
         cdef ptrdiff_t s, row, start = request.start
         cdef bint finite = True
@@ -172,8 +228,9 @@ cdef class Program(Owner):
             for s in range(step.samples if step.rank == 0 else 0):
                 self.ids[s] = request.ids[start + s] if request.ids else start + s
             synchronize(&step)
-            step.samples = inputs.fitting(&step, self.batch)
-            self.forward(&step, inputs)
+            step.samples = (<Inputs>request.data[0]).fitting(&step, self.batch)
+            self.gather(&step, request.data)
+            self.forward(&step)
             mine = share(&step, step.samples)
             for s in range(start + mine.start, start + mine.stop):
                 row = request.places[s] if request.places else s * self.output.positions
@@ -191,3 +248,21 @@ cdef class Program(Owner):
                 finite &= fabs(target[j]) < INFINITY
             target += width
         return finite
+
+
+cdef Matrix matrix_of(Tensor tensor):
+    return Matrix(tensor.values, tensor.gradient, tensor.stride)
+
+
+cdef void forward_alone(void* program, ptrdiff_t samples, bint training) noexcept nogil:
+    cdef Step step
+    (<Program>program).join(&step, NULL)
+    step.samples, step.training = samples, training
+    (<Program>program).forward(&step)
+
+
+cdef void descend_alone(void* program, ptrdiff_t samples, const Rule* rule) noexcept nogil:
+    cdef Step step
+    (<Program>program).join(&step, NULL)
+    step.samples, step.training, step.descends, step.rule = samples, True, True, rule[0]
+    (<Program>program).backward(&step)

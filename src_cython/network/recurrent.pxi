@@ -5,13 +5,11 @@ cdef enum:
 
 
 @cython.final
-cdef class Recurrent(Layer):
+cdef class Recurrent(Kernel):
     cdef Sweep ahead, back
 
-    def __init__(
-        self, Tensor source, Tensor output, *weights, kind, units, function, every_step, both_ways,
-        state_at,
-    ):
+    def __init__(self, Tensor source, Tensor output, *operands):
+        *weights, (kind, units, function, every_step, both_ways, state_at) = operands
         super().__init__(source, output)
         cell, own = CELLS[kind](units, function), len(weights) // (2 if both_ways else 1)
         self.ahead = Sweep(source, output, weights[:own], cell, every_step, False, state_at)
@@ -29,13 +27,16 @@ cdef class Recurrent(Layer):
         if not self.source.gradient:
             return
         cdef Block mine = share_block(step, self.source.rows(step), self.source.width)
-        self.ahead.pass_back(mine)
+        self.ahead.pass_back(step, mine)
         if self.back is not None:
-            self.back.pass_back(mine)
+            self.back.pass_back(step, mine)
         self.source.finish_gradient(mine)
 
     cdef void run(self, const Step* step, int phase) noexcept nogil:
-        """An even team gives each direction a half, which then caches only its own weights."""
+        """An even team gives each direction a half, which then caches only its own weights.
+
+        The halves share the team's barrier, and reach it equally often.
+        """
         cdef Step team = step[0]
         cdef bint halves = self.back is not None and step.threads % 2 == 0
         halves = halves and not self.ahead.is_joint(step)

@@ -1,4 +1,4 @@
-# Changing how a sample's values are cut into rows.
+# Changing how a sample's values are cut into rows, and choosing among them.
 
 cdef void copy_rows(
     real* target, ptrdiff_t target_width, ptrdiff_t target_stride,
@@ -18,7 +18,7 @@ cdef void copy_rows(
 
 
 @cython.final
-cdef class Reshape(Layer):
+cdef class Reshape(Kernel):
     cdef void forward(self, const Step* step) noexcept nogil:
         cdef Span mine = share(step, step.samples)
         copy_rows(
@@ -39,3 +39,29 @@ cdef class Reshape(Layer):
             length(rows) * self.source.width,
         )
         self.source.finish_gradient(self.source.whole(rows))
+
+
+@cython.final
+cdef class Select(RowKernel):
+    """Output column j is the source's column `columns[j]`."""
+
+    cdef const ptrdiff_t* columns
+
+    def __init__(self, Tensor source, Tensor output, columns):
+        super().__init__(source, output)
+        self.columns = self.table(columns)
+
+    cdef void forward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
+        cdef const real* x = self.source.row(i)
+        cdef real* y = self.output.row(i)
+        cdef ptrdiff_t j
+        for j in range(self.output.width):
+            y[j] = x[self.columns[j]]
+
+    cdef void backward_row(self, const Step* step, ptrdiff_t i) noexcept nogil:
+        cdef const real* g = self.output.gradient_row(i)
+        cdef real* target = self.source.gradient_row(i)
+        cdef ptrdiff_t j
+        memset(target, 0, self.source.width * sizeof(real))
+        for j in range(self.output.width):
+            target[self.columns[j]] += g[j]

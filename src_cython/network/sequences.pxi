@@ -5,7 +5,6 @@ cdef class SequenceInputs(Inputs):
     """Sample i is the `lengths[i]` rows of `values` from `firsts[i]` on.
 
     Where `restarts[i]` is set, it begins a sequence and does not take over its slot's state.
-    `prompts` are the sequences that a decoder reads, which go to the batch's partner.
     """
 
     cdef const char* data
@@ -13,10 +12,9 @@ cdef class SequenceInputs(Inputs):
     cdef const int64_t* lengths
     cdef const uint8_t* restarts
     cdef ptrdiff_t itemsize
-    cdef SequenceInputs prompts
 
-    def __init__(self, values, firsts, lengths, restarts=None, prompts=None):
-        self.samples, self.itemsize, self.prompts = len(lengths), values.itemsize, prompts
+    def __init__(self, values, firsts, lengths, restarts=None):
+        self.samples, self.itemsize = len(lengths), values.itemsize
         self.data = <char*>self.hold(values, self.itemsize, 0)
         self.firsts = <int64_t*>self.hold(firsts, 8, self.samples)
         self.lengths = <int64_t*>self.hold(lengths, 8, self.samples)
@@ -43,5 +41,3 @@ cdef class SequenceInputs(Inputs):
             )
             if self.restarts and self.restarts[step.ids[s]]:
                 memset(step.state + s * step.state_size, 0, step.state_size * sizeof(real))
-        if self.prompts is not None:
-            self.prompts.gather(step, batch.partner)

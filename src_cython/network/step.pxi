@@ -1,21 +1,22 @@
 # What one thread knows about the batch in hand, and how it finds its share of the work.
 
-cdef struct Rule:
-    # One optimiser step; `update` gives the formulas.
-    int kind
-    real rate, epsilon
-    real first_decay, first_gain, second_decay, second_gain
-    real shrink, l2  # decoupled and coupled weight decay
+cdef struct Watch:
+    # Lets Ctrl-C end a run within a batch; see watch.pxi.
+    PyObject* run
+    double due  # when to look for a signal next
+    long waiting_in  # the phase at whose end the caller's thread last waited
+    atomic_int raised  # 0, or 1 + the team's phase in which the run was interrupted
 
 
 cdef struct Step:
     int rank, threads
     Member* member
+    Watch* watch  # or NULL, if the run is sure to be short
     # How much of thread r's share has been claimed in this phase: claims[r * claims_stride].
     atomic_int* claims
     ptrdiff_t claims_stride
-    real* scratch  # private to the thread, and free for any layer to use within one phase
-    real* common  # rank 0's scratch, which a layer may have the whole team use instead
+    real* scratch  # private to the thread, and free for any kernel to use within one phase
+    real* common  # rank 0's scratch, which a kernel may have the whole team use instead
     ptrdiff_t samples
     const int64_t* ids  # the samples' numbers in the data set
     ptrdiff_t known  # how many `ids` there are, with those of the batches to come
@@ -24,6 +25,7 @@ cdef struct Step:
     bint training
     uint64_t number  # of the training steps before this one
     uint64_t key  # of this step's random streams
+    bint descends  # `rule` is applied
     bint deferred  # gradients are stored for later, not applied as they are computed
     Rule rule
 
@@ -38,6 +40,8 @@ cdef struct Block:
 
 cdef inline void synchronize(const Step* step) noexcept nogil:
     if step.threads > 1:
+        if step.watch and step.member.rank == 0:
+            step.watch.waiting_in = step.member.team.phases
         barrier_wait(step.member)
 
 
@@ -62,7 +66,7 @@ cdef inline ptrdiff_t claim(const Step* step, ptrdiff_t count, ptrdiff_t last) n
     """The piece of range(count) to do after `last`, which is -1 at first; `count` if none is left.
 
     A thread takes its own share, whose data it has in cache, and then helps log T others: cores
-    differ in speed, by design or because another hardware thread shares one. A layer may go
+    differ in speed, by design or because another hardware thread shares one. A kernel may go
     through one such range in each `forward` and `backward`.
     """
     cdef ptrdiff_t k = 0, owner, piece

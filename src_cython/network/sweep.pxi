@@ -105,9 +105,9 @@ cdef class Sweep(Owner):
 
     cdef void forward(self, const Step* step) noexcept nogil:
         self.sweep(step, False)
-        if self.state_transposed:
+        if self.state_transposed and step.training:
             self.state_weight.transpose(step, self.state_transposed)
-        if self.input_transposed:
+        if self.input_transposed and step.training:
             self.input_weight.transpose(step, self.input_transposed)
 
     cdef void advance(self, const Step* step, const Group* group) noexcept nogil:
@@ -130,6 +130,8 @@ cdef class Sweep(Owner):
         self.clear_states(step, group)
         self.exchange_states(step, group, False)
         for t in range(group.lengths[0]):
+            if t % WATCHED_STEPS == 0 and stopped(step):
+                return
             alive = running(group, t, alive)
             if t == ready:
                 z, ready = projected, self.project(group, t, alive, columns, projected)
@@ -204,6 +206,8 @@ cdef class Sweep(Owner):
         self.clear_states(step, group)
         for t in reversed(range(group.lengths[0])):
             synchronize(step)
+            if t % WATCHED_STEPS == 0 and stopped(step):
+                return
             p.rows = running(group, t, group.count)
             mine = share(step, p.rows)
             for k in range(mine.start, mine.stop):
@@ -233,11 +237,11 @@ cdef class Sweep(Owner):
             dz + self.du_at, stride, rows,
         )
 
-    cdef void pass_back(self, Block block) noexcept nogil:
+    cdef void pass_back(self, const Step* step, Block block) noexcept nogil:
         """Write a block of the source's gradient, or add to it in the reverse direction."""
         cdef ptrdiff_t i = block.rows.start, j = block.columns.start
         cdef Product p = product(length(block.rows), length(block.columns), self.width)
         p.a, p.a_row = self.tape + i * self.tape_stride + self.state_size, self.tape_stride
         p.b, p.accumulate = self.input_transposed + j * self.width, self.direction == -1
         p.c, p.c_row = self.source.gradient_row(i) + j, self.source.stride
-        multiply(&p)
+        multiply_watched(step, &p)

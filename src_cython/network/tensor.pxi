@@ -1,37 +1,6 @@
-# The values that pass between layers.
+# The values that pass between kernels.
 
 dtype = np.dtype(np.float32 if sizeof(real) == 4 else np.float64)
-
-cdef enum:
-    CACHE_LINE = 64
-
-
-cdef class Owner:
-    """Keeps alive the arrays behind an object's pointers."""
-
-    cdef list arrays
-
-    def __cinit__(self):
-        self.arrays = []
-
-    cdef void* hold(self, array, ptrdiff_t itemsize, ptrdiff_t count) except? NULL:
-        self.arrays.append(array)
-        return address(array, itemsize, count)
-
-    cdef void* allocate(self, count, ptrdiff_t itemsize) except NULL:
-        return self.hold(aligned_zeros(count * itemsize + CACHE_LINE, np.uint8), 1, 0)
-
-    cdef real* reals(self, count) except NULL:
-        return <real*>self.allocate(count, sizeof(real))
-
-    cdef double* doubles(self, count) except NULL:
-        return <double*>self.allocate(count, sizeof(double))
-
-    cdef ptrdiff_t* indices(self, count) except NULL:
-        return <ptrdiff_t*>self.allocate(count, sizeof(ptrdiff_t))
-
-    cdef const ptrdiff_t* table(self, offsets) except NULL:
-        return <ptrdiff_t*>self.hold(np.ascontiguousarray(offsets, np.intp), sizeof(ptrdiff_t), 0)
 
 
 cdef inline ptrdiff_t row_stride(ptrdiff_t width) noexcept nogil:
@@ -41,6 +10,31 @@ cdef inline ptrdiff_t row_stride(ptrdiff_t width) noexcept nogil:
     if width <= 4 * line:
         return round_up(width, LANES)
     return (ceil_div(width, line) | 1) * line
+
+
+def tensor_size(rows, width):
+    """The reals that a tensor needs, with room for a vector that begins in its last row."""
+    return rows * row_stride(width) + CACHE_LINE
+
+
+cdef struct Csr:
+    # A sparse matrix of float32 or float64, with indices of 32 or 64 bits.
+    const void* data
+    const void* indices
+    const void* starts
+    bint wide_data, wide_indices
+
+
+cdef inline Span entries_of(const Csr* matrix, ptrdiff_t row) noexcept nogil:
+    return Span(index_at(matrix, matrix.starts, row), index_at(matrix, matrix.starts, row + 1))
+
+
+cdef inline ptrdiff_t index_at(const Csr* matrix, const void* array, ptrdiff_t k) noexcept nogil:
+    return (<const int64_t*>array)[k] if matrix.wide_indices else (<const int32_t*>array)[k]
+
+
+cdef inline real value_at(const Csr* matrix, ptrdiff_t k) noexcept nogil:
+    return (<const double*>matrix.data)[k] if matrix.wide_data else (<const float*>matrix.data)[k]
 
 
 @cython.final
@@ -81,6 +75,9 @@ cdef class Tensor(Owner):
     `values` are those after the `activation`, and `gradient` is that before it: whoever writes a
     block of the gradient calls `finish_gradient` on it while it is still in cache. Past `width`,
     values mean nothing and gradients are zero. `gradient` is NULL where nothing needs it.
+
+    The values lie in the caller's `memory`, which other tensors may use before or after. A batch
+    that stays sparse has a width of 0, and as many `steps` as it may have entries.
     """
 
     cdef real* values
@@ -88,23 +85,19 @@ cdef class Tensor(Owner):
     cdef readonly ptrdiff_t capacity, positions, width, stride
     cdef readonly object most_rows
     cdef readonly Steps steps
-    cdef public Tensor partner  # a second input, gathered with this one
+    cdef const Csr* sparse  # the data set, if the batch stays sparse
     cdef int activation
 
     def __init__(
-        self, capacity, positions, width, bint differentiable, activation=None, Steps steps=None
+        self, capacity, positions, width, Steps steps, memory, bint differentiable, activation
     ):
         self.capacity, self.positions, self.width, self.steps = capacity, positions, width, steps
         self.most_rows = capacity * positions if steps is None else steps.capacity
         self.stride = row_stride(width)
         self.activation = ACTIVATIONS[activation]
-        self.values = self.reals(self.size())
+        self.values = <real*>self.hold(memory, sizeof(real), tensor_size(self.most_rows, width))
         if differentiable:
             self.gradient = self.reals(self.size())
-
-    @property
-    def differentiable(self):
-        return self.gradient != NULL
 
     cdef size(self):
         return self.most_rows * self.stride

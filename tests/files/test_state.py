@@ -83,8 +83,8 @@ def test_a_pickle_of_a_later_version_says_so():
 
 
 def test_a_pickle_finds_a_class_whose_module_is_gone(monkeypatch):
-    monkeypatch.setitem(_moved.MOVED, "fastml.nn.former", {"Dense": "fastml.nn.layers"})
-    old = pickle.dumps(nn.Dense(3), 0).replace(b"fastml.nn.layers", b"fastml.nn.former")
+    monkeypatch.setitem(_moved.MOVED, "fastml.nn.former", {"Dense": "fastml.nn"})
+    old = pickle.dumps(nn.Dense(3), 0).replace(b"fastml.nn.layers.dense", b"fastml.nn.former")
     try:
         assert pickle.loads(old) == nn.Dense(3)
     finally:

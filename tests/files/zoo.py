@@ -23,6 +23,7 @@ LABELS = np.array(["no", "ja", "是"])[np.digitize(REAL, [-0.7, 0.7])]
 FEW = np.where(np.arange(40) % 2, np.digitize(REAL, [0]), -1)
 IMAGES = np.sin(np.arange(40 * 36.0) ** 2).reshape(40, 6, 6)
 TOKENS = [np.arange(n) ** 2 % 5 for n in (3, 1, 7, 4)]
+CODES = np.arange(160).reshape(40, 4) % 5
 PAIRS = np.array([[f"user {i % 19}", f"item {i * i % 7}"] for i in range(40)], object)
 ITEMS = pd.DataFrame(np.cos(GRID[:7] ** 2), index=[f"item {i}" for i in range(7)])
 SEED = {"random_state": 0}
@@ -185,9 +186,9 @@ CASES = {
 }
 
 
-def through(*layers, optimizer=None, data=IMAGES):
+def through(*layers, data=IMAGES, **options):
     """A network that owes its answers to these parts."""
-    net = f.NetRegressor(list(layers), optimizer=optimizer, **BRIEF)
+    net = f.NetRegressor(list(layers), **options, **BRIEF)
     return lambda: clone(net).fit(data, REAL), lambda m: (m.predict(data),)
 
 
@@ -232,6 +233,19 @@ CASES |= {
     "MinPool1D": through(nn.MinPool1D(2)),
     "AvgPool2D": through(nn.AvgPool2D((2, 3))),
     "MinPool2D": through(nn.MinPool2D(2)),
+    "Residual": through(nn.Residual([nn.Dense(3, "gelu")], [nn.Dense(3)], "silu"), nn.LayerNorm()),
+    "Parallel": through(nn.Parallel([[nn.GlobalAvgPool()], [nn.GlobalMaxPool()]], "multiply")),
+    "Columns": through(nn.Columns(["c", "höhe"]), nn.Rescale([2, 3], 1), data=X),
+    "RandomFlip": through(nn.RandomFlip(), nn.RandomShift((1, 2))),
+    "Frozen": through(nn.Frozen([nn.Columns(0), nn.Embedding(5, 4, GRID[:5] / 9)]), data=CODES),
+    "Pretrained": (
+        lambda: through(nn.Pretrained(model("Residual"), until=-2))[0](),
+        lambda m: (m.predict(IMAGES),),
+    ),
+    **{
+        type(loss).__name__: through(nn.Dense(2), loss=loss, optimizer=nn.Adam(0.1))
+        for loss in (nn.Huber(0.5), nn.Quantile(0.9))
+    },
     "GatedRNN": through(nn.GatedRNN(3, activation="relu")),
     "SGD": trained_by(nn.SGD(0.05, momentum=0.8, nesterov=True, clip_norm=1)),
     "RMSprop": trained_by(nn.RMSprop(0.01, rho=0.8, weight_decay=0.1)),
@@ -302,6 +316,7 @@ def trained_further(name, model):
         "LanguageModel": ("the quick fox",),
         "Seq2Seq": (["ab", "bca"], ["ba", "acb"]),
         "MultinomialNB": (X[:9] + 1, LABELS[:9]),
+        "Frozen": (CODES[:9], REAL[:9]),
         "Ridge": (X[:9], np.c_[REAL, -REAL][:9]),
     }
     if hasattr(model, "recommend"):

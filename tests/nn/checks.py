@@ -1,5 +1,7 @@
 """One check of values and gradients, so that a new case is one line."""
 
+import math
+
 import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -33,9 +35,13 @@ def problem(layers, shape, samples=9, loss="squared_error", dtype="float64", see
     )
 
     def inputs(shape):
-        if isinstance(layers[0], nn.Embedding):
-            return rng.integers(layers[0].vocabulary, size=shape)
-        return rng.normal(size=shape).astype(dtype)
+        if net._graph.vocabulary:
+            return rng.integers(net._graph.vocabulary, size=shape)
+        x = rng.normal(size=shape).astype(dtype)
+        for places, vocabulary, _ in net._graph.tokens:
+            rows = x.reshape(-1, math.prod(net._graph.input_shape))
+            rows[:, places] = rng.integers(vocabulary, size=(len(rows), len(places)))
+        return x
 
     def targets(shape):
         if net._fused_loss == "log_loss":
@@ -72,6 +78,17 @@ def check_against_twin(net, X, y, sample_weight=None):
     check_gradients(net, net.loss_and_gradients(X, y, sample_weight, step=3), expected)
 
 
+def check_backward(net, X, y):
+    """`y` serves as a random gradient of the output."""
+    (by_input, gradients), (expected_input, expected) = (
+        net.backward(X, y),
+        twin_of(net).backward(X, y),
+    )
+    assert list(map(np.shape, by_input)) == list(map(np.shape, X))
+    assert_close(joined(by_input), expected_input, TOLERANCE[net.dtype.name], "input", 1e-3)
+    check_gradients(net, (1.0, gradients), (1.0, expected))
+
+
 def check_gradients(net, ours, theirs):
     """Each is a loss and its gradients."""
     (loss, gradients), (expected_loss, expected) = ours, theirs
@@ -79,7 +96,7 @@ def check_gradients(net, ours, theirs):
     assert_close(loss, expected_loss, tolerance, "loss")
     assert gradients.keys() == net.get_weights().keys()
     # A bias before BatchNorm has no gradient but rounding.
-    floor = 1e-2 * max(np.abs(g).max() for g in expected.values())
+    floor = 1e-2 * max((np.abs(g).max() for g in expected.values()), default=1)
     for name, gradient in gradients.items():
         assert_close(gradient, expected.get(name, 0 * gradient), tolerance, name, floor)
 
@@ -88,6 +105,9 @@ def check_finite_differences(net, X, y, step=1e-6, rtol=1e-5):
     """Each weight's gradient, along a random direction."""
     rng, weights = np.random.default_rng(1), net.get_weights()
     for name, gradient in net.loss_and_gradients(X, y)[1].items():
+        if not net._graph.weights[name].trainable:
+            assert not gradient.any()
+            continue
         direction, losses = rng.normal(size=gradient.shape), []
         for sign in (1, -1):
             net.set_weights({name: weights[name] + sign * step * direction})

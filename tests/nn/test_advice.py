@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 import fastml as f
 from fastml import nn
 from fastml.nn._advice import warn_if_idle
-from fastml.nn._history import History
+from fastml.nn.training.history import History
 from tests.checks import silence
 
 rng = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml import Autoencoder, nn
-from fastml.nn import _session
+from fastml.nn.training import session
 from tests.checks import peak_bytes, stochastic
 
 MAPS = {
@@ -76,7 +76,7 @@ def test_denoises(digits, corruption):
     "form", [np.uint8, np.float64, np.float32, sp.csr_array, lambda X: sp.csr_array(np.uint8(X))]
 )
 def test_form_and_threads_change_no_bit(form, digits, monkeypatch, eager_threads):
-    monkeypatch.setattr(_session, "_CONVERTED_VALUES", 5000)
+    monkeypatch.setattr(session, "_CONVERTED_VALUES", 5000)
     X, weights = np.float32(digits[0][:300] * 16), np.arange(300) % 4 + 1
     model = Autoencoder(5, noise=0.1, masking=0.1, epochs=2, early_stopping=True, random_state=0)
     expected = clone(model).set_params(n_jobs=1).fit(X, sample_weight=weights)

@@ -3,11 +3,12 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit, ndtr
 
 from fastml import nn
 from tests.nn.checks import check_against_twin, check_finite_differences, problem
 
-SMOOTH = [None, "relu", "sigmoid", "tanh", "softmax"]
+SMOOTH = [None, "relu", "sigmoid", "tanh", "softmax", "gelu", "silu"]
 CASES = {
     **{f"dense-{a}": ([nn.Dense(37, a), nn.Dense(5, a)], 19) for a in SMOOTH},
     **{f"alone-{a}": ([nn.Dense(21), nn.Activation(a), nn.Dense(3)], 7) for a in SMOOTH},
@@ -46,6 +47,9 @@ def test_gradients_agree_with_finite_differences(case):
         ("log_loss", nn.Dense(1)),
         ("binary_log_loss", nn.Dense(4)),
         ("poisson", nn.Dense(19)),
+        ("absolute_error", nn.Dense(19)),
+        (nn.Huber(0.4), nn.Dense(19)),
+        (nn.Quantile(0.9), nn.Dense(3, "tanh")),
     ],
 )
 def test_losses(loss, last, isa):
@@ -81,6 +85,16 @@ def test_vector_tanh_and_sigmoid_are_accurate(dtype, isa):
     for name, expected in ("tanh", np.tanh(exact)), ("sigmoid", 1 / (1 + np.exp(-exact))):
         actual = nn.Network([nn.Activation(name)], len(x), dtype=dtype).forward(x[None])[0]
         assert (np.abs(actual - expected) <= 4 * np.finfo(dtype).eps * np.abs(expected)).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_gelu_and_silu_are_accurate_far_into_their_tails(dtype, isa):
+    x = np.concatenate([np.linspace(-8, 8, 4001), [-1e30, -50, 1e-20, 50, 1e30]]).astype(dtype)
+    wide, eps = x.astype(float), np.finfo(dtype).eps
+    for name, expected in ("gelu", wide * ndtr(wide)), ("silu", wide * expit(wide)):
+        actual = nn.Network([nn.Activation(name)], len(x), dtype=dtype).forward(x[None])[0]
+        allowed = (8 + 2 * np.minimum(wide**2, 64)) * eps * np.abs(expected) + 1e-7 * (x < -8)
+        assert (np.abs(actual - expected) <= allowed).all()
 
 
 def test_dropout_and_noise_have_the_stated_distributions():

@@ -6,8 +6,8 @@ from sklearn.base import clone
 
 import fastml
 from fastml import NetClassifier, nn
-from fastml.nn._decoder import Attention, Prompt
 from fastml.nn._sequences import as_sequences
+from fastml.nn.layers.decoder import Attention, Prompt
 from tests.nn.checks import (
     TOLERANCE,
     assert_close,

@@ -109,7 +109,7 @@ def test_a_fit_in_the_middle_of_a_call(name):
 @pytest.mark.parametrize("name", FITTED)
 def test_every_method_that_reads_takes_a_snapshot(name):
     model = zoo.model(name)
-    changing = ("_", "fit", "partial_fit", "set_", "sparsify", "densify")
+    changing = ("_", "fit", "partial_fit", "recover", "set_", "sparsify", "densify")
     for method in set(dir(type(model))) - {"get_params", "get_metadata_routing"}:
         if not method.startswith(changing) and inspect.ismethod(getattr(model, method, None)):
             assert getattr(model, method)._is_atomic, method

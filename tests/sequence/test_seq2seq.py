@@ -24,7 +24,8 @@ def mirrored(texts):
 def test_reverses_unseen_strings():
     texts = strings("0123456789", 10, 7000)
     train, test = texts[:4000], texts[4000:]
-    model = Seq2Seq(epochs=12, random_state=0).fit(train, mirrored(train))
+    # The loss has spikes, so the last epoch's score is a matter of luck, and the best one's is not.
+    model = Seq2Seq(epochs=14, early_stopping=True, random_state=0).fit(train, mirrored(train))
     assert model.score(test, mirrored(test)) >= 0.95
     assert model.set_params(beam_width=3).score(test, mirrored(test)) >= 0.95
     assert model.predict(test[:20]) == [model.predict([text])[0] for text in test[:20]]

@@ -23,10 +23,11 @@ def convolve(axes: int, layer: Any, site: Site, x: np.ndarray) -> Result:
 
     windows = _windows(padded, size, stride)
     patches, bank = windows.reshape(-1, weight[..., 0].size), as_rows(weight)
-    y = activate(layer.activation, patches @ bank + site.weights["bias"])
+    z = patches @ bank + site.weights["bias"]
+    y = activate(layer.activation, z)
 
     def backward(g: np.ndarray) -> np.ndarray | None:
-        g = through(layer.activation, y, as_rows(g))
+        g = through(layer.activation, y, as_rows(g), z)
         site.gradients.update(weight=(patches.T @ g).reshape(weight.shape), bias=g.sum(axis=0))
         if site.first:
             return None
@@ -55,6 +56,20 @@ def pool(axes: int, pick: Callable | None, layer: Any, site: Site, x: np.ndarray
     return (shares * slots).sum(axis=-2), backward
 
 
+def global_pool(pick: Callable | None, layer: Any, site: Site, x: np.ndarray) -> Result:
+    """`pick` is argmax, or None for the average."""
+    rows = as_rows(x)
+    lengths = np.full(len(x), len(rows) // len(x)) if site.lengths is None else site.lengths
+    starts, shares = np.cumsum(lengths) - lengths, np.zeros_like(rows)
+    for start, length in zip(starts, lengths, strict=True):
+        if pick is None:
+            shares[start : start + length] = 1 / length
+        else:
+            shares[start + pick(rows[start : start + length], axis=0), np.arange(x.shape[-1])] = 1
+    y = np.add.reduceat(shares * rows, starts)
+    return y, lambda g: (shares * g.repeat(lengths, axis=0)).reshape(x.shape)
+
+
 def _windows(images: np.ndarray, size: Any, stride: np.ndarray) -> np.ndarray:
     """A view shaped (samples, *positions, *size, channels)."""
     axes: Any = tuple(range(1, len(size) + 1))
@@ -80,4 +95,6 @@ LAYERS = {
     "MinPool2D": partial(pool, 2, np.argmin),
     "AvgPool1D": partial(pool, 1, None),
     "AvgPool2D": partial(pool, 2, None),
+    "GlobalAvgPool": partial(global_pool, None),
+    "GlobalMaxPool": partial(global_pool, np.argmax),
 }

@@ -1,13 +1,12 @@
-"""Backpropagation and minibatch training on a chain of layers."""
+"""Backpropagation and minibatch training on a list of layers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from fastml.reference import streams
-from fastml.reference.nn import convolution, decoder, layers, recurrent
+from fastml.reference.nn.containers import chain, lengths_after
 from fastml.reference.nn.layers import Site
 from fastml.reference.nn.losses import terms_and_gradient
 from fastml.reference.nn.optimizers import Descent
@@ -16,7 +15,6 @@ Arrays = dict[str, np.ndarray]
 # An array, or a list of sequences, or for a network with a decoder of (source, prompt) pairs.
 Samples = np.ndarray | list
 
-_LAYERS = layers.LAYERS | convolution.LAYERS | recurrent.LAYERS | decoder.LAYERS
 _LINKS = {"log_loss": "softmax", "binary_log_loss": "sigmoid"}
 _NOISE_STREAM, _SHUFFLE_STREAM = 0, 1
 _PREDICTION_BATCH = 256
@@ -29,27 +27,25 @@ class Network:
         self,
         layers: Sequence[Any],
         weights: Mapping[str, np.ndarray],
-        loss: str = "log_loss",
+        loss: Any = "log_loss",
         key: int = 0,
+        label_smoothing: float = 0.0,
     ) -> None:
         self.layers, self.loss, self.key = list(layers), loss, key
         self.weights = {name: array.copy() for name, array in weights.items()}
-        self.dtype = next(iter(self.weights.values())).dtype
+        self.dtype = next((array.dtype for array in weights.values()), np.dtype(float))
+        self.label_smoothing = label_smoothing
         self.loss_curve: list[float] = []
-        # The log losses apply a last softmax or sigmoid themselves.
-        self._trained = list(layers)
-        field = "name" if hasattr(layers[-1], "name") else "activation"
-        last = getattr(layers[-1], field, None)
+        last = getattr(layers[-1], "name", getattr(layers[-1], "activation", None))
         if loss == "log_loss" and last == "sigmoid":
             self.loss = "binary_log_loss"
-        if last is not None and last == _LINKS.get(self.loss):
-            self._trained[-1] = replace(layers[-1], **{field: "identity"})
+        self._link = _LINKS.get(self.loss)  # the log losses apply a softmax or sigmoid themselves
 
     def forward(self, X: Samples) -> Any:
         """For a list of sequences, an output at every step comes as a list."""
         parts: list[np.ndarray] = []
         for at in range(0, len(X), _PREDICTION_BATCH):
-            z, lengths, _ = self._run(self.layers, X[at : at + _PREDICTION_BATCH], False, 0)
+            z, lengths, _ = self._run(X[at : at + _PREDICTION_BATCH], training=False)
             parts += [z] if lengths is None else np.split(z, np.cumsum(lengths)[:-1])
         return np.concatenate(parts) if lengths is None else parts
 
@@ -60,8 +56,12 @@ class Network:
 
     def differentiate(self, X: np.ndarray) -> tuple[np.ndarray, Callable]:
         """The output, and a function from any loss's gradient there to `Descent.step`'s input."""
-        z, _, tape = self._run(self._trained, X, True, 0)
-        return z, lambda g: _unwind(tape, g.astype(self.dtype))
+        z, _, undo = self._run(X, training=True)
+        return z, lambda g: undo(g.astype(self.dtype))[1:]
+
+    def backward(self, X: Samples, output_gradient: Samples) -> tuple[np.ndarray, Arrays]:
+        """The gradients of the input, with any sequences end to end, and of the weights."""
+        return self._run(X, training=False)[2](_joined(output_gradient)[0])[:2]
 
     def fit(self, X: Samples, y: Samples, optimizer: Any, epochs: int, batch_size: int) -> Self:
         descent = Descent(optimizer, self.weights)
@@ -81,47 +81,39 @@ class Network:
         self, X: Samples, y: Samples, sample_weight: np.ndarray | None, step: int
     ) -> tuple[float, Arrays, Arrays]:
         """The loss, its gradients, and the rows that it used of each table."""
-        z, lengths, tape = self._run(self._trained, X, True, step)
+        z, lengths, undo = self._run(X, training=True, step=step)
         share = np.ones(len(X)) if sample_weight is None else sample_weight
         share = (share / share.sum()).astype(self.dtype).reshape(-1, *[1] * (z.ndim - 1))
         if lengths is not None:
             y, share = np.concatenate(y), np.repeat(share, lengths, axis=0)
-        terms, g = terms_and_gradient(self.loss, z, np.asarray(y))
-        return float((terms * share).sum()), *_unwind(tape, g * share)
+        terms, g = terms_and_gradient(self.loss, z, np.asarray(y), self.label_smoothing)
+        _, gradients, used = undo(g * share)
+        return float((terms * share).sum()), gradients, used
 
     def _run(
-        self, layers: Sequence[Any], X: Samples, training: bool, step: int
-    ) -> tuple[np.ndarray, np.ndarray | None, list[tuple[int, Site, Callable]]]:
-        """The output, its lengths if it is ragged, and the tape of what must be undone."""
-        keys = streams.draw(streams.draw(self.key, _NOISE_STREAM), step)
-        keys = streams.draw(keys, np.arange(len(layers)))
+        self, X: Samples, training: bool, step: int = 0
+    ) -> tuple[np.ndarray, np.ndarray | None, Callable]:
+        """The output, its lengths if it is ragged, and the backward pass.
+
+        That gives the gradients of the input and of the weights, and the rows used of each table.
+        """
         x, lengths, prompts = _joined(X)
-        x, tape, first = x.astype(self.dtype, copy=False), [], True
-        decoding: tuple[Any, Any] = prompts, []
-        for position, layer in enumerate(layers):
-            prefix = f"{position}."
-            own = {
-                n.removeprefix(prefix): w for n, w in self.weights.items() if n.startswith(prefix)
-            }
-            site = Site(
-                own, {}, training, step, keys[position], first and bool(own), {}, lengths, *decoding
-            )
-            x, backward = _LAYERS[type(layer).__name__](layer, site, x)
-            tape.append((position, site, backward))
-            first, lengths = first and not own, recurrent.lengths_after(layer, site)
-        return x, lengths, tape
-
-
-def _unwind(tape: list[tuple[int, Site, Callable]], g: np.ndarray) -> tuple[Arrays, Arrays]:
-    gradients: Arrays = {}
-    used: Arrays = {}
-    for position, site, backward in reversed(tape):
-        g = backward(g)
-        gradients |= {f"{position}.{name}": value for name, value in site.gradients.items()}
-        used |= {f"{position}.{name}": rows for name, rows in site.used.items()}
-        if site.first:
-            break
-    return gradients, used
+        site = Site(
+            weights=self.weights,
+            gradients={},
+            training=training,
+            step=step,
+            step_key=streams.draw(streams.draw(self.key, _NOISE_STREAM), step),
+            path="",
+            first=training,
+            used={},
+            lengths=lengths,
+            prompts=prompts,
+            memories=[],
+            link=self._link if training else None,
+        )
+        z, undo = chain(self.layers, site, x.astype(self.dtype, copy=False))
+        return z, lengths_after(self.layers, site), lambda g: (undo(g), site.gradients, site.used)
 
 
 def _take(X: Samples, rows: np.ndarray) -> Samples:

@@ -165,22 +165,15 @@ def bidirectional(layer: Any, site: Site, x: np.ndarray) -> Result:
 
 def embedding(layer: Any, site: Site, x: np.ndarray) -> Result:
     table = site.weights["weight"]
-    tokens = x.astype(np.intp).reshape((len(x), -1) if site.lengths is None else -1)
+    tokens = x.astype(np.intp).reshape(x.shape[:2] if site.lengths is None else -1)
 
-    def backward(g: np.ndarray) -> None:
+    def backward(g: np.ndarray) -> np.ndarray:
         gradient = np.zeros_like(table)
         np.add.at(gradient, tokens, g)
         site.gradients["weight"], site.used["weight"] = gradient, np.unique(tokens)
+        return np.zeros_like(x)
 
     return table[tokens], backward
-
-
-def lengths_after(layer: Any, site: Site) -> np.ndarray | None:
-    """The `lengths` of the next layer's site."""
-    if type(layer).__name__ == "Prompt":
-        return np.array([len(tokens) for tokens in site.prompts])
-    keeps_steps = getattr(getattr(layer, "layer", layer), "return_sequences", True)
-    return site.lengths if keeps_steps else None
 
 
 def _gates(layer: Any, z: np.ndarray) -> list[np.ndarray]:

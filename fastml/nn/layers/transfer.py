@@ -1,0 +1,147 @@
+"""Layers that reuse what another model has learnt."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from fastml._fitting.arguments import require_choice, require_count, require_number
+from fastml.nn.graph.builder import Builder
+from fastml.nn.graph.layer import Layer
+from fastml.nn.graph.nodes import Value
+from fastml.nn.graph.shapes import ShapeError, has_steps, show, width_of
+from fastml.nn.layers.containers import Container, mapped
+from fastml.nn.layers.decoder import Prompt
+from fastml.nn.layers.shaping import Columns
+
+
+@dataclass(frozen=True, repr=False)
+class Frozen(Container):
+    """Runs `layers` as in prediction. Their weights and statistics never change.
+
+    Gradients still pass through them, to any layers before.
+    """
+
+    layers: Sequence[Layer]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layers", self._listed("layers", self.layers))
+        self._check_size()
+
+    def _children(self) -> tuple[Layer, ...]:
+        return tuple(self.layers)
+
+    def _mapped(self, function: Callable[[Layer], Layer]) -> Layer:
+        return Frozen(mapped(function, self.layers))
+
+    def _build(self, graph: Builder, x: Value) -> Value:
+        return graph.chain(self.layers, x, frozen=graph.scope.frozen or not graph.scope.thawed)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Pretrained(Container):
+    """The layers of a fitted model, which start from its weights and go on learning.
+
+    Parameters
+    ----------
+    source : Network, or a fitted network estimator
+        The layer keeps a copy of its network, so neither changes the other.
+    until : int or None
+        Take `layers[:until]`. -1 leaves out an estimator's output layer.
+    unfreeze : bool
+        Let the layers learn that were `Frozen` in the source.
+    """
+
+    source: Any
+    until: int | None = None
+    unfreeze: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.source, str | PathLike):
+            raise ValueError(
+                f"Pretrained has source={self.source!r}, but takes a fitted model. For a saved "
+                "one, pass fastml.load(path)."
+            )
+        if not hasattr(self.source, "_as_source"):
+            raise TypeError(
+                f"Pretrained takes a Network or a fitted network estimator, not a "
+                f"{type(self.source).__name__}. From a pipeline, pass its last step."
+            )
+        object.__setattr__(self, "source", self.source._as_source())
+        if self.until is not None:
+            count = len(self.source.layers)
+            require_count(self, "until", at_least=-count)
+            require_number(self, "until", at_most=count)
+        require_choice(self, "unfreeze", (False, True))
+        if not self._children():
+            raise ValueError(f"Pretrained has until={self.until}, which leaves no layer.")
+        if any(isinstance(layer, Prompt) for layer in self._children()):
+            raise ValueError("Pretrained cannot take a decoder; set until to end with the encoder.")
+        self._check_size()
+
+    def _children(self) -> tuple[Layer, ...]:
+        return self.source.layers[: self.until]
+
+    def _mapped(self, function: Callable[[Layer], Layer]) -> Layer:
+        layers = mapped(function, self._children())
+        same = layers == self._children()
+        return self if same else Pretrained(self.source._with(layers), None, self.unfreeze)
+
+    def _build(self, graph: Builder, x: Value) -> Value:
+        source, first = self.source, len(graph.nodes)
+        x, shape = self._in_its_order(graph, x), source._graph.input_shape
+        if x.shape == (math.prod(shape),) and not (has_steps(shape) or has_steps(x.shape)):
+            x = graph.view(x, shape)
+        y = graph.chain(self._children(), x, thawed=graph.scope.thawed or self.unfreeze)
+        try:
+            graph.start_from(first, source._graph.shapes, source._weights.__getitem__)
+        except ShapeError as error:
+            given = f"was fitted on samples of {show(shape)}, but its input is {show(x.shape)}"
+            raise ShapeError(f"{given}: it {error}") from None
+        return y
+
+    def _in_its_order(self, graph: Builder, x: Value) -> Value:
+        """Columns are matched by name, unless the input has none of those that the source had."""
+        names = self.source.columns
+        if names and x.columns and x.columns != names and set(names) & set(x.columns):
+            if missing := [name for name in names if name not in x.columns]:
+                raise ShapeError(
+                    f"was fitted with the columns {missing[:20]}, which its input lacks."
+                )
+            return Columns(names)._build(graph, x)
+        return x._replace(columns=names) if names and len(names) == width_of(x.shape) else x
+
+    def _arguments(self) -> dict[str, str]:
+        return super()._arguments() | {"source": f"<{len(self.source.layers)} fitted layers>"}
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Pretrained)
+            and self._description == other._description
+            and all(
+                np.array_equal(self.source._weights[name], other.source._weights[name])
+                for name in self.source._graph.shapes
+            )
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._description)
+
+    def __deepcopy__(self, memo: dict) -> "Pretrained":
+        """It never changes, so the clones in a search need no copy of the weights."""
+        return self
+
+    @property
+    def _description(self) -> tuple:
+        source = self.source
+        return (
+            source.layers,
+            source.input_shape,
+            source.columns,
+            source.tokens,
+            self.until,
+            self.unfreeze,
+        )

@@ -1,0 +1,1 @@
+"""The loop over epochs, with its losses, optimisers and batches."""

@@ -1,0 +1,85 @@
+"""Our layers in PyTorch's own functions, as in prediction, for one sample at a time."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+
+from fastml import nn
+
+FUNCTIONS = {"relu": F.relu, "gelu": F.gelu, "silu": F.silu, "tanh": F.tanh, "sigmoid": F.sigmoid}
+FUNCTIONS["softmax"] = lambda x: x.softmax(-1)
+
+
+def run(layers, weights, x, prefix=""):
+    for position, layer in enumerate(layers):
+        x = apply(layer, weights, x, f"{prefix}{position}.")
+        if not isinstance(layer, nn.RNN):
+            x = FUNCTIONS.get(
+                getattr(layer, "activation", getattr(layer, "name", "")), torch.clone
+            )(x)
+    return x
+
+
+def apply(layer, weights, x, at):
+    weight, bias = weights.get(f"{at}weight"), weights.get(f"{at}bias")
+    match layer:
+        case nn.Dense():
+            return F.linear(x, weight.T, bias)
+        case nn.Residual():
+            return run(layer.layers, weights, x, at) + run(
+                layer.shortcut, weights, x, f"{at}shortcut."
+            )
+        case nn.Parallel():
+            ys = [run(branch, weights, x, f"{at}{k}.") for k, branch in enumerate(layer.branches)]
+            return {"concat": lambda ys: torch.cat(ys, -1), "add": sum, "multiply": math.prod}[
+                layer.merge
+            ](ys)
+        case nn.Frozen() | nn.Pretrained():
+            return run(layer._children(), weights, x, at)
+        case nn.LayerNorm():
+            return F.layer_norm(x, x.shape[-1:], weight, bias, layer.epsilon)
+        case nn.BatchNorm():
+            statistics = (weights[f"{at}running_{name}"].detach() for name in ("mean", "variance"))
+            rows = F.batch_norm(
+                x.reshape(-1, x.shape[-1]), *statistics, weight, bias, eps=layer.epsilon
+            )
+            return rows.reshape(x.shape)
+        case nn.Rescale():
+            return x * x.new_tensor(layer.scale) + x.new_tensor(layer.offset)
+        case nn.Columns():
+            return x[..., torch.tensor(layer.which)]
+        case nn.Embedding():
+            return F.embedding(x.long(), weight)
+        case nn.GlobalAvgPool():
+            return F.adaptive_avg_pool1d(x.flatten(0, -2).T, 1)[:, 0]
+        case nn.GlobalMaxPool():
+            return F.adaptive_max_pool1d(x.flatten(0, -2).T, 1)[:, 0]
+        case nn.Conv2D():
+            maps = x.reshape(*x.shape[:2], -1).permute(2, 0, 1)
+            maps = F.conv2d(maps, weight.permute(3, 2, 0, 1), bias, padding=layer.padding)
+            return maps.permute(1, 2, 0)
+        case nn.MaxPool2D():
+            return F.max_pool2d(x.permute(2, 0, 1), layer.size).permute(1, 2, 0)
+        case nn.Flatten() | nn.Reshape():
+            return x.reshape(getattr(layer, "shape", -1))
+        case nn.Bidirectional():
+            back = recur(layer.layer, weights, x.flip(0), f"{at}reverse_")
+            return torch.cat([recur(layer.layer, weights, x, at), back])
+        case nn.RNN() | nn.GRU() | nn.LSTM():
+            return recur(layer, weights, x, at)
+        case nn.Activation() | nn.Dropout() | nn.RandomFlip() | nn.RandomShift():
+            return x
+    raise NotImplementedError(layer)
+
+
+def recur(layer, weights, x, at):
+    cell = getattr(torch.nn, type(layer).__name__)(x.shape[-1], layer.units).double()
+    given = {
+        "weight_ih_l0": weights[f"{at}input_weight"].T,
+        "weight_hh_l0": weights[f"{at}state_weight"].T,
+        "bias_ih_l0": weights[f"{at}bias"],
+        "bias_hh_l0": weights.get(f"{at}state_bias", 0 * weights[f"{at}bias"]),
+    }
+    states = torch.func.functional_call(cell, given, x)[0]
+    return states if layer.return_sequences else states[-1]
