@@ -11,8 +11,8 @@ from fastml.bench.inputs import Components, Digits, Images, SparseRows, Split
 from fastml.bench.limits import Limit, bandwidth, fma_peak
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, engines, fit_quietly, predicting
-from fastml.nn._plan import Plan
-from fastml.nn._session import SHUFFLE_STREAM
+from fastml.nn.graph.builder import build
+from fastml.nn.training.session import SHUFFLE_STREAM
 from fastml.reference.nn.network import Network as Reference
 from fastml.runtime.streams import draw, key_from, shuffled
 
@@ -32,8 +32,8 @@ class NetworkWorkload(Workload):
 
     def _products(self, data: Split, shape: tuple[int, ...] | None = None) -> list[int]:
         """The operations of one sample's forward pass through each layer that has weights."""
-        stages = Plan(self.layers(data), shape or data.sample_shape).stages
-        return [stage.layer._operations(stage.input_shape) for stage in stages if stage.weights]
+        nodes = build(self.layers(data), shape or data.sample_shape).nodes
+        return [node.operations for node in nodes if node.weights]
 
     def _classifier(self, epochs: int, batch_size: int, n_jobs: int | None) -> nn.NetClassifier:
         return nn.NetClassifier(self.hidden, **self._settings(epochs, batch_size, n_jobs))
@@ -135,6 +135,28 @@ class SparseTraining(Training):
 
 
 @dataclass(frozen=True)
+class CustomTraining(LargeTraining):
+    """A regression on the class's number, under Huber's loss written as a user would write it."""
+
+    def fitting(self, loss: Any, data: Split, n_jobs: int | None) -> Contender:
+        settings = self._settings(self.epochs, self.batch_size, n_jobs)
+        model = nn.NetRegressor(self.hidden, loss=loss, **settings)
+        return Contender(lambda: model.fit(data.X, data.y), lambda fitted: fitted.loss_)
+
+    def ours(self, data: Split, n_jobs: int | None) -> Contender:
+        return self.fitting(nn.CustomLoss(_huber), data, n_jobs)
+
+    def layers(self, data: Split, output: str | None = None) -> list[nn.Layer]:
+        return [*self.hidden, nn.Dense(1)]
+
+
+def _huber(output: np.ndarray, target: np.ndarray, gradient: np.ndarray) -> float:
+    error = output[0] - target[0]
+    gradient[0] = slope = min(max(error, -1.0), 1.0)
+    return slope * (error - slope / 2)
+
+
+@dataclass(frozen=True)
 class Inference(NetworkWorkload):
     """Labels the training rows a batch at a time. All contenders get the weights of `fitted`."""
 
@@ -188,7 +210,10 @@ WORKLOADS = [
     Training("mlp_batch_500", Images(60_000), relu(300, 100), 500, targets=times(1)),
     Training("mlp_tiny", Digits(), relu(32), 32, epochs=20, targets=times(1)),
     LargeTraining("mlp_large", Images(20_000), relu(1024, 1024, 1024), 512, targets=COMPILED_TOO),
-    SparseTraining("mlp_sparse", SparseRows(20_000), relu(64), 200, targets={"sklearn": 1}),
+    CustomTraining(
+        "mlp_custom_loss", Components(60_000, 32), relu(64, 64), 32, targets={"built_in": 0.85}
+    ),
+    SparseTraining("mlp_sparse", SparseRows(20_000), relu(64), 200, targets={"sklearn": 5}),
     Inference(
         "predict_one_mlp",
         Components(1000, 32),

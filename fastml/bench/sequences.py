@@ -25,7 +25,8 @@ class Recurrence(Training):
     def limit(self, data: Split) -> Limit:
         # The first layer owes no gradient to its input, but it does to its state.
         first, *rest = self._products(data)
-        of_state = self.hidden[0]._operations((data.sample_shape[0], 0))
+        cell: Any = self.hidden[0]
+        of_state = cell._operations((data.sample_shape[0], 0))
         return fma_peak((2 * first + of_state + 3 * sum(rest)) * len(data.X) * self.epochs)
 
 
