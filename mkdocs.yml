@@ -29,6 +29,8 @@ nav:
       - validation.md
   - Networks:
       - networks.md
+      - training.md
+      - branches.md
       - convolution.md
       - sequences.md
       - autoencoders.md

@@ -37,3 +37,10 @@ def test_example(example, request, capsys):
     assert capsys.readouterr().out
     for picture in re.findall(r'savefig\("(.*?)"', source):
         assert Path(picture).stat().st_size
+
+
+def test_the_examples_of_networks_reach_their_marks(public_data):
+    adult = runpy.run_path(str(ROOT / "examples/adult_embeddings.py"))
+    forecast = runpy.run_path(str(ROOT / "examples/quantile_forecast.py"))
+    assert adult["auc"] >= 0.91
+    assert forecast["inside"].mean() == pytest.approx(0.8, abs=0.04)
