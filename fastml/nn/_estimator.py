@@ -18,7 +18,7 @@ from fastml._fitting.columns import fitted_labels
 from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._storage import needed, optional, private
-from fastml.nn._admission import check_input_shape, needs_names, planned_shape
+from fastml.nn._admission import check_input_shape, planned_shape
 from fastml.nn._advice import warn_if_output_twice
 from fastml.nn._data import INPUT_DTYPES, Examples
 from fastml.nn.graph.builder import build
@@ -277,8 +277,7 @@ class NetworkEstimator(Estimator, ABC):
 
     def _new_network(self, sample_shape: Any, dtype: np.dtype) -> Network:
         shape, (_, loss) = self._network_shape(sample_shape), self._head()
-        layers = self._layers(shape)
-        columns = self._columns(shape) if needs_names(layers) else None
+        layers, columns = self._layers(shape), self._columns(shape)
         return Network(layers, shape, loss, dtype, self.random_state, self.n_jobs, columns=columns)
 
     def _columns(self, shape: Shape) -> list[str] | None:

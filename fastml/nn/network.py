@@ -4,14 +4,16 @@ import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastml._fitting.columns import labels_of
 from fastml._fitting.inputs import Matrix, as_matrix
 from fastml._fitting.targets import check_real_targets, check_sample_weight
 from fastml._storage import Form, Stored, needed, private
+from fastml._storage.fields import require_names
 from fastml.kernels.nn.panels import Panels
 from fastml.nn import _admission, _data, _initial, _sequences
 from fastml.nn._advice import warn_if_channels_first
@@ -150,10 +152,9 @@ class Network(Stored):
         by_input, gradients = pull_back(graph, self._weights, checked, given, self.n_jobs)
         if type(read) is _sequences.Sequences:
             by_input = read.split(by_input.reshape(read.values.shape))
+            by_input = list(map(self._in_order_of, cast(Iterable, X), by_input))
         else:
-            by_input = by_input.reshape(read.shape)
-        if hasattr(X, "columns") and self.columns:
-            by_input = by_input[:, [self.columns.index(str(label)) for label in X.columns]]
+            by_input = self._in_order_of(X, by_input.reshape(read.shape))
         return by_input, gradients.unpacked()
 
     def stream(self, count: int | None = None) -> Stream:
@@ -209,8 +210,18 @@ class Network(Stored):
     def __repr__(self) -> str:
         return f"Network({list(self.layers)}, {self.input_shape}, loss={self.loss!r})"
 
+    def _attributes_to_store(self) -> dict[str, Any]:
+        """Names are stored as part of the input's shape, so that they cannot go missing alone."""
+        attributes = super()._attributes_to_store()
+        if columns := attributes.pop("columns", None):
+            attributes["input_shape"] = {"sizes": self.input_shape, "columns": columns}
+        return attributes
+
     def _take_attributes(self, attributes: dict[str, Any]) -> None:
         """They are checked as the constructor's arguments are."""
+        if isinstance(shape := attributes["input_shape"], dict):
+            require_names(shape, ["sizes", "columns"])
+            attributes = attributes | {"input_shape": shape["sizes"], "columns": shape["columns"]}
         super()._take_attributes(attributes)
         self._arrange(self.layers, self.input_shape, self.loss, self.dtype)
         self._key, arrays = int(np.uint64(self._key)), attributes["_weights"]
@@ -262,10 +273,24 @@ class Network(Stored):
 
     def _read(self, X: Any) -> Matrix:
         if self._sequential and _sequences.is_collection(X):
-            return _sequences.as_sequences(X, self.dtype, columns=self.columns)
-        if self.columns and hasattr(X, "columns"):
-            X = _sequences.in_order(X, X.columns, list(self.columns), "X")
+            names = self._names_to_match(next(iter(X), None))
+            return _sequences.as_sequences(X, self.dtype, columns=names)
+        if names := self._names_to_match(X):
+            X = _sequences.in_order(X, X.columns, names, "X")
         return as_matrix(X, _data.INPUT_DTYPES[self.dtype], True, self.dtype, self.n_jobs)
+
+    def _names_to_match(self, frame: Any) -> list[str] | None:
+        """The network's columns, if the frame has them in another order, or lacks needed ones."""
+        if not (self.columns and hasattr(frame, "columns")):
+            return None
+        given, names = labels_of(frame), list(self.columns)
+        matters = sorted(given) == sorted(names) or _admission.needs_names(self.layers)
+        return names if matters and given != names else None
+
+    def _in_order_of(self, frame: Any, values: np.ndarray) -> np.ndarray:
+        """The reverse of `_read`'s matching."""
+        names = self._names_to_match(frame)
+        return values[:, [*map(names.index, labels_of(frame))]] if names else values
 
     def _admit(self, X: Matrix, name: str = "X") -> Matrix:
         return _admission.admit(X, self._graph, self.input_shape, name)

@@ -69,6 +69,33 @@ def test_pretrained_layers_get_the_columns_that_they_knew():
         tuned.fit(FRAME.rename(columns={"age": "Age"}), Y)
 
 
+def test_an_estimators_network_matches_frames_by_name(tmp_path):
+    model, other = NetRegressor([nn.Dense(6, "tanh")], **BRIEF).fit(FRAME, Y), FRAME.iloc[:, ::-1]
+    fastml.save(model.network_, tmp_path / "network")
+    network, ones = fastml.load(tmp_path / "network"), np.ones(len(Y))
+    expected = network.forward(FRAME.to_numpy())
+    assert_array_equal(network.forward(other), expected)
+    assert_array_equal(network.forward(FRAME.add_prefix("other ")), expected)
+    assert_array_equal(network.backward(other, ones)[0], network.backward(FRAME, ones)[0][:, ::-1])
+    tuned = NetRegressor([nn.Frozen([nn.Pretrained(network, -1)])], **BRIEF).fit(other, Y)
+    assert_array_equal(tuned.network_.forward(other, 1), network.forward(FRAME, 1))
+
+
+def test_frames_of_steps_are_matched_by_name():
+    given = [FRAME[:9], FRAME[9:]]
+    model = NetRegressor([nn.GRU(4)], **BRIEF).fit(given, [0.0, 1.0])
+    network, other = model.network_, [frame.iloc[:, ::-1] for frame in given]
+    assert_array_equal(network.forward(other), network.forward(given))
+    gradients = [network.backward(X, np.ones(2))[0][1] for X in (given, other)]
+    assert_array_equal(gradients[0], gradients[1][:, ::-1])
+
+
+def test_too_few_columns_for_a_source_that_knew_names():
+    source = NetRegressor(table("job", ["age", "pay"]), **BRIEF).fit(FRAME, Y)
+    with pytest.raises(ValueError, match="was fitted on 3 columns"):
+        NetRegressor([nn.Pretrained(source, -1)], **BRIEF).fit(FRAME.to_numpy()[:, :2], Y)
+
+
 def test_pretrained_layers_fold_flat_rows_as_their_source_did():
     X = rng.normal(size=(60, 16))
     source = NetRegressor([nn.Conv2D(2, 3)], input_shape=(4, 4, 1), **BRIEF).fit(X, Y)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastml._fitting.arguments import require_choice, require_count, require_number
 from fastml.nn.graph.builder import Builder
-from fastml.nn.graph.layer import Layer
+from fastml.nn.graph.layer import Layer, walk
 from fastml.nn.graph.nodes import Value
 from fastml.nn.graph.shapes import ShapeError, has_steps, show, width_of
 from fastml.nn.layers.containers import Container, mapped
@@ -112,7 +112,13 @@ class Pretrained(Container):
                     f"was fitted with the columns {missing[:20]}, which its input lacks."
                 )
             return Columns(names)._build(graph, x)
-        return x._replace(columns=names) if names and len(names) == width_of(x.shape) else x
+        if names and len(names) == width_of(x.shape):
+            return x._replace(columns=names)
+        if names and not x.columns and any(isinstance(layer, Columns) for layer in walk([self])):
+            raise ShapeError(
+                f"was fitted on {len(names)} columns, but its input is {show(x.shape)}."
+            )
+        return x
 
     def _arguments(self) -> dict[str, str]:
         return super()._arguments() | {"source": f"<{len(self.source.layers)} fitted layers>"}
