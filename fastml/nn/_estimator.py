@@ -292,7 +292,7 @@ class NetworkEstimator(Estimator, ABC):
         """What `Pretrained` keeps."""
         model = snapshot(self)
         network = model._network()._as_source()
-        if columns := model._columns(network.input_shape):
+        if columns := model._columns(network.input_shape):  # an older file's network has none
             network.columns = tuple(columns)
         if tokens := getattr(model, "vocabulary_", getattr(model, "source_vocabulary_", None)):
             network.tokens = tuple(tokens)

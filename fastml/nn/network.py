@@ -284,8 +284,10 @@ class Network(Stored):
         if not (self.columns and hasattr(frame, "columns")):
             return None
         given, names = labels_of(frame), list(self.columns)
+        if given == names:
+            return None
         matters = sorted(given) == sorted(names) or _admission.needs_names(self.layers)
-        return names if matters and given != names else None
+        return names if matters else None
 
     def _in_order_of(self, frame: Any, values: np.ndarray) -> np.ndarray:
         """The reverse of `_read`'s matching."""
