@@ -16,6 +16,7 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcmp, memcpy, memset
 
 from buffers cimport address
+from depthwise cimport TO_FILTERS, TO_IMAGE, TO_OUTPUTS, Channelwise, channelwise
 from pooled cimport Pooled, pooled_to_bank, pooled_to_image
 from simd cimport (
     LANES, add_vectors, at_least, ceil_div, copy_vectors, if_equal, if_greater, lane_sum, load,
@@ -27,6 +28,10 @@ from team cimport (
     wall_seconds,
 )
 from tile cimport PANEL, TILE_ROWS, Product, multiply, product
+from winograd cimport (
+    BLOCK_SIDE, PATCH_SIDE, POINTS, block_to_points, filters_to_points, patch_to_points,
+    points_to_block, points_to_filters,
+)
 
 import numpy as np
 
@@ -39,11 +44,14 @@ include "network/handle.pxi"
 
 include "network/step.pxi"
 include "network/watch.pxi"
+include "network/grid.pxi"
+include "network/moments.pxi"
 include "network/tensor.pxi"
 include "network/parameter.pxi"
 include "network/table.pxi"
 include "network/kernel.pxi"
 include "network/gradients.pxi"
+include "network/linear.pxi"
 include "network/dense.pxi"
 include "network/sparse.pxi"
 include "network/elementwise.pxi"
@@ -54,8 +62,15 @@ include "network/batch_norm.pxi"
 include "network/layer_norm.pxi"
 include "network/pooling.pxi"
 include "network/global_pooling.pxi"
-include "network/patches.pxi"
-include "network/convolution.pxi"
+include "network/convolution/patches.pxi"
+include "network/convolution/sliding.pxi"
+include "network/convolution/direct.pxi"
+include "network/convolution/pooled.pxi"
+include "network/convolution/narrow.pxi"
+include "network/convolution/depthwise.pxi"
+include "network/convolution/grouped.pxi"
+include "network/convolution/blocks.pxi"
+include "network/convolution/winograd.pxi"
 include "network/cells.pxi"
 include "network/sweep.pxi"
 include "network/recurrent.pxi"

@@ -42,6 +42,7 @@ class _Decoder:
 
     def __init__(self, tensors: Tensors, version: int) -> None:
         self._tensors, self._version, self._depth = tensors, version, 0
+        self._pretrained: list[Any] = []
 
     def value(self, node: Any) -> Any:
         if not isinstance(node, list | dict):
@@ -57,6 +58,8 @@ class _Decoder:
         match tag := node["type"]:
             case "object":
                 return self._object(node)
+            case "pretrained":
+                return self._pretrained[node["number"]]
             case "list" | "tuple" | "set" | "frozenset":
                 return _COLLECTIONS[tag](self._list(node["items"]))
             case "dict":
@@ -141,6 +144,8 @@ class _Decoder:
         elif state:
             value.__dict__.update(state)
         check_values(name, value)
+        if name == "Pretrained":
+            self._pretrained.append(value)
         return value
 
     def _fields(self, fields: Node) -> dict[str, Any]:

@@ -43,6 +43,7 @@ def encode(model: Any) -> tuple[Any, Tensors]:
 class _Encoder:
     def __init__(self) -> None:
         self.tensors: Tensors = {}
+        self._pretrained: dict[int, int] = {}  # their numbers, by identity
 
     def value(self, value: Any, path: tuple) -> Any:
         """`path` leads from the model to `value`, and names its tensors."""
@@ -58,7 +59,13 @@ class _Encoder:
             items = list(value) if kind in (list, tuple) else sorted(value, key=repr)
             return {"type": kind.__name__, "items": self._items(items, path)}
         if name := name_of(kind):
-            return {"type": "object", "class": name, **self._object(value, path)}
+            # An estimator and its network both hold such a layer, which may be most of the file.
+            if id(value) in self._pretrained:
+                return {"type": "pretrained", "number": self._pretrained[id(value)]}
+            node = {"type": "object", "class": name, **self._object(value, path)}
+            if name == "Pretrained":
+                self._pretrained[id(value)] = len(self._pretrained)
+            return node
         if isinstance(value, dict):
             values = self._items(list(value.values()), path, list(value))
             return {"type": "dict", "keys": self._items(list(value), path), "values": values}

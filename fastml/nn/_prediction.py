@@ -1,6 +1,6 @@
 """Forward passes. Threads take runs of samples through the whole network, so they never wait.
 
-A few samples through large weights are the exception: there the threads divide each layer.
+A few samples through a large network are the exception: there the threads divide each layer.
 """
 
 from functools import cached_property, partial
@@ -23,8 +23,12 @@ from fastml.runtime import cost, team
 # weights a small cost.
 _BATCH_BYTES = 1 << 20
 _BATCH_SAMPLES = 192
+_BATCH_SECONDS = 0.3  # for which Ctrl-C may have to wait
 # Fewer weights than this stay in cache, where one thread reads them sooner than a second wakes.
 _CACHED_BYTES = 8 << 20
+# A sample that takes so long may repay a second thread, if whole samples would keep the threads
+# less than so busy.
+_LONG_SAMPLE, _BUSY = 2e-4, 0.85
 # Sequences go side by side, in windows of so many steps with the state carried on.
 _BATCH_SEQUENCES = 48
 _WINDOW = 64
@@ -43,6 +47,7 @@ class Predictor:
         bound_by_weights = graph.operations < 3 * graph.weight_count
         streamed = bound_by_weights * graph.weight_count * self.dtype.itemsize
         self._reading = cost.seconds(streamed=streamed if streamed > _CACHED_BYTES else 0)
+        self._large = bool(self._reading) or graph.forward_seconds > _LONG_SAMPLE
 
     @cached_property
     def _lowered(self) -> Graph:
@@ -63,7 +68,7 @@ class Predictor:
         if type(X) is not np.ndarray and is_very_sparse(X):
             entries = X.nnz / X.shape[0]
             self._of_sparse_rows.fill(out, inputs, samples, n_jobs, rows, entries=entries)
-        elif samples == 1 and not self._reading:
+        elif samples == 1 and not self._large:
             self._predict((inputs, rows, out, None, None, 1), 0, 1)
         else:
             self.fill(out, inputs, samples, n_jobs, rows)
@@ -111,18 +116,26 @@ class Predictor:
 
         job = inputs, rows, out, places, state, longest
         seconds = samples * each
-        if self._reading and samples <= _BATCH_SAMPLES and longest <= _WINDOW:
+        if self._large and samples <= _BATCH_SAMPLES and longest <= _WINDOW:
             phases = 2 * longest * len(self._lowered.nodes)
             threads = team.threads_for(n_jobs, seconds + longest * self._reading, phases, True)
-            if threads > (samples if self.graph.ragged else 1):
+            if self._divides_layers(samples, threads) and seconds < threads * _BATCH_SECONDS:
                 self._predict_jointly(job, samples, threads)
                 return
         threads = team.threads_for(n_jobs, min(seconds, cost.LONGEST_CALL)) if samples > 1 else 1
         if threads == 1 and seconds < cost.LONGEST_CALL:
             self._predict(job, 0, samples)
-        else:
-            for run in Pacer(each).slices(samples):
-                team.run(partial(self._predict_share, job, run), threads)
+            return
+        batch = 1 if self.graph.ragged else self._capacity
+        for turns in Pacer(each * batch).slices(-(-samples // (batch * threads))):
+            run = slice(turns.start * batch * threads, min(turns.stop * batch * threads, samples))
+            team.run(partial(self._predict_share, job, run), threads)
+
+    def _divides_layers(self, samples: int, threads: int) -> bool:
+        if self.graph.ragged:
+            return threads > samples
+        idle = samples < _BUSY * threads * -(-samples // threads)
+        return threads > 1 and (idle or bool(self._reading))
 
     def _predict_jointly(self, job: tuple, samples: int, threads: int) -> None:
         inputs, rows, out, places, state, longest = job
@@ -165,14 +178,21 @@ class Predictor:
                 return program
         except IndexError:
             pass
-        each = sample_bytes(self._lowered, self.dtype)
         if self.graph.ragged:
+            each = sample_bytes(self._lowered, self.dtype)
             steps = min(_SEQUENCE_BATCH_BYTES // each, _BATCH_SEQUENCES * _WINDOW)
             steps = max(steps, _WINDOW, longest)
             return bind(self._lowered, self._weights, Capacity(_BATCH_SEQUENCES, steps))
+        return bind(self._lowered, self._weights, Capacity(self._capacity))
+
+    @cached_property
+    def _capacity(self) -> int:
+        """The samples in one thread's batch."""
+        each = sample_bytes(self._lowered, self.dtype)
         fitting = _BATCH_BYTES // each
-        capacity = max(min(fitting, _BATCH_SAMPLES), min(8 * fitting, 24), 1)
-        return bind(self._lowered, self._weights, Capacity(capacity))
+        like_weights = 2 * self.graph.weight_count * self.dtype.itemsize // each
+        wanted = max(min(fitting, _BATCH_SAMPLES), min(8 * fitting, 24), min(like_weights, 16))
+        return max(1, min(wanted, int(_BATCH_SECONDS / self.graph.forward_seconds)))
 
 
 def overflowed(dtype: np.dtype) -> FloatingPointError:

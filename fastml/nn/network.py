@@ -55,6 +55,7 @@ class Network(Stored):
 
     columns: tuple[str, ...] | None = None
     tokens: tuple | None = None  # in a `Pretrained`: what its source's input numbers stood for
+    origin: str | None = None  # likewise: the name under which its source was published
 
     _stores = (
         *needed("layers input_shape loss dtype n_jobs"),
@@ -90,6 +91,19 @@ class Network(Stored):
         self.n_jobs, self._key = n_jobs, streams.key_from(random_state)
         self._hold(Panels(self._graph.shapes, self.dtype))
         _initial.draw(self._graph.weights, self._weights, self._key, n_jobs)
+
+    @classmethod
+    def _of(
+        cls, layers: Sequence[Layer], input_shape: Any, weights: Mapping[str, np.ndarray]
+    ) -> "Network":
+        """With these weights, in float32, and none drawn first."""
+        network = object.__new__(cls)
+        network._arrange(layers, input_shape, "squared_error", "float32")
+        network.n_jobs, network._key = None, 0
+        network._hold(Panels(network._graph.shapes, network.dtype))
+        for name in network._graph.shapes:
+            network._weights[name] = weights[name]
+        return network
 
     def _arrange(self, layers: Iterable[Layer], input_shape: Any, loss: Any, dtype: Any) -> None:
         self.layers, self.loss = tuple(layers), loss
@@ -250,7 +264,7 @@ class Network(Stored):
             layers, self.input_shape, dtype=self.dtype, random_state=0, columns=self.columns
         )
         twin.set_weights({name: self._weights[name] for name in twin._graph.shapes})
-        twin.tokens = self.tokens
+        twin.tokens, twin.origin = self.tokens, self.origin
         return twin
 
     def _part(self, start: int, stop: int | None, logits: bool = False) -> Predictor:

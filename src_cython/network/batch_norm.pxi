@@ -15,10 +15,11 @@ cdef inline ptrdiff_t sum_parts(ptrdiff_t rows) noexcept nogil:
 
 @cython.final
 cdef class BatchNorm(Kernel):
-    """output = (source - mean) / sqrt(variance + epsilon) * weight + bias.
+    """output = activation((source - mean) / sqrt(variance + epsilon) * weight + bias + addend).
 
     Each pass has three phases: float64 sums over fixed parts of the rows; their merge, by
-    channels, into the coefficients of a linear map; and that map, by rows.
+    channels, into the coefficients of a linear map; and that map, by rows. The forward pass has no
+    first phase if the source comes with its `moments`.
     """
 
     cdef Parameter weight, bias, running_mean, running_variance
@@ -55,8 +56,7 @@ cdef class BatchNorm(Kernel):
         # Threads beyond the number of parts divide the channels.
         cdef ptrdiff_t across = max(1, step.threads // parts), down = step.threads // across
         cdef Span own = part(parts, step.rank // across, down), span
-        cdef Span mine = part(ceil_div(self.source.width, PANEL), step.rank % across, across)
-        mine = Span(mine.start * PANEL, min(mine.stop * PANEL, self.source.width))
+        cdef Span mine = part_in_units(self.source.width, PANEL, step.rank % across, across)
         cdef double* sums
         cdef real* x
         cdef real* g
@@ -89,7 +89,9 @@ cdef class BatchNorm(Kernel):
         # At first the running statistics are plain means, which owe nothing to their start.
         cdef double momentum = max(self.momentum, self.untrained / (<double>step.number + 1))
         cdef bint learning = self.learns and step.training
-        if learning:
+        if learning and self.source.moments is not None:
+            self.source.moments.merge(self.sums, self.sums + self.source.stride, mine)
+        elif learning:
             self.sum_rows(step, self.source.values, False)  # around the first row
         for j in range(mine.start, mine.stop):
             if learning:
@@ -107,13 +109,24 @@ cdef class BatchNorm(Kernel):
         synchronize(step)
 
         mine = share(step, rows)
-        for i in range(mine.start, mine.stop):
-            for j from 0 <= j < self.source.width by LANES:
-                store(self.output.row(i) + j, vfma(
-                    load(self.source.row(i) + j) - load(self.mean + j),
-                    load(self.gain + j), load(self.bias.values + j),
-                ))
-            activate(self.output.activation, self.output.row(i), self.output.width)
+        for i in reversed(range(mine.start, mine.stop)):  # the last rows may still be in cache
+            self.normalize(i)
+
+    cdef inline void normalize(self, ptrdiff_t i) noexcept nogil:
+        cdef ptrdiff_t j, width = self.source.width
+        cdef const real* x = self.source.row(i)
+        cdef const real* addend = NULL if self.addend is None else self.addend.row(i)
+        cdef const real* mean = self.mean
+        cdef const real* gain = self.gain
+        cdef const real* bias = self.bias.values
+        cdef real* row = self.output.row(i)
+        cdef bint rectifies = self.output.activation == RELU
+        cdef vec y, floor = splat(0 if rectifies else -INFINITY)
+        for j from 0 <= j < width by LANES:
+            y = vfma(load(x + j) - load(mean + j), load(gain + j), load(bias + j))
+            store(row + j, at_least(y + load(addend + j) if addend else y, floor))
+        if not rectifies:
+            activate(self.output.activation, row, width)
 
     cdef void backward(self, const Step* step) noexcept nogil:
         cdef ptrdiff_t i, j, rows = self.source.rows(step)

@@ -8,7 +8,8 @@ MERGES = {"concat": CONCATENATE, "add": ADD, "multiply": MULTIPLY}
 
 @cython.final
 cdef class Fork(Kernel):
-    """Has no forward pass. Backward, it adds up the gradients of the `views` of one tensor."""
+    """Has no forward pass. Backward, it adds up what the readers of a tensor owe it: the gradients
+    of `views`."""
 
     cdef tuple owners
     cdef PyObject** views
@@ -94,8 +95,6 @@ cdef class Merge(Kernel):
 @cython.final
 cdef class AddToSteps(Kernel):
     """Adds each sample's one row of `addend` to all of its rows of the source."""
-
-    cdef Tensor addend
 
     def __init__(self, Tensor source, Tensor addend, Tensor output):
         super().__init__(source, output)

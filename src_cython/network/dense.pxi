@@ -1,36 +1,46 @@
-# The fully connected layer.
+# The fully connected layer, which also serves a 1x1 convolution.
+
+cdef enum:
+    # Rows whose results stay in cache to be finished, and enough to repay reading the weights.
+    FINISHED_ROWS = 192
+    PLAIN_ROWS = 576
+
 
 @cython.final
-cdef class Dense(Kernel):
-    """output = activation(source @ weight + bias), row by row.
+cdef class Dense(Linear):
+    """The product is source @ weight, row by row.
 
     The source's gradient is computed from a transposed copy of the weights that `forward` takes.
     That gives the tile its layout, and lets other threads update the weights in the same phase.
     """
 
-    cdef Parameter weight, bias
     cdef real* transposed
 
     def __init__(self, Tensor source, Tensor output, Parameter weight, Parameter bias):
-        super().__init__(source, output)
-        self.weight, self.bias = weight, bias
+        super().__init__(source, output, weight, bias)
         self.scratch_size = gradient_scratch(weight)
         if output.gradient:
-            weight.reserve_parts(bias, source.most_rows)
+            weight.reserve_parts(bias, weight.parts_of(source.most_rows))
         if source.gradient:
             self.transposed = self.reals(weight.transposed_size())
 
     cdef void forward(self, const Step* step) noexcept nogil:
-        cdef Block mine = share_block(step, self.source.rows(step), self.output.width)
-        cdef ptrdiff_t i = mine.rows.start, j = mine.columns.start
-        cdef Product p = product(length(mine.rows), length(mine.columns), self.source.width)
-        p.a, p.a_row = self.source.row(i), self.source.stride
-        p.b, p.bias = self.weight.values + self.weight.offset(0, j), self.bias.values + j
-        p.c, p.c_row = self.output.row(i) + j, self.output.stride
-        p.relu = self.output.activation == RELU
-        multiply_watched(step, &p)
-        if not p.relu:
-            self.output.finish_values(mine)
+        cdef bint measures = self.begin_moments(step)
+        cdef Block block, mine = share_block(
+            step, self.source.rows(step), self.output.width, MOMENT_ROWS if measures else 1
+        )
+        cdef ptrdiff_t i, j = mine.columns.start
+        cdef Product p = product(0, length(mine.columns), self.source.width)
+        p.a_row, p.c_row, p.relu = self.source.stride, self.output.stride, self.only_rectifies()
+        p.b, p.bias = self.weight.values + self.weight.offset(0, j), self.bias_from(j)
+        cdef ptrdiff_t most = PLAIN_ROWS if p.relu and not measures else FINISHED_ROWS
+        for i from mine.rows.start <= i < mine.rows.stop by most:
+            block = Block(Span(i, min(i + most, mine.rows.stop)), mine.columns)
+            p.a, p.c, p.rows = self.source.row(i), self.output.row(i) + j, length(block.rows)
+            multiply_watched(step, &p)
+            self.finish_tile(block)
+            if measures:
+                self.take_moments(block)
         if self.transposed and step.training:
             self.weight.transpose(step, self.transposed)
 
@@ -44,10 +54,12 @@ cdef class Dense(Kernel):
             return
 
         cdef Block mine = share_block(step, rows, self.source.width)
-        cdef ptrdiff_t i = mine.rows.start, j = mine.columns.start
-        cdef Product p = product(length(mine.rows), length(mine.columns), self.output.width)
-        p.a, p.a_row = self.output.gradient_row(i), self.output.stride
+        cdef ptrdiff_t i, j = mine.columns.start
+        cdef Product p = product(0, length(mine.columns), self.output.width)
+        p.a_row, p.c_row = self.output.stride, self.source.stride
         p.b = self.transposed + j * self.output.width
-        p.c, p.c_row = self.source.gradient_row(i) + j, self.source.stride
-        multiply_watched(step, &p)
-        self.source.finish_gradient(mine)
+        for i from mine.rows.start <= i < mine.rows.stop by PLAIN_ROWS:
+            p.a, p.c = self.output.gradient_row(i), self.source.gradient_row(i) + j
+            p.rows = min(PLAIN_ROWS, mine.rows.stop - i)
+            multiply_watched(step, &p)
+            self.source.finish_gradient(Block(Span(i, i + p.rows), mine.columns))

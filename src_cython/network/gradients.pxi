@@ -96,10 +96,18 @@ cdef void absorb_in_parts(
                 bias.part_sums + k * bias.size + columns.start, p.b + columns.start, p.depth,
                 length(columns), p.b_step, False,
             )
-    synchronize(step)
-    absorb_part_sums(step, weight, parts)
-    if bias is not None:
-        absorb_part_sums(step, bias, parts)
+    absorb_collected(step, weight, bias, parts)
+
+
+cdef void absorb_collected(
+    const Step* step, Parameter weight, Parameter bias, ptrdiff_t parts
+) noexcept nogil:
+    """Once every thread has written its `part_sums`, add them up in order."""
+    if parts > 1 and weight.trainable:
+        synchronize(step)
+        absorb_part_sums(step, weight, parts)
+        if bias is not None:
+            absorb_part_sums(step, bias, parts)
 
 
 cdef void absorb_part_sums(const Step* step, Parameter weight, ptrdiff_t parts) noexcept nogil:

@@ -14,9 +14,11 @@ cdef class Kernel(Owner):
     `backward` reads the output's gradient and hands the parameters' gradients to `absorb`. It
     overwrites the gradient of each input that has one, and calls `finish_gradient` on that. No
     other kernel writes there: a tensor's readers each get a view of it, and a `Fork` joins those.
+    An addend's gradient is the output's, so the `Fork` reads that.
     """
 
     cdef Tensor source, output
+    cdef public Tensor addend  # for an operation that `_takes_addend`: added before the activation
     cdef ptrdiff_t scratch_size  # how many reals it needs at `step.scratch`
 
     def __init__(self, Tensor source, Tensor output):

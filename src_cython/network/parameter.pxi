@@ -10,6 +10,10 @@ cdef enum:
     GRADIENT_PARTS_BYTES = 4 << 20
 
 
+cdef inline ptrdiff_t panel_offset(ptrdiff_t rows, ptrdiff_t i, ptrdiff_t j) noexcept nogil:
+    return (j // PANEL * rows + i) * PANEL + j % PANEL
+
+
 cdef class Parameter(Owner):
     """A (rows, columns) matrix in panels: element (i, j) is at `offset(i, j)`.
 
@@ -38,21 +42,22 @@ cdef class Parameter(Owner):
 
     @cython.final
     cdef inline ptrdiff_t offset(self, ptrdiff_t i, ptrdiff_t j) noexcept nogil:
-        return (j // PANEL * self.rows + i) * PANEL + j % PANEL
+        return panel_offset(self.rows, i, j)
 
     @cython.final
-    cdef ptrdiff_t parts_of(self, ptrdiff_t rows) noexcept nogil:
+    cdef ptrdiff_t parts_of(
+        self, ptrdiff_t rows, ptrdiff_t least=GRADIENT_PART, ptrdiff_t most=GRADIENT_PARTS
+    ) noexcept nogil:
         """For a batch of so many rows: a power of two, so that it divides most teams."""
-        cdef ptrdiff_t parts = GRADIENT_PARTS
+        cdef ptrdiff_t parts = most
         while parts > 1 and (
-            parts * GRADIENT_PART > rows or parts * self.size * sizeof(real) > GRADIENT_PARTS_BYTES
+            parts * least > rows or parts * self.size * sizeof(real) > GRADIENT_PARTS_BYTES
         ):
             parts //= 2
         return parts
 
     @cython.final
-    cdef reserve_parts(self, Parameter bias, rows):
-        cdef ptrdiff_t parts = self.parts_of(min(rows, GRADIENT_PARTS * GRADIENT_PART))
+    cdef reserve_parts(self, Parameter bias, ptrdiff_t parts):
         if parts > 1 and self.trainable:
             self.part_sums = self.reals(parts * self.size)
             if bias is not None:
@@ -69,6 +74,17 @@ cdef class Parameter(Owner):
             memcpy(self.gradient + at, gradient, round_up(count, LANES) * sizeof(real))
         else:
             self.descend(step.rule, at, count, gradient)
+
+    @cython.final
+    cdef void collect(
+        self, const Step* step, ptrdiff_t number, ptrdiff_t parts, ptrdiff_t at, ptrdiff_t count,
+        const real* gradient,
+    ) noexcept nogil:
+        """`absorb`, for one of the `parts` of a sum. `absorb_collected` then adds those up."""
+        if parts == 1:
+            self.absorb(step, at, count, gradient)
+        else:
+            copy_vectors(self.part_sums + number * self.size + at, gradient, count)
 
     @cython.final
     cdef void descend(
@@ -100,15 +116,29 @@ cdef class Parameter(Owner):
     @cython.final
     cdef void transpose(self, const Step* step, real* target) noexcept nogil:
         """Write this thread's share of the transposed matrix, in panels, to `target`."""
-        cdef Block mine = share_block(step, ceil_div(self.columns, 4), self.rows)
-        cdef ptrdiff_t i, j, count
-        for i from mine.columns.start <= i < mine.columns.stop by PANEL:
-            count = min(PANEL, mine.columns.stop - i)
+        self.transpose_runs(step, target, self.rows, round_up(self.rows, PANEL))
+
+    @cython.final
+    cdef void transpose_runs(
+        self, const Step* step, real* target, ptrdiff_t run, ptrdiff_t padded
+    ) noexcept nogil:
+        """As `transpose`, with each `run` rows spread over `padded` columns: whole vectors."""
+        cdef Block mine = share_block(step, ceil_div(self.columns, 4), self.rows // run * padded)
+        cdef ptrdiff_t i, j, row, count, strip = LANES if padded % PANEL else PANEL
+        for i from mine.columns.start <= i < mine.columns.stop by strip:
+            row, count = i // padded * run + i % padded, min(strip, run - i % padded)
             for j in range(4 * mine.rows.start, 4 * mine.rows.stop, 4):
                 transpose_strip(
-                    target + i * self.columns + j * PANEL, self.values + self.offset(i, j), count,
-                    min(4, self.columns - j),
+                    target + panel_offset(self.columns, j, i), self.values + self.offset(row, j),
+                    count, min(4, self.columns - j),
                 )
+
+    @cython.final
+    cdef void copy_column(self, ptrdiff_t j, real* target, const ptrdiff_t* places) noexcept nogil:
+        cdef const real* column = self.values + self.offset(0, j)
+        cdef ptrdiff_t i
+        for i in range(self.rows):
+            target[places[i]] = column[i * PANEL]
 
     @cython.final
     cdef ptrdiff_t transposed_size(self) noexcept:

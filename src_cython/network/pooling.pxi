@@ -1,4 +1,4 @@
-# Pooling. A window is a table of offsets from its first row, so one layer serves 1-D and 2-D.
+# Pooling over windows. A signal is an image of one column, so one kernel serves 1-D and 2-D.
 
 cdef enum:
     MINIMUM = -1
@@ -8,21 +8,15 @@ cdef enum:
 POOLINGS = {"min": MINIMUM, "average": AVERAGE, "max": MAXIMUM}
 
 
-cdef inline void pool_row(
+cdef inline void pick_row(
     int kind, real* y, real* winners, const real* x, const ptrdiff_t* offsets, ptrdiff_t window,
     ptrdiff_t width,
 ) noexcept nogil:
-    """Pool the rows x + offsets[s] into y. `winners`, unless NULL, gets the first s that won."""
+    """y = the best of the rows x + offsets[s]. `winners`, unless NULL, gets the first s of it."""
     cdef vec best, winner, value, sign = splat(kind), zero = splat(0)
     cdef ptrdiff_t j, s
     for j from 0 <= j < width by LANES:
-        best, winner = load(x + j), zero
-        if kind == AVERAGE:
-            for s in range(1, window):
-                best += load(x + offsets[s] + j)
-            store(y + j, best * splat(1.0 / window))
-            continue
-        best *= sign
+        best, winner = load(x + j) * sign, zero
         for s in range(1, window):
             value = load(x + offsets[s] + j) * sign
             winner = if_greater(value, best, splat(s), winner)
@@ -32,64 +26,115 @@ cdef inline void pool_row(
             store(winners + j, winner)
 
 
-cdef inline vec unpooled(
-    int kind, const real* g, const real* winners, ptrdiff_t s, ptrdiff_t window
+cdef inline void average_row(
+    real* y, const real* x, const ptrdiff_t* offsets, ptrdiff_t window, ptrdiff_t width, real gain
 ) noexcept nogil:
-    """The part of the pooled gradient g that goes to row s of the window."""
-    if kind == AVERAGE:
-        return load(g) * splat(1.0 / window)
-    return if_equal(load(winners), splat(s), load(g), splat(0))
+    cdef vec total
+    cdef ptrdiff_t j, s
+    for j from 0 <= j < width by LANES:
+        total = load(x + j)
+        for s in range(1, window):
+            total += load(x + offsets[s] + j)
+        store(y + j, total * splat(gain))
 
 
 @cython.final
 cdef class Pooling(Kernel):
-    """Output row i of a sample pools the source's rows origins[i] + slots[s]."""
+    """The output's pixel (i, j) pools the source's `rows[i]` and `columns[j]`: its window, less
+    the padding. Either pass shares out the rows of pixels that it writes.
+
+    An average divides by `divisor`, or if that is 0 by the number of those pixels.
+    """
 
     cdef int kind
-    cdef ptrdiff_t window
-    cdef const ptrdiff_t* origins
-    cdef const ptrdiff_t* slots
+    cdef ptrdiff_t height, width, lines, line, divisor
+    cdef const Span* rows
+    cdef const Span* columns
+    cdef const Span* readers  # of each of the source's rows: the output's rows that pool it
     cdef real* winners
 
-    def __init__(self, Tensor source, Tensor output, kind, origins, slots):
+    def __init__(self, Tensor source, Tensor output, kind, window, divisor):
         super().__init__(source, output)
-        self.kind, self.window = POOLINGS[kind], len(slots)
-        self.origins = self.table(origins * source.stride)
-        self.slots = self.table(slots * source.stride)
+        self.kind, self.divisor = POOLINGS[kind], divisor
+        (self.height, self.width), (self.lines, self.line) = window.image, window.output
+        self.rows = <Span*>self.table(window.spans(0))
+        self.columns = <Span*>self.table(window.spans(1))
+        self.readers = <Span*>self.table(window.readers(0))
+        slots = min(window.size[0], self.height) * min(window.size[1], self.width)
+        self.scratch_size = slots * sizeof(ptrdiff_t) // sizeof(real)
         if source.gradient and self.kind != AVERAGE:
             self.winners = self.reals(output.size())
 
+    cdef inline real gain(self, Span rows, Span columns) noexcept nogil:
+        return 1.0 / (self.divisor or length(rows) * length(columns))
+
     cdef void forward(self, const Step* step) noexcept nogil:
-        cdef Span mine = share(step, step.samples)
-        cdef ptrdiff_t sample, i, at
-        for sample in range(mine.start, mine.stop):
-            for i in range(self.output.positions):
-                if interrupted_every(step, i):
+        cdef Span rows, columns, mine = share(step, step.samples * self.lines)
+        cdef ptrdiff_t sample = mine.start // self.lines, i = mine.start % self.lines
+        cdef ptrdiff_t k, j, at, high = 0, wide = 0, stride = self.source.stride
+        cdef ptrdiff_t* slots = <ptrdiff_t*>step.scratch
+        cdef const real* x
+        for k in range(mine.start, mine.stop):
+            rows = self.rows[i]
+            for j in range(self.line):
+                if interrupted_every(step, k * self.line + j):
                     return
-                at = (sample * self.output.positions + i) * self.output.stride
-                pool_row(
-                    self.kind, self.output.values + at, self.winners + at if self.winners else NULL,
-                    self.source.row(sample * self.source.positions) + self.origins[i],
-                    self.slots, self.window, self.source.width,
-                )
+                columns, at = self.columns[j], (k * self.line + j) * stride
+                if high != length(rows) or wide != length(columns):
+                    high, wide = length(rows), length(columns)
+                    list_slots(slots, high, wide, self.width * stride, stride)
+                x = self.source.row((sample * self.height + rows.start) * self.width + columns.start)
+                if self.kind == AVERAGE:
+                    average_row(
+                        self.output.values + at, x, slots, high * wide, self.source.width,
+                        self.gain(rows, columns),
+                    )
+                else:
+                    pick_row(
+                        self.kind, self.output.values + at,
+                        self.winners + at if self.winners else NULL, x, slots, high * wide,
+                        self.source.width,
+                    )
+            sample, i = sample + (i + 1 == self.lines), i + 1 if i + 1 < self.lines else 0
 
     cdef void backward(self, const Step* step) noexcept nogil:
-        cdef Span mine = share(step, step.samples)
-        cdef ptrdiff_t sample, i, s, j, at
-        cdef real* image
+        cdef Span mine = share(step, step.samples * self.height)
+        cdef ptrdiff_t k, i, sample = mine.start // self.height, y = mine.start % self.height
         cdef real* target
-        for sample in range(mine.start, mine.stop):
-            image = self.source.gradient_row(sample * self.source.positions)
-            memset(image, 0, self.source.positions * self.source.stride * sizeof(real))
-            for i in range(self.output.positions):
-                if interrupted_every(step, i):
-                    return
-                at = (sample * self.output.positions + i) * self.output.stride
-                for s in range(self.window):
-                    target = image + self.origins[i] + self.slots[s]
-                    for j from 0 <= j < self.source.width by LANES:
-                        store(target + j, load(target + j) + unpooled(
-                            self.kind, self.output.gradient + at + j,
-                            self.winners + at + j if self.winners else NULL, s, self.window,
-                        ))
-            self.source.finish_gradient(self.source.samples(Span(sample, sample + 1)))
+        for k in range(mine.start, mine.stop):
+            if interrupted_every(step, k * self.width):
+                return
+            target = self.source.gradient_row(k * self.width)
+            memset(target, 0, self.width * self.source.stride * sizeof(real))
+            for i in range(self.readers[y].start, self.readers[y].stop):
+                self.pay(target, y, self.rows[i], (sample * self.lines + i) * self.line)
+            self.source.finish_gradient(self.source.whole(Span(k * self.width, (k + 1) * self.width)))
+            sample, y = sample + (y + 1 == self.height), y + 1 if y + 1 < self.height else 0
+
+    cdef inline void pay(self, real* target, ptrdiff_t y, Span rows, ptrdiff_t first) noexcept nogil:
+        """Add to the source's row y of pixels its part of a line of outputs, from `first` on."""
+        cdef ptrdiff_t j, x, c, stride = self.source.stride, width = self.source.width
+        cdef const real* g = self.output.gradient_row(first)
+        cdef const real* winners = self.winners + first * stride if self.winners else NULL
+        cdef Span columns
+        cdef vec due, slot
+        for j in range(self.line):
+            columns = self.columns[j]
+            for x in range(columns.start, columns.stop):
+                slot = splat((y - rows.start) * length(columns) + x - columns.start)
+                for c from 0 <= c < width by LANES:
+                    due = load(g + j * stride + c)
+                    if winners:
+                        due = if_equal(load(winners + j * stride + c), slot, due, splat(0))
+                    else:
+                        due *= splat(self.gain(rows, columns))
+                    store(target + x * stride + c, load(target + x * stride + c) + due)
+
+
+cdef inline void list_slots(
+    ptrdiff_t* slots, ptrdiff_t high, ptrdiff_t wide, ptrdiff_t down, ptrdiff_t across
+) noexcept nogil:
+    cdef ptrdiff_t i, j
+    for i in range(high):
+        for j in range(wide):
+            slots[i * wide + j] = i * down + j * across

@@ -26,12 +26,12 @@ cdef class Program(Owner):
 
     cdef Tensor batch  # the first input
     cdef Tensor output
-    cdef Items inputs, forwards, backwards, parameters, lagging
+    cdef Items inputs, forwards, backwards, parameters, lagging, norms
     cdef ptrdiff_t scratch_size
     cdef real* scratch
     cdef double* losses
     cdef int64_t* ids
-    cdef atomic_int* claims  # a row for each thread, with one for each kernel of either list
+    cdef atomic_int* claims  # a row for each thread, with some for each kernel of either list
     cdef ptrdiff_t claims_stride
     cdef Handle exported
     cdef readonly int threads
@@ -41,13 +41,15 @@ cdef class Program(Owner):
         self.inputs, self.parameters = self.listed(inputs), self.listed(parameters)
         self.forwards, self.backwards = self.listed(forwards), self.listed(backwards)
         self.lagging = self.listed([p for p in parameters if isinstance(p, LaggingTable)])
+        linear = [kernel for kernel in forwards if isinstance(kernel, Linear)]
+        self.norms = self.listed([kernel.norm for kernel in linear if kernel.norm])
         for kernel in forwards:
             self.scratch_size = max(self.scratch_size, (<Kernel?>kernel).scratch_size)
         self.scratch_size = round_up(self.scratch_size + CACHE_LINE, CACHE_LINE)
         self.scratch = self.reals(threads * self.scratch_size)
         self.losses = <double*>self.allocate(self.batch.capacity, sizeof(double))
         self.ids = <int64_t*>self.allocate(self.batch.capacity, sizeof(int64_t))
-        self.claims_stride = round_up(len(forwards) + len(backwards), CACHE_LINE)
+        self.claims_stride = round_up(CLAIMED_RANGES * len(forwards + backwards), CACHE_LINE)
         self.claims = <atomic_int*>self.allocate(threads * self.claims_stride, sizeof(atomic_int))
 
     cdef Items listed(self, objects):
@@ -78,7 +80,7 @@ cdef class Program(Owner):
 
     cdef void gather(self, const Step* step, PyObject** data) noexcept nogil:
         cdef ptrdiff_t i
-        for i in range(self.forwards.count + self.backwards.count if step.threads > 1 else 0):
+        for i in range(self.claims_stride if step.threads > 1 else 0):
             self.claims[step.rank * self.claims_stride + i] = 0
         for i in range(self.inputs.count):
             (<Inputs>data[i]).gather(step, <Tensor>self.inputs.at[i])
@@ -86,10 +88,14 @@ cdef class Program(Owner):
 
     cdef void forward(self, Step* step) noexcept nogil:
         cdef ptrdiff_t i
+        if self.norms.count:
+            for i from step.rank <= i < self.norms.count by step.threads:
+                (<FoldedNorm>self.norms.at[i]).refresh()
+            synchronize(step)
         for i in range(self.forwards.count):
             if stopped(step):
                 return
-            step.claims = self.claims + i
+            step.claims = self.claims + CLAIMED_RANGES * i
             (<Kernel>self.forwards.at[i]).forward(step)
             synchronize(step)
 
@@ -98,7 +104,7 @@ cdef class Program(Owner):
         for i in range(self.backwards.count):
             if stopped(step):
                 return
-            step.claims = self.claims + self.forwards.count + i
+            step.claims = self.claims + CLAIMED_RANGES * (self.forwards.count + i)
             (<Kernel>self.backwards.at[i]).backward(step)
             synchronize(step)
 

@@ -8,11 +8,15 @@ cdef struct Watch:
     atomic_int raised  # 0, or 1 + the team's phase in which the run was interrupted
 
 
+cdef enum:
+    CLAIMED_RANGES = 2
+
+
 cdef struct Step:
     int rank, threads
     Member* member
     Watch* watch  # or NULL, if the run is sure to be short
-    # How much of thread r's share has been claimed in this phase: claims[r * claims_stride].
+    # How much of thread r's share of each range is claimed: claims[r * claims_stride + range].
     atomic_int* claims
     ptrdiff_t claims_stride
     real* scratch  # private to the thread, and free for any kernel to use within one phase
@@ -54,20 +58,28 @@ cdef inline Span part_of(Span span, ptrdiff_t number, ptrdiff_t parts) noexcept 
     return Span(span.start + inside.start, span.start + inside.stop)
 
 
+cdef inline Span part_in_units(
+    ptrdiff_t count, ptrdiff_t unit, ptrdiff_t number, ptrdiff_t parts
+) noexcept nogil:
+    cdef Span units = part(ceil_div(count, unit), number, parts)
+    return Span(min(units.start * unit, count), min(units.stop * unit, count))
+
+
 cdef inline Span share(const Step* step, ptrdiff_t count, ptrdiff_t unit=1) noexcept nogil:
     """This thread's part of range(count), cut at multiples of `unit`."""
     if step.threads == 1:
         return Span(0, count)
-    cdef Span units = part(ceil_div(count, unit), step.rank, step.threads)
-    return Span(min(units.start * unit, count), min(units.stop * unit, count))
+    return part_in_units(count, unit, step.rank, step.threads)
 
 
-cdef inline ptrdiff_t claim(const Step* step, ptrdiff_t count, ptrdiff_t last) noexcept nogil:
+cdef inline ptrdiff_t claim(
+    const Step* step, ptrdiff_t count, ptrdiff_t last, int which=0
+) noexcept nogil:
     """The piece of range(count) to do after `last`, which is -1 at first; `count` if none is left.
 
     A thread takes its own share, whose data it has in cache, and then helps log T others: cores
     differ in speed, by design or because another hardware thread shares one. A kernel may go
-    through one such range in each `forward` and `backward`.
+    through two such ranges, `which` 0 and 1, in each `forward` and `backward`.
     """
     cdef ptrdiff_t k = 0, owner, piece
     cdef Span theirs
@@ -77,14 +89,16 @@ cdef inline ptrdiff_t claim(const Step* step, ptrdiff_t count, ptrdiff_t last) n
     while k < (1 if step.member.team.timed else step.threads):
         owner = (step.rank + k) % step.threads
         theirs = part(count, owner, step.threads)
-        piece = theirs.start + count_off(step.claims + owner * step.claims_stride)
+        piece = theirs.start + count_off(step.claims + owner * step.claims_stride + which)
         if piece < theirs.stop:
             return piece
         k = max(2 * k, 1)
     return count
 
 
-cdef inline Block share_block(const Step* step, ptrdiff_t rows, ptrdiff_t columns) noexcept nogil:
+cdef inline Block share_block(
+    const Step* step, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t row_unit=1
+) noexcept nogil:
     """This thread's part of a product's output, which the team covers as a grid.
 
     Many columns of threads are preferred, so that each keeps its panels of the weights in its own
@@ -94,7 +108,7 @@ cdef inline Block share_block(const Step* step, ptrdiff_t rows, ptrdiff_t column
         return Block(Span(0, rows), Span(0, columns))
     cdef ptrdiff_t panels = ceil_div(columns, PANEL), across = 1, least = -1, wide, high, cost
     for wide in range(min(panels, step.threads), 0, -1):
-        high = max(ceil_div(rows, step.threads // wide), TILE_ROWS)
+        high = max(round_up(ceil_div(rows, step.threads // wide), row_unit), TILE_ROWS)
         # Fetching a row from another core takes about a quarter of its product with one panel.
         cost = high * (4 * ceil_div(panels, wide) + (wide > 2))
         if least < 0 or 9 * cost < 8 * least:
@@ -102,10 +116,9 @@ cdef inline Block share_block(const Step* step, ptrdiff_t rows, ptrdiff_t column
     cdef ptrdiff_t down = step.threads // across
     if step.rank >= across * down:
         return Block(Span(0, 0), Span(0, 0))
-    cdef Span mine = part(panels, step.rank % across, across)
     return Block(
-        part(rows, step.rank // across, down),
-        Span(mine.start * PANEL, min(mine.stop * PANEL, columns)),
+        part_in_units(rows, row_unit, step.rank // across, down),
+        part_in_units(columns, PANEL, step.rank % across, across),
     )
 
 

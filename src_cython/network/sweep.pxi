@@ -66,8 +66,9 @@ cdef class Sweep(Owner):
         if output.gradient:
             self.tape = self.reals(source.most_rows * self.tape_stride)
             self.state_transposed = self.reals(self.state_weight.transposed_size())
-            self.input_weight.reserve_parts(self.bias, source.most_rows)
-            self.state_weight.reserve_parts(self.state_bias, source.most_rows)
+            rows = source.most_rows
+            self.input_weight.reserve_parts(self.bias, self.input_weight.parts_of(rows))
+            self.state_weight.reserve_parts(self.state_bias, self.state_weight.parts_of(rows))
         if source.gradient:
             self.input_transposed = self.reals(self.input_weight.transposed_size())
 

@@ -76,8 +76,8 @@ cdef class Tensor(Owner):
     block of the gradient calls `finish_gradient` on it while it is still in cache. Past `width`,
     values mean nothing and gradients are zero. `gradient` is NULL where nothing needs it.
 
-    The values lie in the caller's `memory`, which other tensors may use before or after. A batch
-    that stays sparse has a width of 0, and as many `steps` as it may have entries.
+    Both lie in the caller's memory, which other tensors may use before or after. A batch that stays
+    sparse has a width of 0, and as many `steps` as it may have entries.
     """
 
     cdef real* values
@@ -87,17 +87,16 @@ cdef class Tensor(Owner):
     cdef readonly Steps steps
     cdef const Csr* sparse  # the data set, if the batch stays sparse
     cdef int activation
+    cdef Moments moments  # if its kernel takes them
 
-    def __init__(
-        self, capacity, positions, width, Steps steps, memory, bint differentiable, activation
-    ):
+    def __init__(self, capacity, positions, width, Steps steps, values, gradient, activation):
         self.capacity, self.positions, self.width, self.steps = capacity, positions, width, steps
         self.most_rows = capacity * positions if steps is None else steps.capacity
         self.stride = row_stride(width)
         self.activation = ACTIVATIONS[activation]
-        self.values = <real*>self.hold(memory, sizeof(real), tensor_size(self.most_rows, width))
-        if differentiable:
-            self.gradient = self.reals(self.size())
+        size = tensor_size(self.most_rows, width)
+        self.values = <real*>self.hold(values, sizeof(real), size)
+        self.gradient = <real*>self.hold(gradient, sizeof(real), size)
 
     cdef size(self):
         return self.most_rows * self.stride

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import fastml
 from fastml import nn
-from fastml.nn.graph import passes
+from fastml.nn.graph import fusion, passes
 from fastml.nn.graph.layer import walk
 from fastml.nn.layers.containers import MAX_NESTING
 from fastml.reference.nn.containers import LAYERS
@@ -165,9 +165,9 @@ def test_random_graphs_with_fusion_on_and_off(eager_threads, data, kind, width, 
     first = D(width) if data.draw(st.booleans()) else nn.Rescale(1)
     layers = [first, *body, *data.draw(st.sampled_from(ends)), D(2)]
     shape = {"rows": (width,), "steps": (None, width), "images": (5, 4, width)}[kind]
-    for fusions in passes.FUSIONS, ():
+    for fusions in fusion.FUSIONS, ():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(passes, "FUSIONS", fusions)
+            patch.setattr(fusion, "FUSIONS", fusions)
             net, X, y = problem(layers, shape, [3, 1, 6, 2, 4], n_jobs=n_jobs)
             check_against_twin(net, X, y)
             check_backward(net, X, y)

@@ -1,6 +1,8 @@
 """From a lowered graph to a compiled program: kernels, and the tensors between them."""
 
 import math
+from collections.abc import Hashable
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +10,7 @@ import numpy as np
 from fastml.kernels import compiled
 from fastml.kernels.nn.panels import Panels
 from fastml.nn.graph import buffers
-from fastml.nn.graph.nodes import Graph, Value
-from fastml.nn.graph.passes import count_readers
+from fastml.nn.graph.nodes import Graph, Node, Value
 from fastml.nn.graph.shapes import has_steps, width_of
 from fastml.nn.graph.weights import Weight
 from fastml.runtime.memory import aligned_zeros
@@ -39,68 +40,88 @@ def bind(
 ) -> Any:
     """The engine's `Program`. It shares `weights` and `state`, which is None for prediction."""
     engine = compiled.load("engine", weights.dtype)
-    tensors, readers = _Tensors(graph, capacity, weights.dtype), count_readers(graph)
-    forwards, backwards, trained = [], [], []
-    for_readers: dict[str, list] = {}
+    tensors, trained = _Tensors(graph, capacity, weights.dtype), []
+    made = {value.name: tensors.new(value) for value in graph.inputs}
+    made |= {node.output.name: tensors.new(node.output, node.activation) for node in graph.nodes}
+    terms: dict[str, list] = {name: [] for name in graph.forked}
 
-    def publish(value: Value, tensor: Any) -> Any:
-        """Several readers each get a view with a gradient of its own, and a `Fork` adds those."""
-        count = readers[value.name]
-        for_readers[value.name] = [tensor] * count
-        if count > 1 and value.name in graph.differentiable:
-            for_readers[value.name] = [tensors.new(value) for _ in range(count)]
-            backwards.append(engine.Fork(tensor, tuple(for_readers[value.name])))
-        return tensor
+    def read(value: Value, view: buffers.View) -> Any:
+        """Each reader of a forked value gets a view with a gradient of its own."""
+        if value.name not in terms:
+            return made[value.name]
+        terms[value.name].append(tensors.new(value, view=view))
+        return terms[value.name][-1]
 
     def parameter(name: str, weight: Weight) -> Any:
         trainable = weight.trainable and state is not None
         arrays = [part and part.packed(name) for part in (weights, *(state or TrainingState()))]
         size = math.prod(weight.shape[:-1]), weight.shape[-1]
-        made = getattr(engine, weight.storage)(*size, weight.decays, trainable, *arrays)
-        trained.extend([made] * trainable)
-        return made
+        stored = getattr(engine, weight.storage)(*size, weight.decays, trainable, *arrays)
+        trained.extend([stored] * trainable)
+        return stored
 
-    inputs = [publish(value, tensors.new(value)) for value in graph.inputs]
-    for node in graph.nodes:
+    def kernel_of(at: int, node: Node) -> Any:
         name, *settings = node.operation._kernel(node)
-        sources = [for_readers[value.name].pop() for value in node.inputs]
-        output = tensors.new(node.output, node.activation)
-        parameters = [parameter(*item) for item in node.weights.items()]
-        forwards.append(getattr(engine, name)(*sources, output, *parameters, *settings))
-        if node.output.name in graph.differentiable:
-            backwards.append(forwards[-1])
-        publish(node.output, output)
-    output = for_readers[graph.output.name].pop()
+        operands = node.inputs[: len(node.inputs) - node.adds]
+        sources = [read(value, (at, position)) for position, value in enumerate(operands)]
+        output, parameters = made[node.output.name], starmap(parameter, node.weights.items())
+        kernel = getattr(engine, name)(*sources, output, *parameters, *settings)
+        if node.norm:
+            norm: Any = node.norm.operation
+            statistics = starmap(parameter, node.norm.weights.items())
+            kernel.norm = engine.FoldedNorm(*statistics, norm.epsilon)
+        if node.adds:
+            kernel.addend = made[node.inputs[-1].name]
+            terms.get(node.inputs[-1].name, []).append(output)
+        if node.measures:
+            kernel.measure()
+        return kernel
+
+    forwards = [kernel_of(at, node) for at, node in enumerate(graph.nodes)]
+    output, backwards = read(graph.output, (len(graph.nodes), 0)), []
+    for name, kernel in zip(made, [None] * len(graph.inputs) + forwards, strict=True):
+        if kernel and name in graph.differentiable:
+            backwards.append(kernel)
+        if name in terms:
+            backwards.append(engine.Fork(made[name], tuple(terms[name])))
+    inputs = [made[value.name] for value in graph.inputs]
     return engine.Program(inputs, output, forwards, backwards[::-1], trained, threads)
 
 
 def sample_bytes(graph: Graph, dtype: np.dtype) -> int:
     """About what the values of one sample, or of one step, take in a program."""
     many = 64  # so that a buffer's slack hardly counts
-    sizes = buffers.plan(graph, _sizes(graph, Capacity(many, many), dtype))[1]
+    sizes = buffers.plan_values(graph, _sizes(graph, Capacity(many, many), dtype)).sizes
     return sum(sizes) * dtype.itemsize // many
 
 
 class _Tensors:
     def __init__(self, graph: Graph, capacity: Capacity, dtype: np.dtype) -> None:
         self._graph, self._samples = graph, capacity.samples
-        self._engine = compiled.load("engine", dtype)
-        self._places, sizes = buffers.plan(graph, _sizes(graph, capacity, dtype))
-        self._buffers = [aligned_zeros(size, dtype) for size in sizes]
+        self._engine, sizes = compiled.load("engine", dtype), _sizes(graph, capacity, dtype)
+        self._values = _allocated(buffers.plan_values(graph, sizes), dtype)
+        self._gradients = _allocated(buffers.plan_gradients(graph, sizes), dtype)
         counted = graph.inputs if graph.ragged or graph.sparse else ()
         self._steps = {value.name: self._engine.Steps(*capacity) for value in counted}
 
-    def new(self, value: Value, activation: str | None = None) -> Any:
+    def new(
+        self, value: Value, activation: str | None = None, view: buffers.View | None = None
+    ) -> Any:
         positions, width, counted = _layout(self._graph, value)
         return self._engine.Tensor(
             self._samples,
             positions,
             width,
             self._steps[value.steps] if counted else None,
-            self._buffers[self._places[value.name]],
-            value.name in self._graph.differentiable,
+            self._values[value.name],
+            self._gradients.get(view or value.name),
             activation,
         )
+
+
+def _allocated(plan: buffers.Plan, dtype: np.dtype) -> dict[Hashable, np.ndarray]:
+    arrays = [aligned_zeros(size, dtype) for size in plan.sizes]
+    return {key: arrays[place] for key, place in plan.places.items()}
 
 
 def _layout(graph: Graph, value: Value) -> tuple[int, int, bool]:

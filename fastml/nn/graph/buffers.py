@@ -1,41 +1,93 @@
-"""Which values can share memory."""
+"""Which values, and which gradients, can share memory."""
 
-from collections.abc import Mapping
+import heapq
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
 
 from fastml.nn.graph.nodes import Graph
+from fastml.nn.graph.shapes import width_of
+
+_WHOLE_VECTORS = 16  # a gradient of another width relies on the zeros beyond it
+
+View = tuple[int, int]  # an input of a node, by their positions; the graph's caller comes last
 
 
-def plan(graph: Graph, sizes: Mapping[str, int]) -> tuple[dict[str, int], list[int]]:
-    """The number of each value's buffer, and the buffers' sizes.
+class Life(NamedTuple):
+    """Something that needs memory from one node to another, both included."""
 
-    A buffer is free once the last reader of its value has run, so that the memory of prediction
+    key: Hashable
+    size: int
+    first: int
+    last: int
+    shares: bool
+
+
+class Plan(NamedTuple):
+    places: dict[Hashable, int]  # the number of each one's buffer
+    sizes: list[int]  # of the buffers
+
+
+def plan_values(graph: Graph, sizes: Mapping[str, int]) -> Plan:
+    """A buffer is free once the last reader of its value has run, so that the memory of prediction
     follows the widest part of a network, and not its depth. What the backward pass reads has a
-    buffer to itself.
-    """
+    buffer to itself."""
     last_read = {value.name: at for at, node in enumerate(graph.nodes) for value in node.inputs}
+    last_read[graph.output.name] = len(graph.nodes)
     kept = set(graph.differentiable)
     for node in graph.nodes:
         if node.output.name in graph.differentiable:
             kept.update(value.name for value in node.inputs)
-    places: dict[str, int] = {}
-    buffers: list[int] = []
+    return _plan(
+        Life(name, sizes[name], at, last_read.get(name, at), name not in kept)
+        for name, at in _made_at(graph).items()
+    )
+
+
+def plan_gradients(graph: Graph, sizes: Mapping[str, int]) -> Plan:
+    """A gradient lives from the backward pass of its reader to that of the node that made the value.
+
+    The keys are the values' names, and a `View` for each reader of a forked value.
+    """
+    made_at, lives = _made_at(graph), {}
+    inputs = [*(node.inputs for node in graph.nodes), (graph.output,)]
+    for at, values in enumerate(inputs):
+        adds = at < len(graph.nodes) and graph.nodes[at].adds
+        for position, (name, shape, *_) in enumerate(values):
+            if name not in graph.differentiable:
+                continue
+            shares = width_of(shape) % _WHOLE_VECTORS == 0
+            life = Life(name, sizes[name], made_at[name], at, shares)
+            forked = name in graph.forked
+            lives.setdefault(name, life._replace(last=life.first) if forked else life)
+            if forked and not (adds and position == len(values) - 1):
+                lives[at, position] = life._replace(key=(at, position))
+    for node in graph.nodes:
+        if node.adds and node.inputs[-1].name in graph.differentiable:
+            life = lives[node.output.name]
+            lives[life.key] = life._replace(first=made_at[node.inputs[-1].name])
+    return _plan(sorted(lives.values(), key=lambda life: life.first))
+
+
+def _made_at(graph: Graph) -> dict[str, int]:
+    made = {node.output.name: at for at, node in enumerate(graph.nodes)}
+    return dict.fromkeys((value.name for value in graph.inputs), -1) | made
+
+
+def _plan(lives: Iterable[Life]) -> Plan:
+    """They come in the order of their beginnings."""
+    places, sizes = plan = Plan({}, [])
+    busy: list[tuple[int, int]] = []
     free: list[int] = []
-
-    def place(name: str) -> None:
-        size = sizes[name]
-        if free and name not in kept:  # the smallest that is large enough, or else the largest
-            best = min(free, key=lambda at: (buffers[at] < size, abs(buffers[at] - size)))
+    for key, size, first, last, shares in lives:
+        while busy and busy[0][0] < first:
+            free.append(heapq.heappop(busy)[1])
+        if free and shares:  # the smallest that is large enough, or else the largest
+            best = min(free, key=lambda at: (sizes[at] < size, abs(sizes[at] - size)))
             free.remove(best)
-            places[name], buffers[best] = best, max(buffers[best], size)
+            places[key], sizes[best] = best, max(sizes[best], size)
         else:
-            places[name] = len(buffers)
-            buffers.append(size)
-
-    for value in graph.inputs:
-        place(value.name)
-    for at, node in enumerate(graph.nodes):
-        place(node.output.name)
-        for name in dict.fromkeys(value.name for value in node.inputs):
-            if last_read[name] == at and name not in kept and name != graph.output.name:
-                free.append(places[name])
-    return places, buffers
+            places[key] = len(sizes)
+            sizes.append(size)
+        if shares:
+            heapq.heappush(busy, (last, places[key]))
+    return plan

@@ -72,6 +72,8 @@ class Operation(Layer):
     _keeps_columns: ClassVar[bool] = False  # each output stands for the input in its place
     _random: ClassVar[bool] = False  # it does nothing outside training
     _applies_activation: ClassVar[bool] = False  # its kernel can apply the next one
+    _takes_addend: ClassVar[bool] = False  # and can add another value before that
+    _linear: ClassVar[bool] = False  # its kernel is a `Linear`, which also serves a `BatchNorm`
     _exports_float64: ClassVar[bool] = True  # ONNX Runtime has its operators in that type
 
     def _build(self, graph: "Builder", x: Value) -> Value:

@@ -1,6 +1,7 @@
 """A network as a flat list of nodes, each of which reads named values and makes one."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -35,9 +36,12 @@ class Node(NamedTuple):
     weights: dict[str, Weight]  # by full name, such as "0.bias"
     training: bool = True  # in training it may draw noise, and use the batch's statistics
     state_at: int = 0  # where its part of a sample's recurrent state begins
-    # What has been fused into it.
+    # What has been fused into it, in the order in which that is done.
+    norm: "Node | None" = None  # a `BatchNorm` with fixed statistics
+    adds: bool = False  # its last input is not for the operation, but is added to the result
     activation: str | None = None
     pooling: "Node | None" = None
+    measures: bool = False  # it takes the sums for the `BatchNorm` after it
 
     @property
     def title(self) -> str:
@@ -101,6 +105,18 @@ class Graph:
     @cached_property
     def prompted(self) -> bool:
         return len(self.inputs) > 1
+
+    @cached_property
+    def readers(self) -> Counter[str]:
+        """How many there are of each value. The graph's caller is one of its output."""
+        read = (value.name for node in self.nodes for value in node.inputs)
+        return Counter([*read, self.output.name])
+
+    @cached_property
+    def forked(self) -> frozenset[str]:
+        """The values whose gradient is a sum that no reader writes: over several, or an addend's."""
+        added = {node.inputs[-1].name for node in self.nodes if node.adds}
+        return self.differentiable & (added | {name for name, n in self.readers.items() if n > 1})
 
     @cached_property
     def causal(self) -> bool:

@@ -1,15 +1,15 @@
 """Rewrites of a graph. Each takes one and returns another that computes the same."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from enum import Enum
 
+from fastml.nn.graph import fusion
 from fastml.nn.graph.layer import View
 from fastml.nn.graph.nodes import Graph, Node, Value
 from fastml.nn.graph.shapes import Shape, width_of
-from fastml.nn.layers.activation import SLOPE_NEEDS_INPUT, Activation
+from fastml.nn.layers.activation import Activation
 from fastml.nn.layers.convolution import Convolution
 from fastml.nn.layers.dense import Dense, SparseDense
 
@@ -22,9 +22,9 @@ class Purpose(Enum):
 
 def lower(graph: Graph, purpose: Purpose) -> Graph:
     """The graph in which every node is a kernel."""
-    graph = lay_out(drop_idle_nodes(graph, training=purpose is Purpose.TRAINING))
-    graph = mark_gradients(graph, purpose)
-    for fuse in FUSIONS:
+    graph = drop_idle_nodes(graph, training=purpose is Purpose.TRAINING)
+    graph = mark_gradients(lay_out(subsample_first(graph)), purpose)
+    for fuse in fusion.FUSIONS:
         graph = fuse(graph)
     return graph
 
@@ -50,6 +50,19 @@ def drop_idle_nodes(graph: Graph, training: bool = False) -> Graph:
             for node in nodes
         ),
     )
+
+
+def subsample_first(graph: Graph) -> Graph:
+    """A strided 1x1 convolution picks out its pixels, and is then a plain product."""
+    nodes = []
+    for node in graph.nodes:
+        if isinstance(node.operation, Convolution) and (parts := node.operation._unstrided()):
+            (x,), (picking, rest) = node.inputs, parts
+            picked = Value(f"{node.output.name}/picked", picking._output_shape(x.shape))
+            nodes.append(Node(picking, node.path, (x,), picked, x.shape, {}))
+            node = node._replace(operation=rest, inputs=(picked,), shape=picked.shape)
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes))
 
 
 def lay_out(graph: Graph) -> Graph:
@@ -97,50 +110,6 @@ def mark_gradients(graph: Graph, purpose: Purpose) -> Graph:
     return replace(graph, differentiable=frozenset(wanted))
 
 
-def fuse_activations(graph: Graph) -> Graph:
-    """A kernel applies the activation after it while its result is in cache."""
-
-    def fused(first: Node, second: Node) -> Node | None:
-        after = second.operation
-        if not isinstance(after, Activation) or after.name == "softmax":
-            return None
-        if after.name in SLOPE_NEEDS_INPUT and first.output.name in graph.differentiable:
-            return None
-        free = first.operation._applies_activation and first.activation is None
-        return first._replace(activation=after.name) if free else None
-
-    return _fuse_pairs(graph, fused)
-
-
-def fuse_pooling(graph: Graph) -> Graph:
-    """A convolution pools its maps before they are activated, or ever stored whole."""
-
-    def fused(first: Node, second: Node) -> Node | None:
-        monotonic = first.activation not in SLOPE_NEEDS_INPUT
-        free = monotonic and first.pooling is None and second.shape == first.output.shape
-        if free and isinstance(first.operation, Convolution):
-            return first._replace(pooling=second) if first.operation._pools(second) else None
-        return None
-
-    return _fuse_pairs(graph, fused)
-
-
-FUSIONS = (fuse_activations, fuse_pooling)
-
-
-def _fuse_pairs(graph: Graph, fused: Callable[[Node, Node], Node | None]) -> Graph:
-    """Offer `fused` each node with the next, if nothing else reads what passes between them."""
-    readers, nodes = count_readers(graph), list(graph.nodes[:1])
-    for node in graph.nodes[1:]:
-        between = nodes[-1].output.name
-        alone = readers[between] == 1 and node.inputs[0].name == between
-        if alone and (both := fused(nodes[-1], node)):
-            nodes[-1] = both._replace(output=node.output)
-        else:
-            nodes.append(node)
-    return replace(graph, nodes=tuple(nodes))
-
-
 def keep_sparse(graph: Graph) -> Graph | None:
     """A lowered graph for batches that stay sparse; None unless only `Dense` layers read X."""
     x = graph.inputs[0]
@@ -149,7 +118,8 @@ def keep_sparse(graph: Graph) -> Graph | None:
     nodes = list(graph.nodes)
     for at, node in enumerate(nodes):
         if any(value.name == x.name for value in node.inputs):
-            if not isinstance(node.operation, Dense) or math.prod(node.shape[:-1]) > 1:
+            added = node.adds and node.inputs[-1].name == x.name
+            if added or not isinstance(node.operation, Dense) or math.prod(node.shape[:-1]) > 1:
                 return None
             weights = {
                 name: weight._replace(storage="LaggingTable") if weight.decays else weight
@@ -157,9 +127,3 @@ def keep_sparse(graph: Graph) -> Graph | None:
             }
             nodes[at] = node._replace(operation=SparseDense(node.operation.units), weights=weights)
     return replace(graph, nodes=tuple(nodes), sparse=True)
-
-
-def count_readers(graph: Graph) -> Counter[str]:
-    """The graph's caller counts as a reader of its output."""
-    read = (value.name for node in graph.nodes for value in node.inputs)
-    return Counter([*read, graph.output.name])

@@ -22,10 +22,12 @@ class Weight(NamedTuple):
     given: Callable[[], np.ndarray] | None = None  # in place of `initial`, as from another model
 
 
-def random_matrix(shape: tuple[int, ...], init: str | None, activation: str | None) -> Weight:
+def random_matrix(
+    shape: tuple[int, ...], init: str | None, activation: str | None, groups: int = 1
+) -> Weight:
     """A weight shaped (..., inputs, outputs). By default He's suits ReLU and Glorot's the rest."""
     fan_in = math.prod(shape[:-1])
-    fan_out = math.prod(shape[:-2]) * shape[-1]
+    fan_out = math.prod(shape[:-2]) * shape[-1] // groups
     init = init or ("he" if activation == "relu" else "glorot")
 
     def initial(rng: np.random.Generator, size: Shape) -> np.ndarray:

@@ -31,7 +31,7 @@ class Dense(Operation):
     activation: str | None = None
     init: str | None = None
 
-    _applies_activation = True
+    _applies_activation = _takes_addend = _linear = True
 
     def __post_init__(self) -> None:
         require_count(self, "units")

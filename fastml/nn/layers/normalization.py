@@ -30,7 +30,7 @@ class BatchNorm(Operation):
     momentum: float = 0.1
     epsilon: float = 1e-5
 
-    _keeps_columns = _applies_activation = True
+    _keeps_columns = _applies_activation = _takes_addend = True
 
     def __post_init__(self) -> None:
         require_number(self, "momentum", above=0, at_most=1)

@@ -15,19 +15,29 @@ from fastml.nn.layers.sliding import Sliding
 class Pooling(Sliding):
     size: int | tuple[int, ...]
     stride: int | tuple[int, ...] | None = None
+    padding: str | int | tuple[int, ...] = 0
 
     _window_name = "window"
     _kind: ClassVar[str]
 
     def __post_init__(self) -> None:
         self._check_sizes("size", *(() if self.stride is None else ("stride",)))
+        self._check_padding(self.padding)
+        if not isinstance(self.padding, str):
+            axes = zip(self._pair(self.padding, 0), self._pair(self.size, 1), strict=True)
+            if any(padding >= size for padding, size in axes):
+                raise ValueError(
+                    f"{type(self).__name__} has padding={self.padding}, so a window of "
+                    f"size={self.size} could hold nothing else; pad by less than the size."
+                )
 
     def _window(self, shape: Shape) -> Window:
-        return self._slide(shape, self.size, self.stride or self.size)
+        return self._slide(shape, self.size, self.stride or self.size, self.padding)
 
     def _picks_from_disjoint_windows(self) -> bool:
         axes = zip(self._pair(self.size, 1), self._pair(self.stride or self.size, 1), strict=True)
-        return self._kind != "average" and all(size <= stride for size, stride in axes)
+        picks = self._kind != "average" and self.padding in (0, "valid")
+        return picks and all(size <= stride for size, stride in axes)
 
     def _output_shape(self, shape: Shape) -> Shape:
         return (*self._window(shape).output[-self._axes :], self._channels(shape))
@@ -40,11 +50,16 @@ class Pooling(Sliding):
 
     def _kernel(self, node: Node) -> tuple[Any, ...]:
         window = self._window(node.shape)
-        return "Pooling", self._kind, window.origins(), window.slots()
+        divisor = 0 if self.padding == "same" else math.prod(window.size)
+        upright = window.transposed() if window.padded[0] == 1 else window
+        return "Pooling", self._kind, upright, divisor
 
     def _export(self, site: Export, x: str) -> str:
         g, window, maps = site.graph, self._window(site.input_shape), self._to_onnx_maps(site, x)
-        options = {"kernel_shape": window.size, "strides": window.stride}
+        options: dict[str, Any] = {"kernel_shape": window.size, "strides": window.stride}
+        options["pads"] = [*window.before, *window.after]
+        if self._kind == "average":
+            options["count_include_pad"] = int(self.padding != "same")
         if self._kind == "min":
             return self._from_onnx_maps(site, g("Neg", g("MaxPool", g("Neg", maps), **options)))
         return self._from_onnx_maps(site, g(f"{self._kind.title()}Pool", maps, **options))
@@ -60,6 +75,8 @@ class MaxPool2D(Pooling):
     size : int or (height, width)
     stride : int, (height, width) or None
         None is `size`. A smaller stride makes windows overlap.
+    padding : int, (height, width), "valid" or "same"
+        As in `Conv2D`, and less than `size`. The padding never wins.
     """
 
     _axes, _kind = 2, "max"
@@ -72,7 +89,11 @@ class MinPool2D(Pooling):
 
 
 class AvgPool2D(Pooling):
-    """The mean of each window; otherwise as `MaxPool2D`."""
+    """The mean of each window; otherwise as `MaxPool2D`.
+
+    A counted `padding` adds zeros to the mean, as in PyTorch. "same" leaves its padding out of the
+    mean, as in TensorFlow.
+    """
 
     _axes, _kind = 2, "average"
 

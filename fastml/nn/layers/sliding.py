@@ -5,7 +5,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from fastml._fitting.arguments import require_counts
+from fastml._fitting.arguments import require_choice, require_counts
 from fastml.kernels.nn.patches import Pair, Window
 from fastml.nn.graph.layer import Export, Operation
 from fastml.nn.graph.shapes import Shape, ShapeError, show
@@ -45,6 +45,12 @@ class Sliding(Operation):
                         f"give a number, or one for each of its {self._axes} axes."
                     )
                 object.__setattr__(self, field, counts)
+
+    def _check_padding(self, padding: Any) -> None:
+        if isinstance(padding, str):
+            require_choice(self, "padding", ("valid", "same"))
+        else:
+            self._check_sizes("padding", at_least=0)
 
     def _pair(self, value: Any, rest: int) -> Pair:
         """A value for rows and columns. A signal has one row, which takes `rest`."""

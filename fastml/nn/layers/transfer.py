@@ -43,12 +43,14 @@ class Frozen(Container):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Pretrained(Container):
-    """The layers of a fitted model, which start from its weights and go on learning.
+    """The layers of a fitted or published model, which start from its weights and go on learning.
 
     Parameters
     ----------
-    source : Network, or a fitted network estimator
-        The layer keeps a copy of its network, so neither changes the other.
+    source : Network, fitted network estimator, str or path
+        The layer keeps a copy of a model's network, so neither changes the other. A str is a
+        folder, or else a name on the Hugging Face Hub such as "timm/resnet18.a1_in1k". Such an
+        image model takes RGB from 0 to 255, channels last, and its last layer is its classifier.
     until : int or None
         Take `layers[:until]`. -1 leaves out an estimator's output layer.
     unfreeze : bool
@@ -60,17 +62,7 @@ class Pretrained(Container):
     unfreeze: bool = False
 
     def __post_init__(self) -> None:
-        if isinstance(self.source, str | PathLike):
-            raise ValueError(
-                f"Pretrained has source={self.source!r}, but takes a fitted model. For a saved "
-                "one, pass fastml.load(path)."
-            )
-        if not hasattr(self.source, "_as_source"):
-            raise TypeError(
-                f"Pretrained takes a Network or a fitted network estimator, not a "
-                f"{type(self.source).__name__}. From a pipeline, pass its last step."
-            )
-        object.__setattr__(self, "source", self.source._as_source())
+        object.__setattr__(self, "source", _network_of(self.source))
         if self.until is not None:
             count = len(self.source.layers)
             require_count(self, "until", at_least=-count)
@@ -121,7 +113,8 @@ class Pretrained(Container):
         return x
 
     def _arguments(self) -> dict[str, str]:
-        return super()._arguments() | {"source": f"<{len(self.source.layers)} fitted layers>"}
+        origin, fitted = self.source.origin, f"<{len(self.source.layers)} fitted layers>"
+        return super()._arguments() | {"source": repr(origin) if origin else fitted}
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
@@ -151,3 +144,16 @@ class Pretrained(Container):
             self.until,
             self.unfreeze,
         )
+
+
+def _network_of(source: Any) -> Any:
+    if isinstance(source, str | PathLike):
+        from fastml.nn import published  # which builds on all the layers
+
+        return published.load(source)
+    if not hasattr(source, "_as_source"):
+        raise TypeError(
+            "Pretrained takes a Network, a fitted network estimator, a hub name or a folder, not a "
+            f"{type(source).__name__}. From a pipeline, pass its last step."
+        )
+    return source._as_source()

@@ -13,45 +13,50 @@ from fastml.reference.nn.layers import Result, Site, as_rows
 
 def convolve(axes: int, layer: Any, site: Site, x: np.ndarray) -> Result:
     weight, images = site.weights["weight"], x.reshape(*x.shape[: axes + 1], -1)
-    extent, size = np.array(images.shape[1:-1]), weight.shape[:axes]
-    stride = np.broadcast_to(layer.stride, axes)
-    if layer.padding == "same":
-        zeros = np.maximum((extent - 1) // stride * stride + size - extent, 0)
-    else:
-        zeros = 2 * np.broadcast_to(0 if layer.padding == "valid" else layer.padding, axes)
-    padded = np.pad(images, [(0, 0), *((z // 2, z - z // 2) for z in zeros), (0, 0)])
-
+    size, stride = weight.shape[:axes], np.broadcast_to(layer.stride, axes)
+    padded, inside = _pad(images, size, stride, layer.padding)
     windows = _windows(padded, size, stride)
-    patches, bank = windows.reshape(-1, weight[..., 0].size), as_rows(weight)
-    z = patches @ bank + site.weights["bias"]
+    channels = _cut(windows.shape[-1], layer.groups)
+    filters = _cut(weight.shape[-1], layer.groups)
+    patches = [windows[..., own].reshape(-1, weight[..., 0].size) for own in channels]
+    banks = [as_rows(weight)[:, own] for own in filters]
+    z = np.hstack([*map(np.matmul, patches, banks)]) + site.weights.get("bias", 0)
     y = activate(layer.activation, z)
 
     def backward(g: np.ndarray) -> np.ndarray | None:
         g = through(layer.activation, y, as_rows(g), z)
-        site.gradients.update(weight=(patches.T @ g).reshape(weight.shape), bias=g.sum(axis=0))
+        by_bank = [rows.T @ g[:, own] for rows, own in zip(patches, filters, strict=True)]
+        site.gradients["weight"] = np.hstack(by_bank).reshape(weight.shape)
+        if layer.bias:
+            site.gradients["bias"] = g.sum(axis=0)
         if site.first:
             return None
-        total = _add_windows(padded, size, stride, (g @ bank.T).reshape(windows.shape))
-        inside = (slice(z // 2, z // 2 + n) for z, n in zip(zeros, extent, strict=True))
-        return total[:, *inside].reshape(x.shape)
+        parts = [g[:, own] @ bank.T for bank, own in zip(banks, filters, strict=True)]
+        joined = np.concatenate([part.reshape(*windows.shape[:-1], -1) for part in parts], -1)
+        return _add_windows(padded, size, stride, joined)[inside].reshape(x.shape)
 
     return y.reshape(*windows.shape[: axes + 1], -1), backward
 
 
-def pool(axes: int, pick: Callable | None, layer: Any, site: Site, x: np.ndarray) -> Result:
-    """`pick` is argmax or argmin, or None for the average."""
+def pool(axes: int, sign: int, layer: Any, site: Site, x: np.ndarray) -> Result:
+    """`sign` is 1 for the maximum, -1 for the minimum and 0 for the average."""
     images, size = x.reshape(*x.shape[: axes + 1], -1), tuple(np.broadcast_to(layer.size, axes))
     stride = np.broadcast_to(layer.stride or size, axes)
-    windows = _windows(images, size, stride)
+    padded, inside = _pad(images, size, stride, layer.padding)
+    windows = _windows(padded, size, stride)
     slots = windows.reshape(*windows.shape[: axes + 1], -1, windows.shape[-1])
-    if pick is None:
-        shares = np.full((slots.shape[-2], 1), 1 / slots.shape[-2], x.dtype)
+    present = _pad(np.ones_like(images[:1, ..., :1]), size, stride, layer.padding)[0]
+    present = _windows(present, size, stride).reshape(1, *slots.shape[1:-1], 1)
+    if sign:
+        winners = np.where(present, sign * slots, -np.inf).argmax(axis=-2, keepdims=True)
+        shares = winners == np.arange(slots.shape[-2])[:, None]
     else:
-        shares = pick(slots, axis=-2, keepdims=True) == np.arange(slots.shape[-2])[:, None]
+        counted = present if layer.padding == "same" else np.ones_like(present)
+        shares = present / counted.sum(axis=-2, keepdims=True)
 
     def backward(g: np.ndarray) -> np.ndarray:
         parts = (shares * g[..., None, :]).reshape(windows.shape)
-        return _add_windows(images, size, stride, parts).reshape(x.shape)
+        return _add_windows(padded, size, stride, parts)[inside].reshape(x.shape)
 
     return (shares * slots).sum(axis=-2), backward
 
@@ -68,6 +73,22 @@ def global_pool(pick: Callable | None, layer: Any, site: Site, x: np.ndarray) ->
             shares[start + pick(rows[start : start + length], axis=0), np.arange(x.shape[-1])] = 1
     y = np.add.reduceat(shares * rows, starts)
     return y, lambda g: (shares * g.repeat(lengths, axis=0)).reshape(x.shape)
+
+
+def _pad(images: np.ndarray, size: Any, stride: np.ndarray, padding: Any) -> tuple[np.ndarray, Any]:
+    """With zeros around them, and the index that takes those away."""
+    extent = np.array(images.shape[1:-1])
+    if padding == "same":
+        zeros = np.maximum((extent - 1) // stride * stride + size - extent, 0)
+    else:
+        zeros = 2 * np.broadcast_to(0 if padding == "valid" else padding, len(extent))
+    inside = (slice(z // 2, z // 2 + n) for z, n in zip(zeros, extent, strict=True))
+    padded = np.pad(images, [(0, 0), *((z // 2, z - z // 2) for z in zeros), (0, 0)])
+    return padded, (slice(None), *inside)
+
+
+def _cut(count: int, groups: int) -> list[slice]:
+    return [slice(start, start + count // groups) for start in range(0, count, count // groups)]
 
 
 def _windows(images: np.ndarray, size: Any, stride: np.ndarray) -> np.ndarray:
@@ -89,12 +110,12 @@ def _add_windows(like: np.ndarray, size: Any, stride: np.ndarray, parts: np.ndar
 LAYERS = {
     "Conv1D": partial(convolve, 1),
     "Conv2D": partial(convolve, 2),
-    "MaxPool1D": partial(pool, 1, np.argmax),
-    "MaxPool2D": partial(pool, 2, np.argmax),
-    "MinPool1D": partial(pool, 1, np.argmin),
-    "MinPool2D": partial(pool, 2, np.argmin),
-    "AvgPool1D": partial(pool, 1, None),
-    "AvgPool2D": partial(pool, 2, None),
+    "MaxPool1D": partial(pool, 1, 1),
+    "MaxPool2D": partial(pool, 2, 1),
+    "MinPool1D": partial(pool, 1, -1),
+    "MinPool2D": partial(pool, 2, -1),
+    "AvgPool1D": partial(pool, 1, 0),
+    "AvgPool2D": partial(pool, 2, 0),
     "GlobalAvgPool": partial(global_pool, None),
     "GlobalMaxPool": partial(global_pool, np.argmax),
 }

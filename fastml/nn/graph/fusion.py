@@ -1,0 +1,91 @@
+"""The passes that hand a node's work to the kernel before it, whose result is still in cache."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from fastml.nn.graph.nodes import Graph, Node
+from fastml.nn.layers.activation import SLOPE_NEEDS_INPUT, Activation
+from fastml.nn.layers.containers import Merge
+from fastml.nn.layers.convolution import Convolution
+from fastml.nn.layers.normalization import BatchNorm
+
+
+def fold_norms(graph: Graph) -> Graph:
+    """A `BatchNorm` with fixed statistics and no gradient is only a gain and a shift."""
+
+    def fused(first: Node, second: Node) -> Node | None:
+        fixed = not second.training and second.output.name not in graph.differentiable
+        if fixed and isinstance(second.operation, BatchNorm) and first.operation._linear:
+            return None if first.norm else first._replace(norm=second)
+        return None
+
+    return _fuse_pairs(graph, fused)
+
+
+def fuse_sums(graph: Graph) -> Graph:
+    """Of two terms, the one that is made last adds the other."""
+
+    def fused(first: Node, second: Node) -> Node | None:
+        is_sum = second.operation == Merge("add") and len(second.inputs) == 2
+        if is_sum and first.operation._takes_addend and not first.adds:
+            (other,) = (value for value in second.inputs if value.name != first.output.name)
+            return first._replace(inputs=(*first.inputs, other), adds=True)
+        return None
+
+    return _fuse_pairs(graph, fused)
+
+
+def fuse_activations(graph: Graph) -> Graph:
+    def fused(first: Node, second: Node) -> Node | None:
+        after = second.operation
+        if not isinstance(after, Activation) or after.name == "softmax":
+            return None
+        if after.name in SLOPE_NEEDS_INPUT and first.output.name in graph.differentiable:
+            return None
+        free = first.operation._applies_activation and first.activation is None
+        return first._replace(activation=after.name) if free else None
+
+    return _fuse_pairs(graph, fused)
+
+
+def fuse_pooling(graph: Graph) -> Graph:
+    """A convolution pools its maps before they are activated, or ever stored whole."""
+
+    def fused(first: Node, second: Node) -> Node | None:
+        monotonic = not (first.activation in SLOPE_NEEDS_INPUT or first.norm or first.adds)
+        free = monotonic and first.pooling is None and second.shape == first.output.shape
+        if free and isinstance(first.operation, Convolution):
+            return first._replace(pooling=second) if first.operation._pools(first, second) else None
+        return None
+
+    return _fuse_pairs(graph, fused)
+
+
+def fuse_statistics(graph: Graph) -> Graph:
+    """A product takes the sums that the `BatchNorm` after it needs in training."""
+    norms = (node for node in graph.nodes if isinstance(node.operation, BatchNorm))
+    read = {node.inputs[0].name for node in norms if node.training}
+    alone = {name for name in read if graph.readers[name] == 1}
+    nodes = (
+        node._replace(measures=True)
+        if node.output.name in alone and node.operation._linear and not node.pooling
+        else node
+        for node in graph.nodes
+    )
+    return replace(graph, nodes=tuple(nodes)) if alone else graph
+
+
+FUSIONS = (fold_norms, fuse_sums, fuse_activations, fuse_pooling, fuse_statistics)
+
+
+def _fuse_pairs(graph: Graph, fused: Callable[[Node, Node], Node | None]) -> Graph:
+    """Offer `fused` each node with the next, if nothing else reads what passes between them."""
+    nodes = list(graph.nodes[:1])
+    for node in graph.nodes[1:]:
+        between = nodes[-1].output.name
+        alone = graph.readers[between] == 1 and any(x.name == between for x in node.inputs)
+        if alone and (both := fused(nodes[-1], node)):
+            nodes[-1] = both._replace(output=node.output)
+        else:
+            nodes.append(node)
+    return replace(graph, nodes=tuple(nodes)) if len(nodes) < len(graph.nodes) else graph
