@@ -99,6 +99,9 @@ def _bench(
 
     def sized() -> Iterator[tuple[Workload, Source]]:
         for workload in workloads:
+            if obstacle := workload.obstacle():
+                print(f"{workload.name} is left out. {obstacle}", file=sys.stderr)
+                continue
             source = sizing.lasting(workload, Source(fraction=0.1 if quick else 1), least)
             fractions[workload.name] = source.fraction
             yield workload, source

@@ -41,14 +41,37 @@ class Function(torch.nn.Module):
         self.forward = function
 
 
-def convolution(layer, weight, bias):
+def convolution(layer, weight, bias=None):
     """A signal runs as an image of one row, since only images have a channels-last path."""
     weight = weight.reshape(-1, *weight.shape[-3:])
-    *size, channels, filters = weight.shape
-    padding = tuple(span // 2 for span in size) if layer.padding == "same" else 0
-    conv = torch.nn.Conv2d(channels, filters, size, layer.stride, padding)
-    conv.load_state_dict({"weight": weight.permute(3, 2, 0, 1), "bias": bias})
+    *size, depth, filters = weight.shape
+    padding = {"same": tuple(span // 2 for span in size), "valid": 0}.get(
+        layer.padding, layer.padding
+    )
+    conv = torch.nn.Conv2d(
+        depth * layer.groups, filters, size, layer.stride, padding, 1, layer.groups, layer.bias
+    )
+    own = {"weight": weight.permute(3, 2, 0, 1), "bias": bias}
+    conv.load_state_dict({name: own[name] for name in conv.state_dict()})
     return [conv.to(memory_format=torch.channels_last), *activation(layer.activation)]
+
+
+class Residual(torch.nn.Module):
+    def __init__(self, layer, **weights):
+        super().__init__()
+        own = {name: w for name, w in weights.items() if name[0].isdigit()}
+        others = {name.removeprefix("shortcut."): weights[name] for name in weights.keys() - own}
+        self.layers = torch.nn.Sequential(*modules_of(layer.layers, own))
+        self.shortcut = torch.nn.Sequential(*modules_of(layer.shortcut, others))
+
+    def forward(self, x):
+        return self.layers(x).add_(self.shortcut(x))
+
+
+def rescale(layer):
+    """Of images."""
+    scale, offset = (torch.tensor(each).reshape(-1, 1, 1) for each in (layer.scale, layer.offset))
+    return [Function(lambda x: torch.addcmul(offset, x, scale))]
 
 
 def batch_norm(layer, **own):
@@ -72,8 +95,12 @@ LAYERS = {
     nn.Conv2D: convolution,
     nn.Dense: dense,
     nn.Flatten: lambda layer: [Function(lambda x: x.movedim(1, -1).flatten(1))],
+    nn.GlobalAvgPool: lambda layer: [torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten()],
     nn.MaxPool1D: lambda layer: [torch.nn.MaxPool2d((1, layer.size))],
-    nn.MaxPool2D: lambda layer: [torch.nn.MaxPool2d(layer.size)],
+    nn.MaxPool2D: lambda layer: [torch.nn.MaxPool2d(layer.size, layer.stride, layer.padding)],
+    nn.Pretrained: lambda layer, **own: modules_of(layer.source.layers[: layer.until], own),
+    nn.Rescale: rescale,
+    nn.Residual: lambda layer, **own: [Residual(layer, **own), *activation(layer.activation)],
     **dict.fromkeys((nn.RNN, nn.GRU, nn.LSTM), lambda layer, **own: [Recurrent(layer, **own)]),
 }
 
@@ -84,13 +111,18 @@ def with_tensors(workload, data, weights):
     return by_layer(workload.layers(data, output=None), tensors)
 
 
+def modules_of(layers, tensors):
+    owned = by_layer(layers, tensors)
+    return [module for layer, own in owned for module in LAYERS[type(layer)](layer, **own)]
+
+
 def network(workload, data, weights):
-    layers = with_tensors(workload, data, weights)
-    modules = [module for layer, own in layers for module in LAYERS[type(layer)](layer, **own)]
+    tensors = {name: torch.from_numpy(weight) for name, weight in weights.items()}
+    modules = modules_of(workload.layers(data, output=None), tensors)
     for i in range(len(modules) - 1):  # the same function, with less for ReLU to do
         if isinstance(modules[i], torch.nn.ReLU) and isinstance(modules[i + 1], torch.nn.MaxPool2d):
             modules[i : i + 2] = modules[i + 1], modules[i]
-    if isinstance(modules[0], torch.nn.Conv2d):
+    if any(isinstance(module, torch.nn.Conv2d) for module in modules):
         modules.insert(0, Function(channels_first))
     return torch.nn.Sequential(*modules)
 

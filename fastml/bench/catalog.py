@@ -13,6 +13,7 @@ from fastml.bench import (
     logistic,
     networks,
     planning,
+    published,
     recommenders,
     regression,
     sequences,
@@ -30,6 +31,7 @@ _FAMILIES = (
     generative,
     networks,
     convolution,
+    published,
     sequences,
     crowded,
     planning,
@@ -45,7 +47,10 @@ WORKLOADS: dict[str, Workload] = {w.name: w for family in _FAMILIES for w in fam
 DEMOS: list[Workload] = [demo for family in _FAMILIES for demo in family.DEMOS]
 
 # What `fastml bench --parallelism` models unless told otherwise: one large job of each family.
-MODELLED = ("mlp_large", "lstm_wide", "kmeans", "logistic", "ridge", "als", "mdp_sweeps_random")
+MODELLED = (
+    *("mlp_large", "vgg", "resnet_one", "lstm_wide"),
+    *("kmeans", "logistic", "ridge", "als", "mdp_sweeps_random"),
+)
 
 
 def matching(name: str) -> list[str]:

@@ -96,6 +96,20 @@ class ColourImages:
 
 
 @dataclass(frozen=True)
+class LargeImages:
+    """The colour images at 224 x 224, from 0 to 255. Few are kept to test on."""
+
+    rows: int
+
+    def __call__(self, source: Source) -> Split:
+        def enlarged(small: np.ndarray) -> np.ndarray:
+            return (255 * small).repeat(7, axis=1).repeat(7, axis=2)
+
+        X, y, X_test, y_test = ColourImages(self.rows)(source)
+        return Split(enlarged(X), y, enlarged(X_test[:16]), y_test[:16])
+
+
+@dataclass(frozen=True)
 class Components:
     """The first `count` whitened principal components of those images."""
 

@@ -28,7 +28,10 @@ class NetworkWorkload(Workload):
     optimizer: nn.Adam = field(default=nn.Adam(learning_rate=1e-3), kw_only=True)
 
     def layers(self, data: Split, output: str | None = "softmax") -> list[nn.Layer]:
-        return [*self.hidden, nn.Dense(data.classes, output)]
+        return [*self.hidden_layers(), nn.Dense(data.classes, output)]
+
+    def hidden_layers(self) -> Sequence[nn.Layer]:
+        return self.hidden
 
     def _products(self, data: Split, shape: tuple[int, ...] | None = None) -> list[int]:
         """The operations of one sample's forward pass through each layer that has weights."""
@@ -36,7 +39,7 @@ class NetworkWorkload(Workload):
         return [node.operations for node in nodes if node.weights]
 
     def _classifier(self, epochs: int, batch_size: int, n_jobs: int | None) -> nn.NetClassifier:
-        return nn.NetClassifier(self.hidden, **self._settings(epochs, batch_size, n_jobs))
+        return nn.NetClassifier(self.hidden_layers(), **self._settings(epochs, batch_size, n_jobs))
 
     def _settings(self, epochs: int, batch_size: int, n_jobs: int | None) -> dict[str, Any]:
         return {

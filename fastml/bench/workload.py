@@ -53,6 +53,10 @@ class Workload(ABC):
         """What a reader of the figure must know, above all how the call departs from defaults."""
         return ""
 
+    def obstacle(self) -> str | None:
+        """Why it cannot run here, if it needs a download that fails."""
+        return None
+
     def surroundings(self) -> AbstractContextManager:
         """What else the machine does while the job is timed."""
         return nullcontext()

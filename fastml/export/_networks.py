@@ -1,7 +1,10 @@
 """A network's graph in ONNX. Each operation knows its own form, in `fastml.nn.layers`.
 
-Values pass between them channels-last, as they do in fastml.
+Values pass between them channels-last, as they do in fastml, but stay channels-first from one
+convolution or pooling to the next.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +13,13 @@ from fastml.export._graph import Graph, Shape
 from fastml.nn.graph import nodes, passes
 from fastml.nn.graph.layer import Export
 from fastml.nn.graph.shapes import STEPS
+from fastml.nn.layers.sliding import Sliding
+
+
+class _Tensor(NamedTuple):
+    name: str
+    dtype: np.dtype
+    as_maps: bool = False
 
 
 def shape_of(planned: tuple) -> Shape:
@@ -34,13 +44,34 @@ def _convert(g: Graph, graph: nodes.Graph, network: nn.Network, x: str) -> tuple
         raise ValueError("ONNX export does not cover the layer Prompt.")
     wide = network.dtype == g.dtype == np.float64
     x = g.compute_in(x, np.float64 if wide else np.float32)
-    values = {"X": (g.reshape(x, shape_of(graph.input_shape)), g.real)}
+    values = {"X": _Tensor(g.reshape(x, shape_of(graph.input_shape)), g.real)}
     for node in passes.drop_idle_nodes(graph).nodes:
-        if not node.operation._exports_float64:
+        operation, given = node.operation, [values[value.name] for value in node.inputs]
+        if not operation._exports_float64:
             g.real = np.dtype(np.float32)
-        given = (values[value.name] for value in node.inputs)
-        x, *others = (name if real == g.real else g.cast(name, g.real) for name, real in given)
+        as_maps = operation._exports_maps() and all(tensor.as_maps for tensor in given)
+        if isinstance(operation, Sliding):
+            given, as_maps = [_as_maps(g, given[0], operation._pixels(node.shape))], True
+        elif not as_maps:
+            given = [_channels_last(g, *each) for each in zip(given, node.inputs, strict=True)]
+        x, *others = (name if real == g.real else g.cast(name, g.real) for name, real, _ in given)
         weights = {name.rpartition(".")[2]: network._weights[name] for name in node.weights}
-        site = Export(g, weights, node.shape, shape_of(node.output.shape), tuple(others))
-        values[node.output.name] = node.operation._export(site, x), g.real
-    return values[graph.output.name][0], shape_of(graph.output_shape)
+        site = Export(g, weights, node.shape, shape_of(node.output.shape), (*others,), as_maps)
+        values[node.output.name] = _Tensor(operation._export(site, x), g.real, as_maps)
+        if as_maps and len(node.output.shape) < 3:  # a signal, which a 2-D layer would misread
+            values[node.output.name] = _channels_last(g, values[node.output.name], node.output)
+    output = _channels_last(g, values[graph.output.name], graph.output)
+    return output.name, shape_of(graph.output_shape)
+
+
+def _as_maps(g: Graph, x: _Tensor, pixels: Shape) -> _Tensor:
+    if x.as_maps:
+        return x
+    return _Tensor(g("Transpose", g.reshape(x.name, pixels), perm=[0, 3, 1, 2]), x.dtype, True)
+
+
+def _channels_last(g: Graph, x: _Tensor, value: nodes.Value) -> _Tensor:
+    if not x.as_maps:
+        return x
+    pixels = g("Transpose", x.name, perm=[0, 2, 3, 1])
+    return _Tensor(g.reshape(pixels, shape_of(value.shape)), x.dtype)

@@ -61,6 +61,7 @@ class Export(NamedTuple):
     input_shape: Shape
     output_shape: tuple[int | str, ...]  # in ONNX's terms
     others: tuple[str, ...]  # its inputs after the first
+    as_maps: bool  # they and its output are (samples, channels, height, width), as ONNX has images
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,6 +105,10 @@ class Operation(Layer):
     @abstractmethod
     def _kernel(self, node: Node) -> tuple[Any, ...]:
         """The name of its class in `src_cython/network/`, and then that's settings."""
+
+    def _exports_maps(self) -> bool:
+        """Whether its ONNX form can leave images with their channels first."""
+        return False
 
     def _export(self, site: Export, x: str) -> str:
         """Add its ONNX nodes, and return the name of their output."""

@@ -44,6 +44,9 @@ class Activation(Operation):
     def _kernel(self, node: Node) -> tuple[Any, ...]:
         return ("Softmax",) if self.name == "softmax" else ("Activation", self.name)
 
+    def _exports_maps(self) -> bool:
+        return self.name != "softmax"
+
     def _export(self, site: Export, x: str) -> str:
         g = site.graph
         match self.name:

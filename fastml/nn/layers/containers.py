@@ -154,9 +154,12 @@ class Merge(Operation):
     def _kernel(self, node: Node) -> tuple[Any, ...]:
         return "Merge", self.kind
 
+    def _exports_maps(self) -> bool:
+        return True
+
     def _export(self, site: Export, x: str) -> str:
         if self.kind == "concat":
-            return site.graph("Concat", x, *site.others, axis=-1)
+            return site.graph("Concat", x, *site.others, axis=1 if site.as_maps else -1)
         return reduce(partial(site.graph, "Add" if self.kind == "add" else "Mul"), site.others, x)
 
 

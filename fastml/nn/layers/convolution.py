@@ -98,7 +98,7 @@ class Convolution(Sliding):
 
     def _rows(self, shape: Shape, width: int | None) -> Shape:
         """A row for each pixel or, if its strategy can take that and it saves a copy, each sample."""
-        pixels = (*self._window(shape).image, self._channels(shape))
+        pixels = self._pixels(shape)
         in_place = self._strategy(shape) in ("Winograd", "Dense")
         return pixels if in_place or width == pixels[-1] else (math.prod(pixels),)
 
@@ -118,9 +118,7 @@ class Convolution(Sliding):
         filters = weight.reshape(*window.size, *weight.shape[-2:]).transpose(3, 2, 0, 1)
         bias = [site.weights["bias"]] if self.bias else []
         options = {"strides": window.stride, "pads": [*window.before, *window.after]}
-        maps = self._to_onnx_maps(site, x)
-        maps = site.graph("Conv", maps, filters, *bias, group=int(self.groups), **options)
-        return self._from_onnx_maps(site, maps)
+        return site.graph("Conv", x, filters, *bias, group=int(self.groups), **options)
 
 
 class Conv2D(Convolution):

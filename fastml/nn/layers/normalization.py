@@ -48,8 +48,13 @@ class BatchNorm(Operation):
         untrained = node.weights[f"{node.path}.running_mean"].given is None
         return "BatchNorm", self.momentum, self.epsilon, node.training, untrained
 
+    def _exports_maps(self) -> bool:
+        return True
+
     def _export(self, site: Export, x: str) -> str:
         g, weights = site.graph, site.weights
+        if site.as_maps:  # runtimes fold this operator into a convolution
+            return g("BatchNormalization", x, *weights.values(), epsilon=float(self.epsilon))
         gain = weights["weight"] / np.sqrt(weights["running_variance"] + self.epsilon)
         return g("Add", g("Mul", g("Sub", x, weights["running_mean"]), gain), weights["bias"])
 

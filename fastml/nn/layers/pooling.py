@@ -46,7 +46,7 @@ class Pooling(Sliding):
         return 8 * math.prod(self._output_shape(shape)) * math.prod(self._pair(self.size, 1))
 
     def _rows(self, shape: Shape, width: int | None) -> Shape:
-        return (*self._window(shape).image, self._channels(shape))
+        return self._pixels(shape)
 
     def _kernel(self, node: Node) -> tuple[Any, ...]:
         window = self._window(node.shape)
@@ -55,14 +55,14 @@ class Pooling(Sliding):
         return "Pooling", self._kind, upright, divisor
 
     def _export(self, site: Export, x: str) -> str:
-        g, window, maps = site.graph, self._window(site.input_shape), self._to_onnx_maps(site, x)
+        g, window = site.graph, self._window(site.input_shape)
         options: dict[str, Any] = {"kernel_shape": window.size, "strides": window.stride}
         options["pads"] = [*window.before, *window.after]
         if self._kind == "average":
             options["count_include_pad"] = int(self.padding != "same")
         if self._kind == "min":
-            return self._from_onnx_maps(site, g("Neg", g("MaxPool", g("Neg", maps), **options)))
-        return self._from_onnx_maps(site, g(f"{self._kind.title()}Pool", maps, **options))
+            return g("Neg", g("MaxPool", g("Neg", x), **options))
+        return g(f"{self._kind.title()}Pool", x, **options)
 
 
 class MaxPool2D(Pooling):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from fastml._fitting.arguments import require_choice, require_counts
 from fastml.kernels.nn.patches import Pair, Window
-from fastml.nn.graph.layer import Export, Operation
+from fastml.nn.graph.layer import Operation
 from fastml.nn.graph.shapes import Shape, ShapeError, show
 
 # More than fits in memory, and few enough that no 64-bit offset into a batch can wrap around.
@@ -25,14 +25,9 @@ class Sliding(Operation):
     @abstractmethod
     def _window(self, shape: Shape) -> Window: ...
 
-    def _to_onnx_maps(self, site: Export, x: str) -> str:
-        """Channels first. A signal becomes an image of one row."""
-        shape = (*self._window(site.input_shape).image, self._channels(site.input_shape))
-        return site.graph("Transpose", site.graph.reshape(x, shape), perm=[0, 3, 1, 2])
-
-    def _from_onnx_maps(self, site: Export, maps: str) -> str:
-        g = site.graph
-        return g.reshape(g("Transpose", maps, perm=[0, 2, 3, 1]), site.output_shape)
+    def _pixels(self, shape: Shape) -> Shape:
+        """Its input as an image. A signal is one of one row."""
+        return (*self._window(shape).image, self._channels(shape))
 
     def _check_sizes(self, *fields: str, at_least: int = 1) -> None:
         """Each field is a count, or one for each axis."""
