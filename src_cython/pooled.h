@@ -8,8 +8,8 @@
 
 /* Sums in registers at a time: enough to hide FMA latency, few enough for 16 registers. */
 enum { MOST_LINES = 10 };
-/* Patches listed at a time. */
-enum { MOST_TERMS = 128 };
+/* Outputs taken at a time: a bit for each. */
+enum { MOST_TERMS = 64 };
 
 typedef struct {
     ptrdiff_t outputs, window, filters;
@@ -25,32 +25,34 @@ typedef struct {
     ptrdiff_t bank_row;
 } Pooled;
 
-typedef struct {
-    const real *patch;
-    real gradient;
-} Term;
-
-/* Lists the patches that filter f won among outputs [i, end) with a gradient other than zero. */
-INLINE Term *list_terms(const Pooled *p, ptrdiff_t f, ptrdiff_t i, ptrdiff_t end, Term *term) {
-    const ptrdiff_t window = p->window, stride = p->stride, *origins = p->origins + i * window;
-    const real *image = p->image, *gradient = p->gradient, *winners = p->winners;
-    for (ptrdiff_t at = i * stride + f; i < end; i++, at += stride, origins += window) {
-        real g = gradient[at];
-        real_bits bits; /* which are quicker to test than a float */
-        __builtin_memcpy(&bits, &g, sizeof(g));
-        *term = (Term){image + origins[(ptrdiff_t)winners[at]], g};
-        term += (bits & BY_PRECISION(INT32_MAX, INT64_MAX)) != 0;
+/* For a vector of filters from f on, a bit for each of up to 64 outputs from i on whose gradient is
+ * not zero. A list would do too, but loads wait for stores whose address depends on the data. */
+INLINE void mark_terms(uint64_t *terms, const Pooled *p, ptrdiff_t f, ptrdiff_t i, ptrdiff_t count) {
+    enum { RUN = 16 }; /* bits that a lane gathers at a time */
+    UNROLLED for (int lane = 0; lane < LANES; lane++) terms[lane] = 0;
+    for (ptrdiff_t first = 0; first < count; first += RUN) {
+        mask bits = {0};
+        for (ptrdiff_t k = (first + RUN < count ? first + RUN : count) - 1; k >= first; k--)
+            bits = bits + bits - (mask)(load(p->gradient + (i + k) * p->stride + f) != splat(0));
+        UNROLLED for (int lane = 0; lane < LANES; lane++)
+            terms[lane] |= (uint64_t)bits[lane] << first;
     }
-    return term;
 }
 
-INLINE void add_terms(real *filter, const ptrdiff_t *lines, const Term *term, const Term *end,
+INLINE void add_terms(const Pooled *p, ptrdiff_t f, ptrdiff_t i, uint64_t terms, ptrdiff_t first,
                       const int count) {
+    const ptrdiff_t window = p->window, stride = p->stride;
+    const ptrdiff_t *origins = p->origins + i * window, *lines = p->lines + first;
+    const real *gradient = p->gradient + i * stride + f, *winners = p->winners + i * stride + f;
+    real *filter = p->bank + f * p->bank_row + first * LANES;
     vec sum[MOST_LINES];
     UNROLLED for (int v = 0; v < count; v++) sum[v] = load(filter + v * LANES);
-    for (; term < end; term++)
-        UNROLLED for (int v = 0; v < count; v++)
-            sum[v] = vfma(splat(term->gradient), load(term->patch + lines[v]), sum[v]);
+    for (; terms; terms &= terms - 1) {
+        const ptrdiff_t k = __builtin_ctzll(terms);
+        const real *patch = p->image + origins[k * window + (ptrdiff_t)winners[k * stride]];
+        const vec g = splat(gradient[k * stride]);
+        UNROLLED for (int v = 0; v < count; v++) sum[v] = vfma(g, load(patch + lines[v]), sum[v]);
+    }
     UNROLLED for (int v = 0; v < count; v++) store(filter + v * LANES, sum[v]);
 }
 
@@ -103,19 +105,20 @@ INLINE void add_to_image(const Pooled *whole, ptrdiff_t first, const int count) 
         }
 
 /* Not inlined, so that every offset of a group finds an integer register. */
-static __attribute__((noinline)) void add_to_filter(const Pooled *p, real *filter,
-                                                    const Term *terms, const Term *end) {
-    BY_GROUPS(p->line_count, add_terms(filter + first * LANES, p->lines + first, terms, end, count))
+static __attribute__((noinline)) void add_to_filter(const Pooled *p, ptrdiff_t f, ptrdiff_t i,
+                                                    uint64_t terms) {
+    BY_GROUPS(p->line_count, add_terms(p, f, i, terms, first, count))
 }
 
 /* Adds gradient * patch to the filters of the bank. */
 static __attribute__((noinline, unused)) void pooled_to_bank(const Pooled *p) {
-    Term terms[MOST_TERMS];
-    for (ptrdiff_t i = 0; i < p->outputs; i += MOST_TERMS) {
-        ptrdiff_t end = i + MOST_TERMS < p->outputs ? i + MOST_TERMS : p->outputs;
-        for (ptrdiff_t f = 0; f < p->filters; f++)
-            add_to_filter(p, p->bank + f * p->bank_row, terms, list_terms(p, f, i, end, terms));
-    }
+    uint64_t terms[LANES];
+    for (ptrdiff_t i = 0; i < p->outputs; i += MOST_TERMS)
+        for (ptrdiff_t f = 0; f < p->filters; f++) {
+            const ptrdiff_t left = p->outputs - i;
+            if (f % LANES == 0) mark_terms(terms, p, f, i, left < MOST_TERMS ? left : MOST_TERMS);
+            add_to_filter(p, f, i, terms[f % LANES]);
+        }
 }
 
 /* Adds gradient * filter to the patches of the image. */

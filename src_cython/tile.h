@@ -43,6 +43,9 @@ typedef struct {
     ptrdiff_t c_row, c_gap;
     const real *bias; /* or NULL; added to every row */
     int accumulate;   /* add to C instead, ignoring the bias */
+    /* What is stored is relu(sum * gain + shift + addend), of which each may be absent. */
+    const real *gain, *shift; /* of each column */
+    const real *addend;       /* laid out as C, in plain rows */
     int relu;
 } Product;
 
@@ -107,6 +110,19 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
         }
     }
 
+    if (walk != TRANSPOSED && p->gain)
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            const ptrdiff_t j = column + v * LANES;
+            const vec gain = load(p->gain + j), shift = load(p->shift + j);
+            UNROLLED for (int i = 0; i < rows; i++) sum[i][v] = vfma(sum[i][v], gain, shift);
+        }
+    if (walk != TRANSPOSED && p->addend) {
+        const real *addend = p->addend + (c - p->c);
+        UNROLLED for (int i = 0; i < rows; i++, addend += p->c_row) {
+            OPAQUE(addend);
+            UNROLLED for (int v = 0; v < vectors; v++) sum[i][v] += load(addend + v * LANES);
+        }
+    }
     const vec floor = splat(p->relu ? 0 : -__builtin_inf());
     move_sums(p, c, sum, rows, vectors, &floor);
 }
@@ -144,7 +160,7 @@ COLUMN(narrow_tabled, NARROW_ROWS, 1, TABLED)
 #undef COLUMN
 
 INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, const int tabled) {
-    const int transposed = p->a_row == 1 && !p->row_offsets;
+    const int transposed = p->a_row == 1 && !p->row_offsets && !p->gain && !p->addend;
     ptrdiff_t column = 0, columns = (p->columns + LANES - 1) / LANES * LANES;
     /* With very few rows, independent sums have to come from several panels at once. */
     if (!tabled && end - row == 1)
@@ -176,7 +192,9 @@ static __attribute__((noinline, unused)) void multiply(const Product *whole) {
 
     do {
         p.depth = whole->depth - k < depth_block ? whole->depth - k : depth_block;
-        p.relu = whole->relu && k + p.depth == whole->depth;
+        const int last = k + p.depth == whole->depth;
+        p.gain = last ? whole->gain : NULL, p.addend = last ? whole->addend : NULL;
+        p.relu = last && whole->relu;
         for (ptrdiff_t row = 0; row < p.rows; row += row_block) {
             ptrdiff_t end = row + row_block < p.rows ? row + row_block : p.rows;
             if (p.step_offsets) tile_block(&p, row, end, 1);

@@ -18,7 +18,11 @@ cdef extern from "tile.h" nogil:
         real* c
         ptrdiff_t c_row, c_gap
         const real* bias
-        bint accumulate, relu
+        bint accumulate
+        const real* gain
+        const real* shift
+        const real* addend
+        bint relu
 
     void multiply(const Product* product)
 

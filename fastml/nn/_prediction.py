@@ -19,10 +19,10 @@ from fastml.nn.graph.nodes import Graph
 from fastml.nn.graph.passes import Purpose, keep_sparse, lower
 from fastml.runtime import cost, team
 
-# A batch's activations should fit L2, but have enough rows, if there is room, to make reading the
-# weights a small cost.
+# A batch's activations should fit L2. If the weights do not, they may be as large as those, up to
+# the few tiles of samples that make reading the weights a small cost.
 _BATCH_BYTES = 1 << 20
-_BATCH_SAMPLES = 192
+_BATCH_SAMPLES, _TILED_SAMPLES = 192, 24
 _BATCH_SECONDS = 0.3  # for which Ctrl-C may have to wait
 # Fewer weights than this stay in cache, where one thread reads them sooner than a second wakes.
 _CACHED_BYTES = 8 << 20
@@ -189,9 +189,8 @@ class Predictor:
     def _capacity(self) -> int:
         """The samples in one thread's batch."""
         each = sample_bytes(self._lowered, self.dtype)
-        fitting = _BATCH_BYTES // each
-        like_weights = 2 * self.graph.weight_count * self.dtype.itemsize // each
-        wanted = max(min(fitting, _BATCH_SAMPLES), min(8 * fitting, 24), min(like_weights, 16))
+        like_weights = self.graph.weight_count * self.dtype.itemsize // each
+        wanted = max(min(_BATCH_BYTES // each, _BATCH_SAMPLES), min(like_weights, _TILED_SAMPLES))
         return max(1, min(wanted, int(_BATCH_SECONDS / self.graph.forward_seconds)))
 
 

@@ -31,14 +31,15 @@ cdef class Dense(Linear):
         )
         cdef ptrdiff_t i, j = mine.columns.start
         cdef Product p = product(0, length(mine.columns), self.source.width)
-        p.a_row, p.c_row, p.relu = self.source.stride, self.output.stride, self.only_rectifies()
-        p.b, p.bias = self.weight.values + self.weight.offset(0, j), self.bias_from(j)
-        cdef ptrdiff_t most = PLAIN_ROWS if p.relu and not measures else FINISHED_ROWS
+        p.a_row, p.b = self.source.stride, self.weight.values + self.weight.offset(0, j)
+        cdef bint reread = measures or self.output.activation > RELU
+        cdef ptrdiff_t most = FINISHED_ROWS if reread else PLAIN_ROWS
         for i from mine.rows.start <= i < mine.rows.stop by most:
             block = Block(Span(i, min(i + most, mine.rows.stop)), mine.columns)
-            p.a, p.c, p.rows = self.source.row(i), self.output.row(i) + j, length(block.rows)
+            p.a, p.rows = self.source.row(i), length(block.rows)
+            self.aim(&p, block)
             multiply_watched(step, &p)
-            self.finish_tile(block)
+            self.finish_aimed(block)
             if measures:
                 self.take_moments(block)
         if self.transposed and step.training:

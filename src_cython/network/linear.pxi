@@ -3,20 +3,26 @@
 
 @cython.final
 cdef class FoldedNorm(Owner):
-    """A `BatchNorm` with fixed statistics, as the map (x - mean) * gain + bias."""
+    """A `BatchNorm` with fixed statistics: (product + start) * gain + bias."""
 
     cdef Parameter weight, bias, mean, variance
     cdef double epsilon
+    cdef real* start
     cdef real* gain
 
     def __init__(self, weight, bias, mean, variance, epsilon):
         self.weight, self.bias, self.mean, self.variance = weight, bias, mean, variance
-        self.epsilon, self.gain = epsilon, self.reals(self.weight.size)
+        self.epsilon = epsilon
+        self.start, self.gain = self.reals(self.weight.size), self.reals(self.weight.size)
 
-    cdef void refresh(self) noexcept nogil:
+    cdef void refresh(self, Parameter earlier_bias) noexcept nogil:
+        """That takes so little that it is done for every batch, and so can never be out of date."""
         cdef ptrdiff_t j
         for j in range(self.weight.columns):
             self.gain[j] = self.weight.values[j] / sqrt(self.variance.values[j] + self.epsilon)
+            self.start[j] = -self.mean.values[j]
+            if earlier_bias is not None:
+                self.start[j] += earlier_bias.values[j]
 
 
 cdef class Linear(Kernel):
@@ -47,49 +53,49 @@ cdef class Linear(Kernel):
         return True
 
     @cython.final
-    cdef inline const real* bias_from(self, ptrdiff_t column) noexcept nogil:
-        return NULL if self.bias is None else self.bias.values + column
-
-    @cython.final
-    cdef inline bint only_rectifies(self) noexcept nogil:
-        """Then the tile can do all, before it stores."""
-        return self.output.activation == RELU and self.norm is None and self.addend is None
-
-    @cython.final
-    cdef void finish(self, Block block, const real* bias) noexcept nogil:
-        """Turn a block of the product into the output. `bias` is NULL if that has been added."""
-        cdef ptrdiff_t i, j
-        cdef bint rectifies = self.output.activation == RELU
-        cdef vec y, floor = splat(0 if rectifies else -INFINITY)
-        cdef real* row
-        cdef const real* addend = NULL
-        cdef const real* mean = NULL
-        cdef const real* gain = NULL
-        cdef const real* shift = NULL
+    cdef inline const real* start(self) noexcept nogil:
+        """What is added to each row of the product, or NULL."""
         if self.norm is not None:
-            mean, gain, shift = self.norm.mean.values, self.norm.gain, self.norm.bias.values
-        if bias or gain or rectifies or self.addend is not None:
-            for i in range(block.rows.start, block.rows.stop):
-                row = self.output.row(i)
-                if self.addend is not None:
-                    addend = self.addend.row(i)
-                for j from block.columns.start <= j < block.columns.stop by LANES:
-                    y = load(row + j)
-                    if bias:
-                        y += load(bias + j)
-                    if gain:
-                        y = vfma(y - load(mean + j), load(gain + j), load(shift + j))
-                    if addend:
-                        y += load(addend + j)
-                    store(row + j, at_least(y, floor))
-        if not rectifies:
+            return self.norm.start
+        return NULL if self.bias is None else self.bias.values
+
+    @cython.final
+    cdef inline void aim(self, Product* p, Block block) noexcept nogil:
+        """Have the tile write a block of the output, and finish it as far as it can."""
+        cdef ptrdiff_t i = block.rows.start, j = block.columns.start
+        p.c, p.c_row = self.output.row(i) + j, self.output.stride
+        p.relu = self.output.activation == RELU
+        if self.start():
+            p.bias = self.start() + j
+        if self.norm is not None:
+            p.gain, p.shift = self.norm.gain + j, self.norm.bias.values + j
+        if self.addend is not None:
+            p.addend = self.addend.row(i) + j
+
+    @cython.final
+    cdef inline void finish_aimed(self, Block block) noexcept nogil:
+        if self.output.activation != RELU:
             self.output.finish_values(block)
 
     @cython.final
-    cdef inline void finish_tile(self, Block block) noexcept nogil:
-        """After a product that was given the bias, and `only_rectifies` as its `relu`."""
-        if not self.only_rectifies():
-            self.finish(block, NULL)
+    cdef inline void finish(self, Block block, const real* starts) noexcept nogil:
+        """The same for a block of the product in L1. `starts` is NULL if `start` is in that."""
+        cdef ptrdiff_t i, j, stride = self.output.stride
+        cdef bint rectifies = self.output.activation == RELU
+        cdef vec y, start, gain, shift, floor = splat(0 if rectifies else -INFINITY)
+        cdef real* values = self.output.values
+        cdef const real* addend = NULL if self.addend is None else self.addend.values
+        if starts or addend or rectifies or self.norm is not None:
+            for j from block.columns.start <= j < block.columns.stop by LANES:
+                start, gain, shift = load(starts + j) if starts else splat(0), splat(1), splat(0)
+                if self.norm is not None:
+                    gain, shift = load(self.norm.gain + j), load(self.norm.bias.values + j)
+                for i in range(block.rows.start, block.rows.stop):
+                    y = vfma(load(values + i * stride + j) + start, gain, shift)
+                    if addend:
+                        y += load(addend + i * stride + j)
+                    store(values + i * stride + j, at_least(y, floor))
+        self.finish_aimed(block)
 
     @cython.final
     cdef void take_moments(self, Block block) noexcept nogil:

@@ -13,6 +13,16 @@ cdef inline void pick_row(
     ptrdiff_t width,
 ) noexcept nogil:
     """y = the best of the rows x + offsets[s]. `winners`, unless NULL, gets the first s of it."""
+    if kind == MAXIMUM and window == 4:  # the commonest, for the compiler to unroll
+        pick_among(MAXIMUM, y, winners, x, offsets, 4, width)
+    else:
+        pick_among(kind, y, winners, x, offsets, window, width)
+
+
+cdef inline void pick_among(
+    int kind, real* y, real* winners, const real* x, const ptrdiff_t* offsets, ptrdiff_t window,
+    ptrdiff_t width,
+) noexcept nogil:
     cdef vec best, winner, value, sign = splat(kind), zero = splat(0)
     cdef ptrdiff_t j, s
     for j from 0 <= j < width by LANES:
@@ -95,6 +105,7 @@ cdef class Pooling(Kernel):
                         self.winners + at if self.winners else NULL, x, slots, high * wide,
                         self.source.width,
                     )
+                activate(self.output.activation, self.output.values + at, self.source.width)
             sample, i = sample + (i + 1 == self.lines), i + 1 if i + 1 < self.lines else 0
 
     cdef void backward(self, const Step* step) noexcept nogil:

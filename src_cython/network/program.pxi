@@ -26,7 +26,7 @@ cdef class Program(Owner):
 
     cdef Tensor batch  # the first input
     cdef Tensor output
-    cdef Items inputs, forwards, backwards, parameters, lagging, norms
+    cdef Items inputs, forwards, backwards, parameters, lagging, folded
     cdef ptrdiff_t scratch_size
     cdef real* scratch
     cdef double* losses
@@ -42,7 +42,7 @@ cdef class Program(Owner):
         self.forwards, self.backwards = self.listed(forwards), self.listed(backwards)
         self.lagging = self.listed([p for p in parameters if isinstance(p, LaggingTable)])
         linear = [kernel for kernel in forwards if isinstance(kernel, Linear)]
-        self.norms = self.listed([kernel.norm for kernel in linear if kernel.norm])
+        self.folded = self.listed([kernel for kernel in linear if kernel.norm])
         for kernel in forwards:
             self.scratch_size = max(self.scratch_size, (<Kernel?>kernel).scratch_size)
         self.scratch_size = round_up(self.scratch_size + CACHE_LINE, CACHE_LINE)
@@ -88,9 +88,9 @@ cdef class Program(Owner):
 
     cdef void forward(self, Step* step) noexcept nogil:
         cdef ptrdiff_t i
-        if self.norms.count:
-            for i from step.rank <= i < self.norms.count by step.threads:
-                (<FoldedNorm>self.norms.at[i]).refresh()
+        if self.folded.count:
+            for i from step.rank <= i < self.folded.count by step.threads:
+                (<Linear>self.folded.at[i]).norm.refresh((<Linear>self.folded.at[i]).bias)
             synchronize(step)
         for i in range(self.forwards.count):
             if stopped(step):

@@ -57,7 +57,7 @@ cdef class SparseDense(Linear):
     cdef void multiply_row(self, real* y, Span row) noexcept nogil:
         cdef const Csr* X = self.source.sparse
         cdef ptrdiff_t k, j, column, width = self.output.width
-        copy_vectors(y, self.bias.values, width)
+        copy_vectors(y, self.start(), width)
         for k in range(row.start, row.stop):
             if k + ENTRIES_AHEAD < row.stop:
                 column = index_at(X, X.indices, k + ENTRIES_AHEAD)

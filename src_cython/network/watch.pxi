@@ -51,4 +51,6 @@ cdef inline void multiply_watched(const Step* step, const Product* whole) noexce
         if interrupted(step):
             return
         p.a, p.c, p.rows = whole.a + i * p.a_row, whole.c + i * p.c_row, min(rows, whole.rows - i)
+        if p.addend:
+            p.addend = whole.addend + i * p.c_row
         multiply(&p)

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fastml.nn.graph.nodes import Graph, Node
-from fastml.nn.layers.activation import SLOPE_NEEDS_INPUT, Activation
+from fastml.nn.layers.activation import RISING, SLOPE_NEEDS_INPUT, Activation
 from fastml.nn.layers.containers import Merge
 from fastml.nn.layers.convolution import Convolution
 from fastml.nn.layers.normalization import BatchNorm
+from fastml.nn.layers.pooling import Pooling
 
 
 def fold_norms(graph: Graph) -> Graph:
@@ -35,6 +36,21 @@ def fuse_sums(graph: Graph) -> Graph:
     return _fuse_pairs(graph, fused)
 
 
+def pool_first(graph: Graph) -> Graph:
+    """A rising activation keeps the order of a window's values, so only the winner needs it."""
+    nodes = list(graph.nodes)
+    for at in range(1, len(nodes)):
+        first, second = nodes[at - 1], nodes[at]
+        rises = isinstance(first.operation, Activation) and first.operation.name in RISING
+        picks = isinstance(second.operation, Pooling) and second.operation._kind != "average"
+        between = first.output.name
+        if rises and picks and second.inputs[0].name == between and graph.readers[between] == 1:
+            pooled = second.output._replace(name=between)
+            nodes[at - 1] = second._replace(inputs=first.inputs, output=pooled)
+            nodes[at] = first._replace(inputs=(pooled,), output=second.output, shape=pooled.shape)
+    return replace(graph, nodes=tuple(nodes))
+
+
 def fuse_activations(graph: Graph) -> Graph:
     def fused(first: Node, second: Node) -> Node | None:
         after = second.operation
@@ -49,11 +65,10 @@ def fuse_activations(graph: Graph) -> Graph:
 
 
 def fuse_pooling(graph: Graph) -> Graph:
-    """A convolution pools its maps before they are activated, or ever stored whole."""
+    """A convolution pools its maps before they are ever stored whole."""
 
     def fused(first: Node, second: Node) -> Node | None:
-        monotonic = not (first.activation in SLOPE_NEEDS_INPUT or first.norm or first.adds)
-        free = monotonic and first.pooling is None and second.shape == first.output.shape
+        free = not (first.norm or first.adds or first.pooling) and second.shape == first.output.shape
         if free and isinstance(first.operation, Convolution):
             return first._replace(pooling=second) if first.operation._pools(first, second) else None
         return None
@@ -75,7 +90,7 @@ def fuse_statistics(graph: Graph) -> Graph:
     return replace(graph, nodes=tuple(nodes)) if alone else graph
 
 
-FUSIONS = (fold_norms, fuse_sums, fuse_activations, fuse_pooling, fuse_statistics)
+FUSIONS = (fold_norms, fuse_sums, pool_first, fuse_pooling, fuse_activations, fuse_statistics)
 
 
 def _fuse_pairs(graph: Graph, fused: Callable[[Node, Node], Node | None]) -> Graph:

@@ -39,8 +39,8 @@ class Node(NamedTuple):
     # What has been fused into it, in the order in which that is done.
     norm: "Node | None" = None  # a `BatchNorm` with fixed statistics
     adds: bool = False  # its last input is not for the operation, but is added to the result
-    activation: str | None = None
     pooling: "Node | None" = None
+    activation: str | None = None
     measures: bool = False  # it takes the sums for the `BatchNorm` after it
 
     @property

@@ -14,6 +14,7 @@ from fastml.nn.graph.shapes import Shape
 ACTIVATIONS = (None, "identity", "relu", "sigmoid", "tanh", "softmax", "step", "gelu", "silu")
 # These two dip below zero, so their output does not tell what their input was.
 SLOPE_NEEDS_INPUT = ("gelu", "silu")
+RISING = ("relu", "sigmoid", "tanh")
 ONNX_FUNCTIONS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh"}
 
 

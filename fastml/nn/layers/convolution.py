@@ -91,10 +91,13 @@ class Convolution(Sliding):
 
     def _pools(self, own: Node, node: Node) -> bool:
         """Whether its kernel can also do the work of this node, which reads its output."""
-        pool = node.operation
-        if not isinstance(pool, Pooling) or self._strategy(own.shape) not in ("Direct", "Narrow"):
+        pool, strategy = node.operation, self._strategy(own.shape)
+        if not (isinstance(pool, Pooling) and pool._picks_from_disjoint_windows(self._axes)):
             return False
-        return pool._axes == self._axes and pool._picks_from_disjoint_windows()
+        if strategy == "Winograd" and own.training:
+            sizes = self._channels(own.shape), int(self.filters), math.prod(pool._pair(pool.size, 1))
+            return strategies.pooling_beats_winograd(self._window(own.shape), *sizes)
+        return strategy in ("Direct", "Narrow")
 
     def _rows(self, shape: Shape, width: int | None) -> Shape:
         """A row for each pixel or, if its strategy can take that and it saves a copy, each sample."""
@@ -108,7 +111,8 @@ class Convolution(Sliding):
         if node.pooling:
             pool: Any = node.pooling.operation
             patches = Patches(window, channels, pool._window(node.pooling.shape))
-            return strategy.replace("Direct", "PooledDirect"), *no_bias, patches, pool._kind
+            name = strategy if strategy == "Narrow" else "PooledDirect"
+            return name, *no_bias, patches, pool._kind
         if strategy == "Dense":
             return strategy, *no_bias
         return strategy, *no_bias, window if strategy == "Winograd" else Patches(window, channels)

@@ -17,7 +17,7 @@ class Pooling(Sliding):
     stride: int | tuple[int, ...] | None = None
     padding: str | int | tuple[int, ...] = 0
 
-    _window_name = "window"
+    _window_name, _applies_activation = "window", True
     _kind: ClassVar[str]
 
     def __post_init__(self) -> None:
@@ -34,10 +34,10 @@ class Pooling(Sliding):
     def _window(self, shape: Shape) -> Window:
         return self._slide(shape, self.size, self.stride or self.size, self.padding)
 
-    def _picks_from_disjoint_windows(self) -> bool:
+    def _picks_from_disjoint_windows(self, of_axes: int) -> bool:
         axes = zip(self._pair(self.size, 1), self._pair(self.stride or self.size, 1), strict=True)
         picks = self._kind != "average" and self.padding in (0, "valid")
-        return picks and all(size <= stride for size, stride in axes)
+        return picks and self._axes == of_axes and all(size <= stride for size, stride in axes)
 
     def _output_shape(self, shape: Shape) -> Shape:
         return (*self._window(shape).output[-self._axes :], self._channels(shape))

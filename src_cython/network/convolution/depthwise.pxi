@@ -1,5 +1,9 @@
 # The strategy for one filter to each channel.
 
+cdef enum:
+    FINISHED_BYTES = 8 << 10  # of a piece of the output, which stays in L1 beside its patches
+
+
 @cython.final
 cdef class Depthwise(Sliding):
     cdef const ptrdiff_t* taps
@@ -8,6 +12,7 @@ cdef class Depthwise(Sliding):
     def __init__(self, Tensor source, Tensor output, Parameter weight, Parameter bias, tables):
         super().__init__(source, output, weight, bias, tables)
         self.taps = self.table(tables.taps[::output.width])
+        self.piece = max(FINISHED_BYTES // (output.stride * sizeof(real)), 1)
         self.reserve(0)
         if source.gradient:
             self.copy = self.reals(weight.size)
@@ -29,7 +34,7 @@ cdef class Depthwise(Sliding):
     cdef void convolve(self, const Band* band, Block block) noexcept nogil:
         cdef real* filters = self.weight.values + self.weight.offset(0, block.columns.start)
         self.run(TO_OUTPUTS, band, block, filters, self.output.values)
-        self.finish(block, self.bias_from(0))
+        self.finish(block, self.start())
 
     cdef void add_to_weights(self, const Band* band, Span rows, WeightBlock* to) noexcept nogil:
         self.run(TO_FILTERS, band, Block(rows, to.filters), to.sums, self.output.gradient)

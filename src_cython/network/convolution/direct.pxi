@@ -18,21 +18,18 @@ cdef class Direct(Sliding):
 
     cdef void convolve(self, const Band* band, Block block) noexcept nogil:
         cdef Product p = self.of_patches(band, block)
-        p.c = self.output.row(block.rows.start) + block.columns.start
         multiply(&p)
-        self.finish_tile(block)
+        self.finish_aimed(block)
 
     @cython.final
     cdef Product of_patches(self, const Band* band, Block block) noexcept nogil:
-        """The product of a block's patches, all but the place of its result."""
         cdef Product p = product(
             length(block.rows) * self.patches.window, length(block.columns), self.weight.rows
         )
         p.a, p.row_offsets = band.image, self.patches.origins_of(band, block.rows.start)
         p.step_offsets = self.patches.taps
         p.b = self.weight.values + self.weight.offset(0, block.columns.start)
-        p.bias, p.relu = self.bias_from(block.columns.start), self.only_rectifies()
-        p.c_row = self.output.stride
+        self.aim(&p, block)
         return p
 
     cdef void add_to_weights(self, const Band* band, Span rows, WeightBlock* to) noexcept nogil:

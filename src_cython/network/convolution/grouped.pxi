@@ -71,15 +71,14 @@ cdef class Grouped(Sliding):
         cdef Product p = product(length(block.rows), 0, 0)
         p.row_offsets, p.step_offsets = self.patches.origins_of(band, block.rows.start), self.taps
         p.b, p.b_step, p.b_panel = band.scratch, self.union_row(), PANEL
-        p.c_row, p.relu = self.output.stride, self.only_rectifies()
         for j from block.columns.start <= j < block.columns.stop by self.union_filters:
             p.columns = min(self.union_filters, block.columns.stop - j)
             p.depth = self.channel_of(p.columns) * self.tap_count
-            p.a, p.c = band.image + self.channel_of(j), self.output.row(block.rows.start) + j
-            p.bias = self.bias_from(j)
+            p.a = band.image + self.channel_of(j)
+            self.aim(&p, Block(block.rows, Span(j, j + p.columns)))
             self.exchange(band.scratch, self.weight.values, j, p.columns, True)
             multiply(&p)
-        self.finish_tile(block)
+        self.finish_aimed(block)
 
     cdef void add_to_weights(self, const Band* band, Span rows, WeightBlock* to) noexcept nogil:
         cdef ptrdiff_t j

@@ -40,8 +40,8 @@ cdef class Narrow(PooledDirect):
         for copy in range(self.copies):
             for f in range(filters):
                 self.weight.copy_column(f, column, self.places + copy * self.weight.rows)
-                if self.bias is not None:
-                    column[self.bundle_taps * self.bundle_row] = self.bias.values[f]
+                if self.start():
+                    column[self.bundle_taps * self.bundle_row] = self.start()[f]
                 column += 1
 
     cdef void convolve(self, const Band* band, Block block) noexcept nogil:
@@ -51,7 +51,8 @@ cdef class Narrow(PooledDirect):
         cdef ptrdiff_t i, k, each = self.row_unit, size = self.window * self.output.width
         cdef Product p = product(length(block.rows) // each, each * size, self.bundle_taps)
         p.row_offsets = self.bundle_origins + (block.rows.start - band.base) // each
-        p.a, p.step_offsets, p.relu = band.image, self.taps, self.only_rectifies()
+        p.a, p.step_offsets = band.image, self.taps
+        p.relu = self.output.activation == RELU and self.norm is None and self.addend is None
         p.b, p.b_step, p.b_panel = band.scratch, self.bundle_row, PANEL
         p.bias = p.b + p.depth * p.b_step
         p.c, p.c_row = band.scratch + (p.depth + 1) * p.b_step, self.bundle_row
@@ -63,4 +64,5 @@ cdef class Narrow(PooledDirect):
                     block.rows.start + i * each + k, block.columns, p.c + i * p.c_row + k * size,
                     self.copy_slots,
                 )
-        self.finish_tile(block)
+        if not p.relu:
+            self.finish(block, NULL)

@@ -3,8 +3,7 @@
 cdef class PooledDirect(Direct):
     """Output row i pools the products of the patches i * window + s of the tables.
 
-    Pooling comes before the activation, which is monotonic, so the unpooled maps exist only a piece
-    at a time. The backward products of pooled.h skip the patches that lost.
+    The unpooled maps exist only a piece at a time. The backward products of pooled.h skip the patches that lost.
     """
 
     cdef int pooling
@@ -49,7 +48,7 @@ cdef class PooledDirect(Direct):
         multiply(&p)
         for i in range(length(block.rows)):
             self.pool(block.rows.start + i, block.columns, p.c + i * size, self.slots)
-        self.finish_tile(block)
+        self.finish_aimed(block)
 
     @cython.final
     cdef inline void pool(

@@ -1,9 +1,9 @@
 # How the work of a convolution is shared out, for the strategies that read patches in a band.
 
 cdef enum:
-    PIECE_PATCHES = 240  # multiplied at a time, so that their results are used while in cache
-    # A weight gradient is summed in parts of at least so many patches, in blocks that fit L2.
-    PART_PATCHES = 256
+    PIECE_PATCHES = 256  # multiplied at a time, so that their results are used while in cache
+    # A weight gradient is summed in parts of at least so many rows, in blocks that fit L2.
+    PART_ROWS = 256
     MOST_PARTS = 64
     BLOCK_BYTES = 320 << 10
 
@@ -106,7 +106,7 @@ cdef class Sliding(Linear):
         absorb_collected(step, self.weight, self.bias, parts)
 
     cdef ptrdiff_t parts_of(self, ptrdiff_t rows) noexcept nogil:
-        return self.weight.parts_of(rows * self.patches.window, PART_PATCHES, MOST_PARTS)
+        return self.weight.parts_of(rows, PART_ROWS, MOST_PARTS)
 
     cdef Grid cut_gradient(self, ptrdiff_t wanted) noexcept nogil:
         cdef ptrdiff_t most = BLOCK_BYTES // sizeof(real) * self.depth // self.weight.rows

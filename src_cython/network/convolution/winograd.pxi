@@ -153,7 +153,7 @@ cdef class Winograd(Linear):
                 if c == &self.back:
                     self.source.finish_gradient(line)
                     continue
-                self.finish(line, self.bias_from(0))
+                self.finish(line, self.start())
                 if measures:
                     self.output.moments.add(
                         block // BLOCK_UNIT, self.output, line,
