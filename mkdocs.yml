@@ -32,6 +32,7 @@ nav:
       - training.md
       - branches.md
       - convolution.md
+      - pretrained.md
       - sequences.md
       - autoencoders.md
   - Unsupervised:

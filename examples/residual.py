@@ -22,7 +22,11 @@ X, X_test = X.reshape(-1, 28, 28, 1), X_test.reshape(-1, 28, 28, 1)
 
 
 def unit(filters):
-    return [nn.Conv2D(filters, 3, padding="same", bias=False), nn.BatchNorm(), nn.Activation("relu")]
+    return [
+        nn.Conv2D(filters, 3, padding="same", bias=False),
+        nn.BatchNorm(),
+        nn.Activation("relu"),
+    ]
 
 
 def stage(filters):

@@ -84,6 +84,19 @@ def fashion():
     return X, X_test, y, y_test
 
 
+@pytest.fixture(scope="session")
+def published():
+    """Gives a model's name back once it is in the Hugging Face cache."""
+    from fastml.bench.published import download_failure
+
+    def fetched(name):
+        if failure := download_failure(name):
+            pytest.skip(failure)
+        return name
+
+    return fetched
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """`-m kernel` is what the sanitizers run: the tests of kernels, those on every build, and those

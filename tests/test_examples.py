@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+BRIEFLY = {"residual.py": "--epochs 1 --images 1000"}
 
 
 @pytest.fixture(autouse=True)
@@ -17,19 +19,27 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
 
 
+def fetch_models(source, published):
+    for name in re.findall(r'"((?:timm|sentence-transformers)/[^"]+)"', source):
+        published(name)
+
+
 def blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
-def test_page(page):
+def test_page(page, published):
+    fetch_models(page.read_text(), published)
     Path("page.py").write_text("\n".join(blocks(page)))
     runpy.run_path(str(Path("page.py").resolve()), run_name="__main__")
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
-def test_example(example, request, capsys):
+def test_example(example, request, capsys, monkeypatch, published):
     source = example.read_text()
+    fetch_models(source, published)
+    monkeypatch.setattr(sys, "argv", [example.name, *BRIEFLY.get(example.name, "").split()])
     for mention, fixture in (("fashion_mnist", "fashion"), ("FASTML_DATA", "public_data")):
         if mention in source:
             request.getfixturevalue(fixture)

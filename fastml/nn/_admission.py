@@ -9,6 +9,7 @@ import numpy as np
 
 from fastml._fitting.columns import column_name
 from fastml._fitting.inputs import Matrix
+from fastml.nn._advice import warn_if_not_bytes
 from fastml.nn._sequences import Sequences, dense
 from fastml.nn.graph.builder import build
 from fastml.nn.graph.layer import Layer, first_leaf, walk
@@ -80,6 +81,8 @@ def admit(X: Matrix, graph: Graph, input_shape: tuple[Any, ...], name: str) -> M
         given, shape = X.shape[1:], graph.input_shape
         if given != shape and given != (math.prod(shape),) and _squeezed(given) != _squeezed(shape):
             raise _mismatch(given, graph, name)
+        if graph.takes_pixels:
+            warn_if_not_bytes(X, name)
     for tokens in graph.tokens:
         _require_tokens(X, tokens, graph, name)
     if graph.prompted and getattr(X, "prompts", None) is None:

@@ -1,6 +1,6 @@
 """Warnings about networks that train without an error, but not as their author meant."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,18 +8,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml._fitting.alerts import warn
 from fastml._fitting.schedules import values_at
-from fastml.nn.graph.layer import Layer, walk
 from fastml.nn.graph.nodes import Graph, Node
 from fastml.nn.graph.shapes import STEPS, show
 from fastml.nn.layers.activation import Activation
 from fastml.nn.layers.convolution import Conv1D, Conv2D
-from fastml.nn.layers.noise import Dropout, GaussianNoise, RandomFlip, RandomShift
-from fastml.nn.layers.normalization import Rescale
-from fastml.nn.layers.transfer import Pretrained
 
 _SAMPLED_STEPS = 33
 _LEAST_ONE_HOT_ROWS = 8
-_NOISE = Dropout, GaussianNoise, RandomFlip, RandomShift
 _SAMPLED_IMAGES, _LEAST_BRIGHTNESS = 8, 3  # standardised pixels stay below that
 
 
@@ -54,19 +49,14 @@ def warn_if_channels_first(graph: Graph) -> None:
         )
 
 
-def warn_if_not_bytes(layers: Sequence[Layer], X: Any) -> None:
+def warn_if_not_bytes(X: Any, name: str) -> None:
     """A published image model scales pixels itself, so it sees scaled ones as nearly black."""
-    sources = (layer.source for layer in walk(layers) if isinstance(layer, Pretrained))
-    scalings = [source.layers[0] for source in sources if source.origin]
-    leaves = (layer for layer in walk(layers) if not layer._children())
-    first = next((layer for layer in leaves if not isinstance(layer, _NOISE)), None)
-    if isinstance(first, Rescale) and any(first is scaling for scaling in scalings):
-        sample = X[:: -(-X.shape[0] // _SAMPLED_IMAGES)]
-        if X.dtype.kind == "f" and 0 < sample.max() < _LEAST_BRIGHTNESS:
-            warn(
-                f"The pretrained model takes pixels from 0 to 255, but these run from "
-                f"{sample.min():.3g} to {sample.max():.3g}. Give it the images unscaled."
-            )
+    sample = X[:: -(-X.shape[0] // _SAMPLED_IMAGES)]
+    if X.dtype.kind == "f" and 0 < sample.max() < _LEAST_BRIGHTNESS:
+        warn(
+            f"The pretrained model takes pixels from 0 to 255, but those of {name} run from "
+            f"{sample.min():.3g} to {sample.max():.3g}. Give it the images unscaled."
+        )
 
 
 def warn_if_one_hot(y: np.ndarray) -> None:

@@ -58,8 +58,8 @@ cdef Grid cut_weights(
     With more wanted, no piece is larger.
     """
     cdef Grid grid = Grid(rows, row_unit, 1, columns, column_unit, 1)
-    cdef ptrdiff_t most_down = ceil_div(rows, row_unit), most_across = ceil_div(columns, column_unit)
-    cdef ptrdiff_t high, wide
+    cdef ptrdiff_t high, most_down = ceil_div(rows, row_unit)
+    cdef ptrdiff_t wide, most_across = ceil_div(columns, column_unit)
     while grid.down < most_down or grid.across < most_across:
         high, wide = largest_piece(grid).rows.stop, largest_piece(grid).columns.stop
         if high * wide <= most and piece_count(grid) >= wanted:

@@ -93,7 +93,8 @@ cdef class Pooling(Kernel):
                 if high != length(rows) or wide != length(columns):
                     high, wide = length(rows), length(columns)
                     list_slots(slots, high, wide, self.width * stride, stride)
-                x = self.source.row((sample * self.height + rows.start) * self.width + columns.start)
+                x = self.source.row((sample * self.height + rows.start) * self.width)
+                x += columns.start * stride
                 if self.kind == AVERAGE:
                     average_row(
                         self.output.values + at, x, slots, high * wide, self.source.width,
@@ -112,17 +113,21 @@ cdef class Pooling(Kernel):
         cdef Span mine = share(step, step.samples * self.height)
         cdef ptrdiff_t k, i, sample = mine.start // self.height, y = mine.start % self.height
         cdef real* target
+        cdef Span pixels
         for k in range(mine.start, mine.stop):
-            if interrupted_every(step, k * self.width):
+            pixels = Span(k * self.width, (k + 1) * self.width)
+            if interrupted_every(step, pixels.start):
                 return
-            target = self.source.gradient_row(k * self.width)
+            target = self.source.gradient_row(pixels.start)
             memset(target, 0, self.width * self.source.stride * sizeof(real))
             for i in range(self.readers[y].start, self.readers[y].stop):
                 self.pay(target, y, self.rows[i], (sample * self.lines + i) * self.line)
-            self.source.finish_gradient(self.source.whole(Span(k * self.width, (k + 1) * self.width)))
+            self.source.finish_gradient(self.source.whole(pixels))
             sample, y = sample + (y + 1 == self.height), y + 1 if y + 1 < self.height else 0
 
-    cdef inline void pay(self, real* target, ptrdiff_t y, Span rows, ptrdiff_t first) noexcept nogil:
+    cdef inline void pay(
+        self, real* target, ptrdiff_t y, Span rows, ptrdiff_t first
+    ) noexcept nogil:
         """Add to the source's row y of pixels its part of a line of outputs, from `first` on."""
         cdef ptrdiff_t j, x, c, stride = self.source.stride, width = self.source.width
         cdef const real* g = self.output.gradient_row(first)

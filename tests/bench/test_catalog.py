@@ -1,7 +1,7 @@
 import pytest
 
 from fastml.bench import catalog
-from fastml.bench.inputs import Source
+from fastml.bench.inputs import LargeImages, Source
 from fastml.bench.trial import Trial
 
 SMALLEST = Source(fraction=0)
@@ -10,7 +10,12 @@ SMALLEST = Source(fraction=0)
 @pytest.mark.parametrize("name", catalog.WORKLOADS)
 def test_workload_runs_and_matches_its_reference(name):
     workload = catalog.WORKLOADS[name]
-    Trial(workload, workload.load(SMALLEST), peers={})
+    if obstacle := workload.obstacle():
+        pytest.skip(obstacle)
+    data = workload.load(SMALLEST)
+    if isinstance(workload.load, LargeImages):
+        data = data._replace(X=data.X[:12, ::4, ::4], y=data.y[:12])
+    Trial(workload, data, peers={})
 
 
 @pytest.mark.parametrize(

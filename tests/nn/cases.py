@@ -62,6 +62,12 @@ CASES = {
         [nn.Conv2D(5, 3, activation="gelu"), nn.MaxPool2D(2), nn.GlobalMaxPool()],
         (8, 7, 3),
     ),
+    "grouped maps": (
+        [nn.Conv2D(6, 3, 2, 1, groups=3, bias=False), nn.BatchNorm(), nn.Conv2D(6, 2, groups=6)],
+        (9, 8, 3),
+    ),
+    "padded pools": ([SAME, nn.MaxPool2D(3, 2, 1), nn.AvgPool2D(3, 1, (1, 0))], (9, 8, 2)),
+    "joined maps": ([SAME, nn.Parallel([[SAME], []]), nn.Activation("softmax"), D(2)], (4, 5, 2)),
     "rescale": ([D(17, "tanh"), nn.Rescale(np.arange(17) / 9, -1), nn.Rescale(0.5)], 3),
     "rescale images": ([nn.Rescale([1, 2, 3], [0, 1, -1]), SAME, nn.Rescale(2, 1)], (4, 5, 3)),
     "augmented": ([nn.RandomFlip(), nn.RandomShift(2), SAME], (6, 7)),

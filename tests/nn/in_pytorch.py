@@ -57,10 +57,14 @@ def apply(layer, weights, x, at):
             return F.adaptive_max_pool1d(x.flatten(0, -2).T, 1)[:, 0]
         case nn.Conv2D():
             maps = x.reshape(*x.shape[:2], -1).permute(2, 0, 1)
-            maps = F.conv2d(maps, weight.permute(3, 2, 0, 1), bias, padding=layer.padding)
+            how = layer.stride, layer.padding, 1, layer.groups
+            maps = F.conv2d(maps, weight.permute(3, 2, 0, 1).contiguous(), bias, *how)
             return maps.permute(1, 2, 0)
-        case nn.MaxPool2D():
-            return F.max_pool2d(x.permute(2, 0, 1), layer.size).permute(1, 2, 0)
+        case nn.MaxPool2D() | nn.AvgPool2D():
+            pool = F.max_pool2d if isinstance(layer, nn.MaxPool2D) else F.avg_pool2d
+            return pool(x.permute(2, 0, 1), layer.size, layer.stride, layer.padding).permute(
+                1, 2, 0
+            )
         case nn.Flatten() | nn.Reshape():
             return x.reshape(getattr(layer, "shape", -1))
         case nn.Bidirectional():

@@ -31,6 +31,7 @@ CASES = {
         [FIRST, nn.MaxPool2D(3, 2), nn.MinPool2D(2, 1), nn.AvgPool2D(2, 1)],
         (12, 9, 2),
     ),
+    "same pooling": ([FIRST, nn.AvgPool2D(3, 2, "same"), nn.MinPool2D(2, 1, "same")], (8, 9, 2)),
     "pooling first": ([nn.AvgPool2D(2), nn.Conv2D(2, 2)], (7, 7)),
     "fused activation": ([nn.Conv2D(5, 3), nn.Activation("sigmoid"), nn.MinPool2D(2)], (8, 8)),
     "softmax": ([nn.Conv2D(5, 3, activation="softmax"), nn.MaxPool2D(2)], (8, 8)),

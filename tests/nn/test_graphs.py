@@ -119,7 +119,7 @@ def test_fits_as_its_twin_does_on_any_number_of_threads(case, eager_threads):
 
 
 ACTIVATIONS = st.sampled_from([None, "relu", "tanh", "sigmoid", "gelu", "silu", "softmax"])
-WIDTHS = st.sampled_from([3, 8, 17, 35])
+WIDTHS = st.sampled_from([3, 8, 16, 17, 35])
 
 
 @st.composite
@@ -131,7 +131,8 @@ def lists_of_layers(draw, width, kind, depth):
 
     def mixing(units):
         if kind == "images" and draw(st.booleans()):
-            return nn.Conv2D(units, draw(st.integers(1, 3)), 1, "same", draw(ACTIVATIONS))
+            size, bias = draw(st.integers(1, 3)), draw(st.booleans())
+            return nn.Conv2D(units, size, 1, "same", draw(ACTIVATIONS), bias=bias)
         if kind == "steps" and draw(st.booleans()):
             return draw(st.sampled_from([nn.GRU, nn.LSTM]))(units, return_sequences=True)
         return D(units, draw(ACTIVATIONS))
@@ -179,7 +180,7 @@ def test_fusion_leaves_one_kernel_for_a_convolution_with_its_activation_and_pool
         node.operation._kernel(node)[0]
         for node in passes.lower(graph, passes.Purpose.TRAINING).nodes
     ]
-    assert kernels == ["Convolution", "Convolution", "Reshape", "Dense", "Dense"]
+    assert kernels == ["Narrow", "PooledDirect", "Reshape", "Dense", "Dense"]
 
 
 def test_the_memory_of_prediction_does_not_grow_with_depth():
@@ -195,7 +196,8 @@ def test_the_memory_of_prediction_does_not_grow_with_depth():
         finally:
             tracemalloc.stop()
 
-    assert peak(40) < 1.05 * peak(3)
+    one_value = 900 * 32 * 4  # bytes, of one sample; the kernels' own objects take a little
+    assert peak(40) - peak(3) < 37 * one_value / 10
 
 
 def test_forward_stops_at_any_layer():

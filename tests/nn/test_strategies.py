@@ -41,7 +41,7 @@ CASES = {
     "direct, blocks": ("Direct", after(100, C(130, 3, 2, 1, bias=False)), (5, 6, 1)),
     "direct, flat": ("Direct", [nn.Reshape((5, 4, 21)), same(33, 2)], 420),
     "direct, far apart": ("Direct", after(5, C(9, 2, (5, 3), (4, 0))), (90, 7, 1)),
-    "pooled, bands": ("PooledDirect", after(9, same(40), nn.MaxPool2D(2, 3)), (70, 41, 1)),
+    "pooled, bands": ("PooledDirect", after(7, same(40), nn.MaxPool2D(2, 3)), (70, 41, 1)),
     "narrow": ("Narrow", [same(3, 5, activation="sigmoid")], (9, 12, 1)),
     "narrow, pooled": ("Narrow", after(1, same(1, 5, bias=False), nn.MinPool2D(2)), (40, 24, 2)),
     "narrow signal": ("Narrow", after(2, nn.Conv1D(2, 9, padding="same")), (4800, 1)),

@@ -94,7 +94,7 @@ class Patches:
         self.origins = np.add.outer(images, filters.origins()[patches] * channels).ravel()
 
     def _band(self) -> tuple[int, int, int]:
-        """The most outputs of a band, its most unpadded rows, and the most samples that it meets."""
+        """At most: the outputs of a band, its unpadded rows, and the samples that it meets."""
         lines = max(_BAND_LINES, _BAND_VALUES // (self.advance * self.image_row))
         outputs = max(lines * self.line, _BAND_PATCHES // self.window, _GROUP_ROWS)
         rows = max(outputs * self.shape[0] // self.outputs, _BAND_LINES * self.reach)

@@ -44,7 +44,7 @@ def plan_values(graph: Graph, sizes: Mapping[str, int]) -> Plan:
 
 
 def plan_gradients(graph: Graph, sizes: Mapping[str, int]) -> Plan:
-    """A gradient lives from the backward pass of its reader to that of the node that made the value.
+    """A gradient lives from the backward pass of the value's reader to that of its maker.
 
     The keys are the values' names, and a `View` for each reader of a forked value.
     """

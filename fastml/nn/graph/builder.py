@@ -31,7 +31,8 @@ def build(
         x = x._replace(origins=np.arange(math.prod(shape)).reshape(shape))
     graph = Builder(x)
     y = graph.chain(layers, x, first=first)
-    return Graph((*graph.inputs,), (*graph.nodes,), y, (*graph.stages,), (*graph.tokens,))
+    parts = (*graph.inputs,), (*graph.nodes,), y, (*graph.stages,), (*graph.tokens,)
+    return Graph(*parts, graph.takes_pixels)
 
 
 class Builder:
@@ -43,6 +44,7 @@ class Builder:
         self.stages: list[Stage] = []
         self.tokens: list[Tokens] = []
         self.named: dict[str, Value] = {}  # what a layer leaves for a later one to read
+        self.takes_pixels = False
         self._state_size = 0
         self._paths_with_weights: set[str] = set()
 

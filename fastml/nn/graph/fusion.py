@@ -68,7 +68,9 @@ def fuse_pooling(graph: Graph) -> Graph:
     """A convolution pools its maps before they are ever stored whole."""
 
     def fused(first: Node, second: Node) -> Node | None:
-        free = not (first.norm or first.adds or first.pooling) and second.shape == first.output.shape
+        free = (
+            not (first.norm or first.adds or first.pooling) and second.shape == first.output.shape
+        )
         if free and isinstance(first.operation, Convolution):
             return first._replace(pooling=second) if first.operation._pools(first, second) else None
         return None

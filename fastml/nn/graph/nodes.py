@@ -80,6 +80,7 @@ class Graph:
     output: Value
     stages: tuple[Stage, ...]
     tokens: tuple[Tokens, ...]
+    takes_pixels: bool = False  # a published image model reads X as it is
     # These two are set by passes.
     differentiable: frozenset[str] = frozenset()  # the values that need a gradient
     sparse: bool = False  # X stays a sparse matrix
@@ -114,7 +115,7 @@ class Graph:
 
     @cached_property
     def forked(self) -> frozenset[str]:
-        """The values whose gradient is a sum that no reader writes: over several, or an addend's."""
+        """The values whose gradient no reader writes: addends, and those with several readers."""
         added = {node.inputs[-1].name for node in self.nodes if node.adds}
         return self.differentiable & (added | {name for name, n in self.readers.items() if n > 1})
 

@@ -95,12 +95,16 @@ class Convolution(Sliding):
         if not (isinstance(pool, Pooling) and pool._picks_from_disjoint_windows(self._axes)):
             return False
         if strategy == "Winograd" and own.training:
-            sizes = self._channels(own.shape), int(self.filters), math.prod(pool._pair(pool.size, 1))
+            sizes = (
+                self._channels(own.shape),
+                int(self.filters),
+                math.prod(pool._pair(pool.size, 1)),
+            )
             return strategies.pooling_beats_winograd(self._window(own.shape), *sizes)
         return strategy in ("Direct", "Narrow")
 
     def _rows(self, shape: Shape, width: int | None) -> Shape:
-        """A row for each pixel or, if its strategy can take that and it saves a copy, each sample."""
+        """A row for each pixel, or for each sample if that saves a copy and its strategy can."""
         pixels = self._pixels(shape)
         in_place = self._strategy(shape) in ("Winograd", "Dense")
         return pixels if in_place or width == pixels[-1] else (math.prod(pixels),)
@@ -128,7 +132,7 @@ class Convolution(Sliding):
 class Conv2D(Convolution):
     """A bank of filters over samples shaped (height, width, channels) or (height, width).
 
-    As in other libraries the filters are not flipped. `weight` is (height, width, in / groups, out).
+    As elsewhere, the filters are not flipped. `weight` is (height, width, in / groups, out).
 
     Parameters
     ----------

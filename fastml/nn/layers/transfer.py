@@ -10,7 +10,7 @@ import numpy as np
 
 from fastml._fitting.arguments import require_choice, require_count, require_number
 from fastml.nn.graph.builder import Builder
-from fastml.nn.graph.layer import Layer, walk
+from fastml.nn.graph.layer import Layer, View, walk
 from fastml.nn.graph.nodes import Value
 from fastml.nn.graph.shapes import ShapeError, has_steps, show, width_of
 from fastml.nn.layers.containers import Container, mapped
@@ -87,6 +87,9 @@ class Pretrained(Container):
         x, shape = self._in_its_order(graph, x), source._graph.input_shape
         if x.shape == (math.prod(shape),) and not (has_steps(shape) or has_steps(x.shape)):
             x = graph.view(x, shape)
+        if source.origin and len(shape) == 3:
+            before = (node.operation for node in graph.nodes)
+            graph.takes_pixels |= all(each._random or isinstance(each, View) for each in before)
         y = graph.chain(self._children(), x, thawed=graph.scope.thawed or self.unfreeze)
         try:
             graph.start_from(first, source._graph.shapes, source._weights.__getitem__)

@@ -10,7 +10,7 @@ from fastml.nn.published.files import Publication, Tensors
 def load(source: str | PathLike) -> Network:
     publication = Publication(source)
     config = publication.settings("config.json")
-    if config.get("architecture") not in resnet.ARCHITECTURES:
+    if str(config.get("architecture")) not in resnet.ARCHITECTURES:
         kind = config.get("architecture") or config.get("model_type")
         raise ValueError(
             f"{publication} has the architecture {kind!r:.80}, which fastml cannot load. It loads "

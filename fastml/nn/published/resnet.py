@@ -58,7 +58,9 @@ def describe(config: dict[str, Any], tensors: Tensors) -> tuple[list[Layer], tup
         raise ValueError(f"its std is {std}.")
     channels, height, width = trained["input_size"]
 
-    net = _Chain(tensors, "", channels, [Rescale((1 / (255 * std)).tolist(), (-mean / std).tolist())])
+    net = _Chain(
+        tensors, "", channels, [Rescale((1 / (255 * std)).tolist(), (-mean / std).tolist())]
+    )
     if kind.deep_stem:
         net.convolve("conv1.0", "conv1.1", 2).add(_RELU).convolve("conv1.3", "conv1.4").add(_RELU)
         net.convolve("conv1.6", "bn1")

@@ -3,7 +3,8 @@
 cdef class PooledDirect(Direct):
     """Output row i pools the products of the patches i * window + s of the tables.
 
-    The unpooled maps exist only a piece at a time. The backward products of pooled.h skip the patches that lost.
+    The unpooled maps exist only a piece at a time. The backward products of pooled.h
+    skip the patches that lost.
     """
 
     cdef int pooling

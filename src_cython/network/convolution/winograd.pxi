@@ -173,15 +173,16 @@ cdef class Winograd(Linear):
     cdef ptrdiff_t gradient_scratch(self) noexcept:
         cdef Block piece = largest_piece(self.cut_gradient(1))
         cdef ptrdiff_t high = length(piece.rows), wide = length(piece.columns)
-        planes = plane_of(SUMMED_BLOCKS, high) + plane_of(SUMMED_BLOCKS, wide) + plane_of(high, wide)
-        return wide + POINTS * planes
+        cdef ptrdiff_t operands = plane_of(SUMMED_BLOCKS, high) + plane_of(SUMMED_BLOCKS, wide)
+        return wide + POINTS * (plane_of(high, wide) + operands)
 
     cdef void sum_weight_gradient(
         self, const Step* step, Block piece, ptrdiff_t number, ptrdiff_t parts
     ) noexcept nogil:
         """For some channels and filters, and one part of the blocks, with the gradients g:
         G' [the sum of (B' d B) * (A g A')] G."""
-        cdef ptrdiff_t k, j, high = length(piece.rows), wide = round_up(length(piece.columns), PANEL)
+        cdef ptrdiff_t k, j, high = length(piece.rows)
+        cdef ptrdiff_t wide = round_up(length(piece.columns), PANEL)
         cdef bint with_bias = self.bias is not None and piece.rows.start == 0
         cdef Points sums = Points(step.scratch + wide, plane_of(high, wide))
         cdef Points patches = after(sums, plane_of(SUMMED_BLOCKS, high))
@@ -212,5 +213,7 @@ cdef class Winograd(Linear):
         cdef WeightBlock panel = WeightBlock(patches.first, 9 * high, piece.rows, piece.columns)
         for j from 0 <= j < wide by PANEL:
             panel.filters = Span(piece.columns.start + j, piece.columns.start + j + PANEL)
-            points_to_filters(panel.sums, high * PANEL, sums.first + j * high, sums.plane, high * PANEL)
+            points_to_filters(
+                panel.sums, high * PANEL, sums.first + j * high, sums.plane, high * PANEL
+            )
             collect_block(step, self.weight, &panel, self.source.width, number, parts)
