@@ -53,7 +53,7 @@ _EXPORTS = {
     "recommend": ("ContentRecommender", "MatrixFactorization"),
     "ranking": ("PairwiseRanker",),
     "semisupervised": ("GraphConvClassifier", "LabelSpreading"),
-    "sequence": ("LanguageModel", "Seq2Seq", "SequenceRegressor", "SequenceTagger"),
+    "sequence": ("LanguageModel", "Seq2Seq", "SequenceRegressor", "SequenceTagger", "TextEncoder"),
     "unsupervised": (
         "GaussianMixture",
         "KMeans",

@@ -47,6 +47,7 @@ typedef struct {
     const real *gain, *shift; /* of each column */
     const real *addend;       /* laid out as C, in plain rows */
     int relu;
+    int streams; /* B comes from beyond L2 */
 } Product;
 
 /* How a tile walks A: along rows by a stride, by a table, or down a transposed matrix. */
@@ -95,11 +96,19 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
         }
     }
 
+    /* The first tiles of a column each fetch one vector of the next column's part of B. */
+    const int fetches = walk == STRIDED && rows <= BROAD_ROWS && rows > 2;
+    const ptrdiff_t turn = row / rows;
+    const ptrdiff_t ahead = fetches && p->streams && turn < vectors
+                                ? (vectors + turn) / 2 * b_panel + turn % 2 * LANES
+                                : 0;
+
     /* Two steps a turn leave more of the front end to another hardware thread of the core. */
     _Pragma("GCC unroll 2")
     for (ptrdiff_t k = 0, at = 0, depth = p->depth; k < depth; k++, at += a_step, b += b_step) {
         if (walk == TABLED) at = offsets[k];
         if (walk == STRIDED) OPAQUE(at);
+        if (fetches) __builtin_prefetch(b + ahead, 0, 2);
         const real *across = a[0] + at;
         if (walk == TRANSPOSED) OPAQUE(across);
         if (walk == TRANSPOSED) prefetch(across + STEPS_AHEAD * a_step);

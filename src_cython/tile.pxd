@@ -22,7 +22,7 @@ cdef extern from "tile.h" nogil:
         const real* gain
         const real* shift
         const real* addend
-        bint relu
+        bint relu, streams
 
     void multiply(const Product* product)
 

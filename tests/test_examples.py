@@ -10,7 +10,11 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
-BRIEFLY = {"residual.py": "--epochs 1 --images 1000"}
+BRIEFLY = {
+    "residual.py": "--epochs 1 --images 1000",
+    "gpt.py": "--steps 20",
+    "spam_vectors.py": "--messages 300",
+}
 
 
 @pytest.fixture(autouse=True)

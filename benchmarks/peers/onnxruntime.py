@@ -21,4 +21,4 @@ def _way(graph, threads):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    return f"ONNX Runtime, threads={threads}", lambda X: session.run(["label"], {"X": X})[0]
+    return f"ONNX Runtime, threads={threads}", lambda feed: session.run(None, feed)[0]

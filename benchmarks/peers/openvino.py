@@ -31,4 +31,4 @@ def _way(graph, threads):
         "ENABLE_CPU_PINNING": False,  # they share the thread that it would pin
     }
     request = core.compile_model(core.read_model(graph), "CPU", settings).create_infer_request()
-    return f"OpenVINO, threads={threads}", lambda X: request.infer(X, share_inputs=True)[0]
+    return f"OpenVINO, threads={threads}", lambda feed: request.infer(feed, share_inputs=True)[0]

@@ -8,10 +8,12 @@ import torch
 
 from benchmarks.peers import by_layer
 from benchmarks.peers.pytorch_sequences import Recurrent, Tagger, fit_tagger, lstm_streams, tag
+from benchmarks.peers.pytorch_transformers import next_token, sampling
 from fastml import nn
 from fastml.bench.networks import Inference, LargeTraining, Training
 from fastml.bench.race import Contender
 from fastml.bench.sequences import Streaming, Tagging
+from fastml.bench.transformers import NextToken, Sampling
 from fastml.bench.workload import predicting
 from fastml.runtime.cpu import usable_cores
 
@@ -135,6 +137,10 @@ def predict(model, X):
 @singledispatch
 def contenders(workload, data):
     raise NotImplementedError(f"PyTorch has no version of {workload.name}.")
+
+
+contenders.register(NextToken, next_token)
+contenders.register(Sampling, sampling)
 
 
 def fitting(workload, data, prepare=lambda model: model):

@@ -96,3 +96,15 @@ def is_number(cell: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def unlike_samples(X: Any, name: str) -> ValueError | None:
+    """For a list of images, or other arrays of several axes."""
+    shapes = [getattr(sample, "shape", ()) for sample in X] if isinstance(X, list | tuple) else []
+    other = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), None)
+    if other is None or len(shapes[0]) < 2:
+        return None
+    return ValueError(
+        f"Sample {other} of {name} has shape {shapes[other]}, but sample 0 has {shapes[0]}; "
+        "resize or crop them to one shape."
+    )

@@ -135,7 +135,7 @@ def _converted(
                 input_name=name,
             )
     except (TypeError, ValueError) as error:
-        if clearer := causes.not_numbers(X, name, error):
+        if clearer := causes.unlike_samples(X, name) or causes.not_numbers(X, name, error):
             raise clearer from error
         raise
 

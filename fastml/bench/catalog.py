@@ -19,6 +19,7 @@ from fastml.bench import (
     sequences,
     spreading,
     tabular,
+    transformers,
     unsupervised,
 )
 from fastml.bench.workload import Workload
@@ -33,6 +34,7 @@ _FAMILIES = (
     convolution,
     published,
     sequences,
+    transformers,
     crowded,
     planning,
     bandits,
@@ -48,7 +50,7 @@ DEMOS: list[Workload] = [demo for family in _FAMILIES for demo in family.DEMOS]
 
 # What `fastml bench --parallelism` models unless told otherwise: one large job of each family.
 MODELLED = (
-    *("mlp_large", "vgg", "resnet_one", "lstm_wide"),
+    *("mlp_large", "vgg", "resnet_one", "lstm_wide", "gpt"),
     *("kmeans", "logistic", "ridge", "als", "mdp_sweeps_random"),
 )
 

@@ -1,4 +1,4 @@
-"""Text for the workloads and examples: a tagged corpus, and a generated one to stand in for it."""
+"""Text for the workloads and examples: public corpora, and generated ones to stand in for them."""
 
 import os
 from pathlib import Path
@@ -13,15 +13,12 @@ def tagged_sentences(split: str) -> Tagged:
 
     They are read from `ud-english-ewt` in the folder that FASTML_DATA names.
     """
-    name, folder = f"ud-english-ewt/en_ewt-ud-{split}.conllu", os.environ.get("FASTML_DATA")
-    if not folder or not Path(folder, name).is_file():
-        reason = f"{folder} has no {name}" if folder else "FASTML_DATA is not set"
-        raise FileNotFoundError(
-            f"{reason}; set FASTML_DATA to a folder that holds {name}, "
-            "from github.com/UniversalDependencies/UD_English-EWT."
-        )
+    name, origin = (
+        f"ud-english-ewt/en_ewt-ud-{split}.conllu",
+        "UniversalDependencies/UD_English-EWT",
+    )
     words, tags = [], []
-    for block in Path(folder, name).read_text(encoding="utf-8").split("\n\n"):
+    for block in _read(name, f"github.com/{origin}").split("\n\n"):
         lines = (line.split("\t") for line in block.split("\n"))
         # Comments, contractions ("3-4") and elided words ("8.1") have no whole number as an id.
         if rows := [fields for fields in lines if fields[0].isdigit()]:
@@ -42,3 +39,23 @@ def generated_sentences(count: int, tags: int = 17, words: int = 3000) -> Tagged
         return [part.tolist() for part in np.split(values.astype(str), np.cumsum(lengths)[:-1])]
 
     return sentences(tokens), sentences(states)
+
+
+def shakespeare() -> str:
+    return _read("tinyshakespeare/input.txt", "github.com/karpathy/char-rnn")
+
+
+def messages() -> list[str]:
+    """The texts of UCI's SMS Spam Collection."""
+    lines = _read("sms-spam/SMSSpamCollection", "archive.ics.uci.edu").rstrip("\n").split("\n")
+    return [line.partition("\t")[2] for line in lines]
+
+
+def _read(name: str, origin: str) -> str:
+    folder = os.environ.get("FASTML_DATA")
+    if not folder or not Path(folder, name).is_file():
+        reason = f"{folder} has no {name}" if folder else "FASTML_DATA is not set"
+        raise FileNotFoundError(
+            f"{reason}; set FASTML_DATA to a folder that holds {name}, from {origin}."
+        )
+    return Path(folder, name).read_text(encoding="utf-8")

@@ -4,6 +4,7 @@ from fastml._fitting.schedules import CosineDecay, ExponentialDecay, InverseScal
 from fastml.nn.autoencoder import Autoencoder
 from fastml.nn.graph.layer import Layer
 from fastml.nn.layers.activation import Activation
+from fastml.nn.layers.attention import PositionEmbedding, SelfAttention, TransformerBlock
 from fastml.nn.layers.containers import Parallel, Residual
 from fastml.nn.layers.convolution import Conv1D, Conv2D, lenet
 from fastml.nn.layers.dense import Dense
@@ -74,6 +75,7 @@ __all__ = [
     "Network",
     "Optimizer",
     "Parallel",
+    "PositionEmbedding",
     "Pretrained",
     "Quantile",
     "RMSprop",
@@ -82,6 +84,8 @@ __all__ = [
     "Rescale",
     "Reshape",
     "Residual",
+    "SelfAttention",
     "Stream",
+    "TransformerBlock",
     "lenet",
 ]

@@ -75,6 +75,7 @@ def admit(X: Matrix, graph: Graph, input_shape: tuple[Any, ...], name: str) -> M
     """Checked samples as `Sequences` if the graph is ragged, and otherwise as a matrix."""
     if graph.ragged:
         X = _as_steps(X, graph, input_shape, name)
+        _require_positions(X, graph, name)
     else:
         if type(X) is Sequences:
             X = _stacked(X, graph, name)
@@ -88,6 +89,18 @@ def admit(X: Matrix, graph: Graph, input_shape: tuple[Any, ...], name: str) -> M
     if graph.prompted and getattr(X, "prompts", None) is None:
         raise ValueError("This network has a decoder; use its estimator's fit.")
     return X
+
+
+def _require_positions(X: Sequences, graph: Graph, name: str) -> None:
+    if (node := graph.positions) is None:
+        return
+    layer: Any = node.operation
+    if (too_long := X.lengths > layer.max_length).any():
+        i = too_long.argmax()
+        raise ValueError(
+            f"Sequence {i} of {name} has {X.lengths[i]} steps, but {node.title} has "
+            f"max_length={layer.max_length}; cut it, or raise max_length."
+        )
 
 
 def _require_tokens(X: Matrix, tokens: Tokens, graph: Graph, name: str) -> None:

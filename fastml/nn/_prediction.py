@@ -3,7 +3,9 @@
 A few samples through a large network are the exception: there the threads divide each layer.
 """
 
+import math
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from fastml.nn._sequences import Sequences
 from fastml.nn.graph.binding import Capacity, bind, sample_bytes
 from fastml.nn.graph.nodes import Graph
 from fastml.nn.graph.passes import Purpose, keep_sparse, lower
-from fastml.runtime import cost, team
+from fastml.runtime import cost, pieces, team
 
 # A batch's activations should fit L2. If the weights do not, they may be as large as those, up to
 # the few tiles of samples that make reading the weights a small cost.
@@ -80,7 +82,7 @@ class Predictor:
         sizes = lengths if stepwise else np.ones_like(lengths)
         places = np.cumsum(sizes) - sizes
         out = np.empty((sizes.sum(), *graph.output_shape[stepwise:]), self.dtype)
-        window = _WINDOW if graph.causal else int(lengths.max())
+        window = _WINDOW if graph.causal and not graph.attends else int(lengths.max())
         if lengths.max() <= window:
             inputs = engine_inputs(Sequences(X.values, firsts, lengths), self.dtype)
             self.fill(out, inputs, len(rows), n_jobs, None, places, None, lengths)
@@ -116,9 +118,10 @@ class Predictor:
 
         job = inputs, rows, out, places, state, longest
         seconds = samples * each
-        if self._large and samples <= _BATCH_SAMPLES and longest <= _WINDOW:
-            phases = 2 * longest * len(self._lowered.nodes)
-            threads = team.threads_for(n_jobs, seconds + longest * self._reading, phases, True)
+        turns = longest if self.graph.state_size else 1  # at reading the weights
+        if (self._large or self.graph.attends) and samples <= _BATCH_SAMPLES and turns <= _WINDOW:
+            phases = 2 * turns * len(self._lowered.nodes)
+            threads = team.threads_for(n_jobs, seconds + turns * self._reading, phases, True)
             if self._divides_layers(samples, threads) and seconds < threads * _BATCH_SECONDS:
                 self._predict_jointly(job, samples, threads)
                 return
@@ -126,13 +129,17 @@ class Predictor:
         if threads == 1 and seconds < cost.LONGEST_CALL:
             self._predict(job, 0, samples)
             return
+        if lengths is not None:
+            runs = _even_runs(lengths, threads * math.ceil(seconds / threads / _BATCH_SECONDS * 2))
+            pieces.each(lambda run: self._predict(job, *run), runs, threads)
+            return
         batch = 1 if self.graph.ragged else self._capacity
         for turns in Pacer(each * batch).slices(-(-samples // (batch * threads))):
             run = slice(turns.start * batch * threads, min(turns.stop * batch * threads, samples))
             team.run(partial(self._predict_share, job, run), threads)
 
     def _divides_layers(self, samples: int, threads: int) -> bool:
-        if self.graph.ragged:
+        if self.graph.state_size:  # threads then take whole sequences anyway
             return threads > samples
         idle = samples < _BUSY * threads * -(-samples // threads)
         return threads > 1 and (idle or bool(self._reading))
@@ -192,6 +199,13 @@ class Predictor:
         like_weights = self.graph.weight_count * self.dtype.itemsize // each
         wanted = max(min(_BATCH_BYTES // each, _BATCH_SAMPLES), min(like_weights, _TILED_SAMPLES))
         return max(1, min(wanted, int(_BATCH_SECONDS / self.graph.forward_seconds)))
+
+
+def _even_runs(lengths: np.ndarray, count: int) -> list[tuple[int, int]]:
+    """At most `count` runs of the sequences, with about as many steps in each."""
+    middles = np.cumsum(lengths) - lengths / 2
+    bounds = np.searchsorted(middles, np.linspace(0, lengths.sum(), count + 1))
+    return list(pairwise(np.unique(bounds).tolist()))
 
 
 def overflowed(dtype: np.dtype) -> FloatingPointError:

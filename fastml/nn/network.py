@@ -94,11 +94,11 @@ class Network(Stored):
 
     @classmethod
     def _of(
-        cls, layers: Sequence[Layer], input_shape: Any, weights: Mapping[str, np.ndarray]
+        cls, layers: Sequence[Layer], input_shape: Any, weights: Mapping, dtype: DTypeLike
     ) -> "Network":
-        """With these weights, in float32, and none drawn first."""
+        """With these weights, and none drawn first."""
         network = object.__new__(cls)
-        network._arrange(layers, input_shape, "squared_error", "float32")
+        network._arrange(layers, input_shape, "squared_error", dtype)
         network.n_jobs, network._key = None, 0
         network._hold(Panels(network._graph.shapes, network.dtype))
         for name in network._graph.shapes:

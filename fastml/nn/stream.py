@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from fastml._fitting.arguments import require_count
 from fastml.kernels import compiled
-from fastml.nn._data import engine_inputs
-from fastml.nn._prediction import Predictor, overflowed
-from fastml.nn._sequences import Sequences, in_order
+from fastml.nn._memory import Context, State, Window
+from fastml.nn._prediction import Predictor
+from fastml.nn._sequences import in_order
 from fastml.nn.graph.nodes import Tokens
 
 
@@ -25,7 +25,8 @@ class Stream:
     count : int or None
         How many sequences run side by side; None for one, with no axis for it.
     state : ndarray of shape (count or 1, total of the recurrent layers' states)
-        Copy it to return to this point later, by assigning it.
+        Copy it to return to this point later, by assigning it. With attention, it is instead the
+        steps in the window, end to end.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Stream:
         count: int | None = None,
         decode: Callable[[np.ndarray], Any] | None = None,
         columns: Any = None,
+        context: Context | None = None,
     ) -> None:
         graph, dtype = predictor.graph, predictor.dtype
         if not graph.ragged:
@@ -47,31 +49,28 @@ class Stream:
         self._predictor, self._columns = predictor, None if columns is None else list(columns)
         self._x = np.zeros((*batch, *graph.input_shape[1:]), dtype)
         self._output_shape = (*batch, *graph.output_shape[graph.stepwise :])
-        self._state = np.zeros((self._samples, graph.state_size), dtype)
-        self._next_state = self._state.copy()
-        self._inputs = engine_inputs(Sequences.of(self._x, np.ones(self._samples)), dtype)
-        self._program = predictor.borrow()
+        self._context, served = context or Context.of(graph), (predictor, self._x, self._samples)
+        self._memory = Window(*served, self._context) if graph.attends else State(*served)
         self._all_finite = compiled.load("primitives", dtype).all_finite
 
     @property
     def state(self) -> np.ndarray:
-        return self._state.copy()
+        return self._memory.get()
 
     @state.setter
     def state(self, value: ArrayLike) -> None:
-        largest = np.finfo(self._state.dtype).max
-        if np.shape(value) != self._state.shape or not (np.abs(value) <= largest).all():
-            raise ValueError(f"The state must be finite and of shape {self._state.shape}.")
-        self._state[...] = value
+        if not (np.abs(value) <= np.finfo(self._x.dtype).max).all():
+            raise ValueError(f"The state must be finite and of shape {self.state.shape}.")
+        self._memory.set(np.asarray(value))
 
     def reset(self) -> None:
         """Begin new sequences."""
-        self._state[...] = 0
+        self._memory.reset()
 
     def step(self, x: ArrayLike) -> Any:
         """The output after one more step: features, or a token. An error leaves the state as is."""
         given = x if type(x) is np.ndarray else self._as_array(x)
-        staged, state = self._x, self._next_state
+        staged = self._x
         if given.shape != staged.shape:
             given = self._reshaped(given)
         if given.dtype.kind not in "fiub":
@@ -81,16 +80,13 @@ class Stream:
             self._require_tokens(given, tokens)
         if not (self._all_tokens or self._all_finite(staged)):
             raise ValueError(f"The step holds NaN, infinity or a value beyond {staged.dtype}.")
-        state[...] = self._state
         out = np.empty(self._output_shape, staged.dtype)
-        if not self._program.predict(self._inputs, None, 0, self._samples, out, None, state):
-            raise overflowed(staged.dtype)
-        self._state, self._next_state = state, self._state
+        self._memory.advance(out)
         return self._decode(out) if self._decode else out
 
     def __copy__(self) -> "Stream":
-        twin = Stream(self._predictor, self.count, self._decode, self._columns)
-        twin._state[...] = self._state
+        twin = Stream(self._predictor, self.count, self._decode, self._columns, self._context)
+        twin.state = self.state
         return twin
 
     def __deepcopy__(self, memo: dict) -> "Stream":

@@ -72,6 +72,15 @@ class Vocabulary:
                 f"({str(self.tokens[:8])[1:-1]}{', ...' * (self.marker > 8)})."
             ) from None
 
+    def phrase(self, tokens: Any, holder: str) -> list[int]:
+        """The codes of a token, or of a sequence of them."""
+        word = isinstance(tokens, str) and (self._has_words or len(tokens) == 1)
+        if word or not _is_sequence(tokens):
+            return [self.code(tokens, holder)]
+        if not len(tokens):
+            raise ValueError(f"{holder} is empty; give a token, a sequence of them, or None.")
+        return [self.code(token, holder) for token in _plain(tokens)]
+
     def encode(self, sequences: list, name: str) -> Sequences:
         """The codes as float32, which is how the engine reads tokens."""
         for i, sequence in enumerate(sequences if self._has_words else ()):

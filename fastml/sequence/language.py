@@ -1,6 +1,5 @@
 """The probability of each token, given those before it."""
 
-import copy
 import math
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
@@ -8,22 +7,26 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.special import softmax
 from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import Interval
 
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._storage import optional, private
-from fastml.nn import LSTM, Adam, Dense, Layer, Network, Optimizer, Stream
+from fastml.nn import LSTM, Adam, Dense, Layer, Network, Optimizer
 from fastml.nn._data import Examples, network_dtype
 from fastml.nn._estimator import Callback
+from fastml.nn._memory import Context
 from fastml.nn._optimized import Optimized
 from fastml.nn._sequences import Sequences
 from fastml.nn.graph.binding import TrainingState
 from fastml.nn.graph.shapes import Shape
+from fastml.nn.training.history import History
 from fastml.nn.training.session import Session
+from fastml.nn.training.trainer import Settings
 from fastml.runtime import streams
+from fastml.sequence import _pieces
 from fastml.sequence._layers import at_every_step, declared_by, embedded
+from fastml.sequence._sampling import Sampler, TokenStream
 from fastml.sequence._vocabulary import VOCABULARY, Vocabulary, listed
 
 _SCORING_WINDOW = 64  # bounds the memory of `perplexity`, and does not change its value
@@ -48,8 +51,9 @@ class LanguageModel(Optimized):
         None is `Adam(5e-3)`.
     epochs, batch_size : int, default=10 and 32
     truncate : int or None, default=64
-        The steps that a gradient reaches back; the state is carried on. A long text is read at
-        `batch_size` places at once. None trains on whole sequences.
+        The steps that a gradient reaches back. A recurrent state is carried through eight such
+        windows. None trains on whole sequences. With a `PositionEmbedding`, the windows are its
+        `max_length` instead.
 
     The other parameters are those of `NetClassifier`.
 
@@ -107,24 +111,27 @@ class LanguageModel(Optimized):
         return self._fit(X, None, incremental=True)
 
     def perplexity(self, X: Any) -> float:
-        """exp of the mean log loss of all tokens, each given all before it in its sequence."""
+        """exp of the mean log loss of all tokens, each given what a stream sees before it."""
         with np.errstate(over="ignore"):
             return float(np.exp(-self.score(X)))
 
     def score(self, X: Any, y: None = None) -> float:
         """The mean log probability of a token."""
         network = self._network()
-        codes = self._tokens.encode(_texts(X, "X"), "X")
-        examples = self._examples(codes, codes.lengths, _SCORING_WINDOW)
+        codes, marker = self._tokens.encode(_texts(X, "X"), "X"), self._tokens.marker
+        model = network._model(TrainingState())
+        if context := self._context(network, codes):
+            session = Session(model, self.batch_size, self.n_jobs)
+            parts = _pieces.as_streamed(codes, marker, context)
+            return -sum(n * session.mean_loss(part) for part, n in parts) / len(codes.values)
+        examples = _pieces.examples_of(codes, marker, codes.lengths, _SCORING_WINDOW)
         slots = min(len(examples.rows), self.batch_size)
-        session = Session(
-            network._model(TrainingState()), slots, self.n_jobs, truncate=_SCORING_WINDOW
-        )
-        return -session.mean_loss(examples)
+        return -Session(model, slots, self.n_jobs, truncate=_SCORING_WINDOW).mean_loss(examples)
 
-    def stream(self, prompt: Any = ()) -> "TokenStream":
+    def stream(self, prompt: Any = ()) -> TokenStream:
         """A stream that has read `prompt`. Its `probabilities` are those of the next token."""
-        return TokenStream(self._network(), self._tokens, prompt)
+        network = self._network()
+        return TokenStream(network, self._tokens, prompt, self._context(network))
 
     def sample(
         self,
@@ -132,28 +139,42 @@ class LanguageModel(Optimized):
         prompt: Any = (),
         *,
         temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
         stop: Any = None,
         random_state: Any = None,
     ) -> Any:
-        """Draw `length` tokens to follow `prompt`, or fewer if the token `stop` comes first.
+        """Draw `length` tokens to follow `prompt`, or fewer if `stop` comes first.
 
         The result has the form of the training sequences, and holds neither `prompt` nor `stop`.
-        Log probabilities are divided by `temperature`; 0 takes the likeliest token.
+
+        Parameters
+        ----------
+        temperature : float
+            Log probabilities are divided by it; 0 takes the likeliest token.
+        top_k : int or None
+            Draw only from so many likeliest tokens.
+        top_p : float or None
+            Of those, draw only from the fewest likeliest that hold this share of the probability.
+        stop : token, or sequence of tokens
+            Such as "\\n\\n" for a model of characters. It must be drawn whole, after the prompt.
         """
         check_scalar(length, "length", Integral, min_val=0)
         check_scalar(temperature, "temperature", Real, min_val=0)
         if not math.isfinite(temperature):
             raise ValueError(f"temperature is {temperature}; it must be finite.")
+        if top_k is not None:
+            check_scalar(top_k, "top_k", Integral, min_val=1)
+        if top_p is not None and not 0 < check_scalar(top_p, "top_p", Real) <= 1:
+            raise ValueError(f"top_p is {top_p}; it must be above 0 and at most 1.")
         stream, rng = self.stream(prompt), np.random.default_rng(streams.key_from(random_state))
-        last = None if stop is None else self._tokens.code(stop, "stop")
-        codes = []
+        ending = [] if stop is None else self._tokens.phrase(stop, "stop")
+        sampler, codes = Sampler(temperature, top_k, top_p), []
         for _ in range(length):
-            # The largest of logits / T + Gumbel noise is a draw from softmax(logits / T).
-            code = (stream._logits + temperature * rng.gumbel(size=self._tokens.marker)).argmax()
-            if code == last:
-                break
-            codes.append(code)
-            stream._read(code)
+            codes.append(sampler.draw(stream._logits, rng))
+            if ending and codes[-len(ending) :] == ending:
+                return self._tokens.decode(codes[: -len(ending)])
+            stream._read(codes[-1])
         return self._tokens.decode(codes)
 
     def _fit(self, X: Any, X_val: Any, incremental: bool, callback: Any = None) -> Self:
@@ -175,8 +196,27 @@ class LanguageModel(Optimized):
             cut = len(tokens) - math.ceil(self.validation_fraction * len(tokens))
             if 0 < cut < len(tokens):
                 texts, X_val = [tokens[:cut]], [tokens[cut:]]
-        held_out = None if X_val is None else self._in_pieces(_texts(X_val, "X_val"), "X_val")
-        return self._learn(network, self._in_pieces(texts, "X"), held_out, incremental, callback)
+        held_out = None
+        if X_val is not None:
+            held_out = self._in_pieces(network, _texts(X_val, "X_val"), "X_val", False)
+        examples = self._in_pieces(network, texts, "X", True)
+        return self._learn(network, examples, held_out, incremental, callback)
+
+    def _trainer(
+        self,
+        network: Network,
+        history: History,
+        examples: Examples,
+        held_out: Examples | None,
+        settings: Settings,
+    ) -> Any:
+        """Attention carries no state, so its windows are samples of their own."""
+        settings = settings._replace(truncate=None) if network._graph.attends else settings
+        return super()._trainer(network, history, examples, held_out, settings)
+
+    def _context(self, network: Network, codes: Sequences | None = None) -> Context | None:
+        """What attention sees. If nothing limits that, it is the longest of any `codes`."""
+        return Context.of(network._graph, self.truncate or (codes and codes.lengths.max()))
 
     def _network(self) -> Network:
         """The kernels index its table and its outputs by the vocabulary's codes."""
@@ -187,24 +227,22 @@ class LanguageModel(Optimized):
             raise ValueError(f"network_ is not a language model of {tokens} tokens; fit again.")
         return network
 
-    def _in_pieces(self, texts: list, name: str) -> Examples:
+    def _in_pieces(self, network: Network, texts: list, name: str, training: bool) -> Examples:
         """Examples in which long sequences are cut, so that they fill a batch."""
-        codes = self._tokens.encode(texts, name)
-        if self.truncate is None:
-            return self._examples(codes, codes.lengths, len(codes.values))
-        longest = self.truncate * -(-len(codes.values) // (self.batch_size * self.truncate))
-        counts = -(-codes.lengths // longest)
-        lengths = np.full(counts.sum(), longest)
-        lengths[np.cumsum(counts) - 1] = codes.lengths - (counts - 1) * longest
-        return self._examples(codes, lengths, self.truncate)
-
-    def _examples(self, codes: Sequences, lengths: np.ndarray, window: int) -> Examples:
-        """Each token is the target of the one before it. Weights make the mean loss a token's."""
-        before = np.roll(codes.values, 1)
-        before[codes.firsts] = self._tokens.marker
-        examples = Examples.of(Sequences.of(before, lengths), codes.values.astype(np.int64))
-        tokens = lengths / -(-lengths // window)  # in a window of each piece, on average
-        return examples._replace(sample_weight=tokens, step_weight=np.repeat(1 / tokens, lengths))
+        codes, marker = self._tokens.encode(texts, name), self._tokens.marker
+        if context := self._context(network, codes):
+            longest = window = context.length
+            restarts = slice(None, None, _pieces.WINDOWS_PER_START)
+        elif self.truncate is None:
+            return _pieces.examples_of(codes, marker, codes.lengths, len(codes.values))
+        else:
+            window, restarts = self.truncate, slice(None)
+            windows = -(-len(codes.values) // (self.batch_size * window))
+            longest = window * (min(windows, _pieces.WINDOWS_PER_START) if training else windows)
+        lengths = _pieces.cut(codes, longest)
+        return _pieces.examples_of(
+            codes, marker, lengths, window, restarts if training else slice(0)
+        )
 
     def _layers(self, sample_shape: Shape) -> tuple[Layer, ...]:
         hidden = at_every_step([LSTM(128)] if self.layers is None else self.layers)
@@ -212,41 +250,6 @@ class LanguageModel(Optimized):
 
     def _head(self) -> tuple[Layer, str]:
         return Dense(self._tokens.marker, "softmax"), "log_loss"
-
-
-class TokenStream:
-    """Feeds a `LanguageModel` one token at a time."""
-
-    def __init__(self, network: Network, tokens: Vocabulary, prompt: Any) -> None:
-        self._stream = Stream(network._logits)
-        self._tokens = tokens
-        tokens.refuse_spelling(prompt, "The prompt")
-        self.reset()
-        for token in prompt:
-            self._read(tokens.code(token, "The prompt"))
-
-    @property
-    def probabilities(self) -> np.ndarray:
-        """Of the next token, in the order of the model's `vocabulary_`."""
-        return softmax(self._logits)
-
-    def step(self, token: Any) -> np.ndarray:
-        """Read one more token, and return the `probabilities` of the next."""
-        self._read(self._tokens.code(token, "The step"))
-        return self.probabilities
-
-    def reset(self) -> None:
-        """Begin a new sequence."""
-        self._stream.reset()
-        self._read(self._tokens.marker)
-
-    def __copy__(self) -> "TokenStream":
-        twin = object.__new__(TokenStream)
-        twin.__dict__.update(self.__dict__, _stream=copy.copy(self._stream))
-        return twin
-
-    def _read(self, code: Any) -> None:
-        self._logits = self._stream.step(code)
 
 
 def _texts(X: Any, name: str) -> list:

@@ -18,7 +18,7 @@ ACTIVATIONS = {
 
 cdef inline void activate(int kind, real* x, ptrdiff_t count) noexcept nogil:
     cdef ptrdiff_t j
-    cdef vec density, zero = splat(0)
+    cdef vec slope, zero = splat(0)
     if kind == RELU:
         for j from 0 <= j < count by LANES:
             store(x + j, at_least(load(x + j), zero))
@@ -31,17 +31,14 @@ cdef inline void activate(int kind, real* x, ptrdiff_t count) noexcept nogil:
     elif kind == STEP:
         for j from 0 <= j < count by LANES:
             store(x + j, if_greater(load(x + j), zero, splat(1), zero))
-    elif kind == GELU:
+    elif kind >= GELU:
         for j from 0 <= j < count by LANES:
-            store(x + j, load(x + j) * vnormal(load(x + j), &density))
-    elif kind == SILU:
-        for j from 0 <= j < count by LANES:
-            store(x + j, load(x + j) * vsigmoid(load(x + j)))
+            store(x + j, gated(kind, load(x + j), &slope))
 
 
 cdef inline void apply_slope(int kind, real* g, const real* y, ptrdiff_t count) noexcept nogil:
     cdef ptrdiff_t j
-    cdef vec gate, density, zero = splat(0), one = splat(1)
+    cdef vec slope, zero = splat(0), one = splat(1)
     if kind == RELU:
         for j from 0 <= j < count by LANES:
             store(g + j, if_greater(load(y + j), zero, load(g + j), zero))
@@ -54,14 +51,32 @@ cdef inline void apply_slope(int kind, real* g, const real* y, ptrdiff_t count) 
     elif kind == STEP:
         for j from 0 <= j < count by LANES:
             store(g + j, zero)
-    elif kind == GELU:
+    elif kind >= GELU:
         for j from 0 <= j < count by LANES:
-            gate = vnormal(load(y + j), &density)
-            store(g + j, load(g + j) * vfma(load(y + j), density, gate))
-    elif kind == SILU:
-        for j from 0 <= j < count by LANES:
-            gate = vsigmoid(load(y + j))
-            store(g + j, load(g + j) * vfma(load(y + j) * gate, one - gate, gate))
+            gated(kind, load(y + j), &slope)
+            store(g + j, load(g + j) * slope)
+
+
+cdef inline vec gated(int kind, vec x, vec* slope) noexcept nogil:
+    """GELU or SiLU, and its slope."""
+    cdef vec density, gate
+    if kind == GELU:
+        gate = vnormal(x, &density)
+    else:
+        gate = vsigmoid(x)
+        density = gate * (splat(1) - gate)
+    slope[0] = vfma(x, density, gate)
+    return x * gate
+
+
+cdef inline void activate_with_slopes(
+    int kind, real* x, real* slopes, ptrdiff_t count
+) noexcept nogil:
+    cdef ptrdiff_t j
+    cdef vec slope
+    for j from 0 <= j < count by LANES:
+        store(x + j, gated(kind, load(x + j), &slope))
+        store(slopes + j, slope)
 
 
 cdef inline double softmax(real* p, const real* z, ptrdiff_t count, real gain) noexcept nogil:

@@ -4,6 +4,7 @@ cdef enum:
     # Rows whose results stay in cache to be finished, and enough to repay reading the weights.
     FINISHED_ROWS = 192
     PLAIN_ROWS = 576
+    STREAMED_BYTES = 512 << 10  # weights that are unlikely to be still in L2
 
 
 @cython.final
@@ -26,12 +27,13 @@ cdef class Dense(Linear):
 
     cdef void forward(self, const Step* step) noexcept nogil:
         cdef bint measures = self.begin_moments(step)
-        cdef Block block, mine = share_block(
+        cdef Block block, mine = share_product(
             step, self.source.rows(step), self.output.width, MOMENT_ROWS if measures else 1
         )
         cdef ptrdiff_t i, j = mine.columns.start
         cdef Product p = product(0, length(mine.columns), self.source.width)
         p.a_row, p.b = self.source.stride, self.weight.values + self.weight.offset(0, j)
+        p.streams = self.weight.size * sizeof(real) > STREAMED_BYTES
         cdef bint reread = measures or self.output.activation > RELU
         cdef ptrdiff_t most = FINISHED_ROWS if reread else PLAIN_ROWS
         for i from mine.rows.start <= i < mine.rows.stop by most:
@@ -54,13 +56,14 @@ cdef class Dense(Linear):
         if not self.transposed:
             return
 
-        cdef Block mine = share_block(step, rows, self.source.width)
+        cdef Block mine = share_product(step, rows, self.source.width)
         cdef ptrdiff_t i, j = mine.columns.start
         cdef Product p = product(0, length(mine.columns), self.output.width)
         p.a_row, p.c_row = self.output.stride, self.source.stride
         p.b = self.transposed + j * self.output.width
-        for i from mine.rows.start <= i < mine.rows.stop by PLAIN_ROWS:
+        cdef ptrdiff_t most = FINISHED_ROWS if self.source.activation > RELU else PLAIN_ROWS
+        for i from mine.rows.start <= i < mine.rows.stop by most:
             p.a, p.c = self.output.gradient_row(i), self.source.gradient_row(i) + j
-            p.rows = min(PLAIN_ROWS, mine.rows.stop - i)
+            p.rows = min(most, mine.rows.stop - i)
             multiply_watched(step, &p)
             self.source.finish_gradient(Block(Span(i, i + p.rows), mine.columns))

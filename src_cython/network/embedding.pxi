@@ -37,3 +37,40 @@ cdef class Embedding(Kernel):
                 add_vectors(step.scratch, self.output.gradient_row(link - 1), self.output.width)
                 link = self.table.next_use[link - 1]
             self.table.absorb_row(step, self.table.seen[k], step.scratch)
+
+
+@cython.final
+cdef class PositionEmbedding(Kernel):
+    """Adds row t of `weight` to step t of each sample. The caller has checked their lengths."""
+
+    cdef Parameter weight
+
+    def __init__(self, Tensor source, Tensor output, Parameter weight):
+        super().__init__(source, output)
+        self.weight, self.scratch_size = weight, output.stride
+
+    cdef void forward(self, const Step* step) noexcept nogil:
+        cdef Span rows, mine = share(step, self.source.rows(step))
+        cdef ptrdiff_t s, i, position
+        for s in range(step.samples):
+            rows = self.source.rows_of(s)
+            for i in range(max(rows.start, mine.start), min(rows.stop, mine.stop)):
+                position = min(step.cache.past + i - rows.start, self.weight.rows - 1)
+                self.weight.read_row(self.output.row(i), self.weight.values, position)
+                add_vectors(self.output.row(i), self.source.row(i), self.source.width)
+
+    cdef void backward(self, const Step* step) noexcept nogil:
+        cdef Span mine = share(step, self.weight.trainable * self.weight.rows)
+        cdef ptrdiff_t s, i, position, width = self.source.width
+        for position in range(mine.start, mine.stop):
+            memset(step.scratch, 0, self.output.stride * sizeof(real))
+            for s in range(step.samples):
+                i = self.source.first_row(s) + position
+                if i < self.source.first_row(s + 1):
+                    add_vectors(step.scratch, self.output.gradient_row(i), width)
+            self.weight.absorb_row(step, position, step.scratch)
+        if self.source.gradient:
+            mine = share(step, self.source.rows(step))
+            for i in range(mine.start, mine.stop):
+                copy_vectors(self.source.gradient_row(i), self.output.gradient_row(i), width)
+            self.source.finish_gradient(self.source.whole(mine))

@@ -20,6 +20,7 @@ cdef class Kernel(Owner):
     cdef Tensor source, output
     cdef public Tensor addend  # for an operation that `_takes_addend`: added before the activation
     cdef ptrdiff_t scratch_size  # how many reals it needs at `step.scratch`
+    cdef ptrdiff_t cache_width, cache_at  # how much of a step's room in a `Cache` it has, and where
 
     def __init__(self, Tensor source, Tensor output):
         self.source, self.output = source, output

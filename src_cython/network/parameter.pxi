@@ -76,6 +76,19 @@ cdef class Parameter(Owner):
             self.descend(step.rule, at, count, gradient)
 
     @cython.final
+    cdef inline void read_row(self, real* target, const real* array, ptrdiff_t row) noexcept nogil:
+        """From the values or a moment."""
+        cdef ptrdiff_t j
+        for j from 0 <= j < self.columns by PANEL:
+            copy_vectors(target + j, array + self.offset(row, j), min(PANEL, self.columns - j))
+
+    @cython.final
+    cdef void absorb_row(self, const Step* step, ptrdiff_t row, const real* g) noexcept nogil:
+        cdef ptrdiff_t j
+        for j from 0 <= j < self.columns by PANEL:
+            self.absorb(step, self.offset(row, j), min(PANEL, self.columns - j), g + j)
+
+    @cython.final
     cdef void collect(
         self, const Step* step, ptrdiff_t number, ptrdiff_t parts, ptrdiff_t at, ptrdiff_t count,
         const real* gradient,

@@ -15,6 +15,7 @@ cdef struct Request:
     real* out
     real* state
     ptrdiff_t state_size
+    Cache cache
 
 
 @cython.final
@@ -35,6 +36,7 @@ cdef class Program(Owner):
     cdef ptrdiff_t claims_stride
     cdef Handle exported
     cdef readonly int threads
+    cdef readonly ptrdiff_t cache_width
 
     def __init__(self, inputs, Tensor output, forwards, backwards, parameters, int threads):
         self.batch, self.output, self.threads = inputs[0], output, threads
@@ -45,6 +47,8 @@ cdef class Program(Owner):
         self.folded = self.listed([kernel for kernel in linear if kernel.norm])
         for kernel in forwards:
             self.scratch_size = max(self.scratch_size, (<Kernel?>kernel).scratch_size)
+            (<Kernel>kernel).cache_at = self.cache_width
+            self.cache_width += (<Kernel>kernel).cache_width
         self.scratch_size = round_up(self.scratch_size + CACHE_LINE, CACHE_LINE)
         self.scratch = self.reals(threads * self.scratch_size)
         self.losses = <double*>self.allocate(self.batch.capacity, sizeof(double))
@@ -192,16 +196,21 @@ cdef class Program(Owner):
         return out
 
     def predict(
-        self, tuple data, order, ptrdiff_t start, ptrdiff_t stop, out, places=None, state=None
+        self, tuple data, order, ptrdiff_t start, ptrdiff_t stop, out, places=None, state=None,
+        cache=None, ptrdiff_t room=0, ptrdiff_t past=0,
     ):
         """Compute the outputs of the samples order[start:stop], on this thread.
 
         `order` None stands for all samples in turn. The k-th sample's rows go to `out` from row
         `places[k]` on, or without `places` to out[k]; its recurrent layers use state[k].
+        With a `cache` for `room` steps of each sample, and one to spare, its steps follow `past`.
         Returns whether the outputs are all finite.
         """
         cdef Request request = self.request(data, order, start, stop, out, places, state)
         cdef bint finite
+        if cache is not None:
+            memory = <real*>address(cache, sizeof(real), (stop * room + 1) * self.cache_width)
+            request.cache = Cache(memory, self.cache_width, room, past)
         with nogil:
             finite = self.answer(&request, NULL)
         return finite
@@ -209,7 +218,7 @@ cdef class Program(Owner):
     cdef Request request(self, data, order, ptrdiff_t start, ptrdiff_t stop, out, places, state):
         cdef Request found = Request(
             self.data_of(data), start, stop, <int64_t*>address(order, 8, stop),
-            <int64_t*>address(places, 8, stop), NULL, NULL, 0,
+            <int64_t*>address(places, 8, stop), NULL, NULL, 0, Cache(NULL, 0, 0, 0),
         )
         cdef ptrdiff_t size = 0 if found.places else self.output.positions * self.output.width
         found.out = <real*>address(out, sizeof(real), stop * size)
@@ -231,6 +240,9 @@ cdef class Program(Owner):
             step.samples = min(self.batch.capacity, request.stop - start)
             if request.state:
                 step.state = request.state + start * step.state_size
+            step.cache = request.cache
+            if step.cache.memory:
+                step.cache.memory += start * step.cache.room * step.cache.width
             for s in range(step.samples if step.rank == 0 else 0):
                 self.ids[s] = request.ids[start + s] if request.ids else start + s
             synchronize(&step)

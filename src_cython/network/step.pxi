@@ -12,6 +12,12 @@ cdef enum:
     CLAIMED_RANGES = 2
 
 
+cdef struct Cache:
+    # What attention keeps of each sample's `past` steps: `width` reals for each of `room` steps.
+    real* memory  # or NULL
+    ptrdiff_t width, room, past
+
+
 cdef struct Step:
     int rank, threads
     Member* member
@@ -26,6 +32,7 @@ cdef struct Step:
     ptrdiff_t known  # how many `ids` there are, with those of the batches to come
     real* state  # a row for each sample, that recurrent layers start from and update; or NULL
     ptrdiff_t state_size
+    Cache cache
     bint training
     uint64_t number  # of the training steps before this one
     uint64_t key  # of this step's random streams
@@ -120,6 +127,16 @@ cdef inline Block share_block(
         part_in_units(rows, row_unit, step.rank // across, down),
         part_in_units(columns, PANEL, step.rank % across, across),
     )
+
+
+cdef inline Block share_product(
+    const Step* step, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t row_unit=1
+) noexcept nogil:
+    """As `share_block`, for a layer's rows. If those outnumber its columns, less passes between
+    cores when each keeps its own rows from layer to layer, and reads all the weights."""
+    if rows >= max(columns, 8 * TILE_ROWS * step.threads):
+        return Block(share(step, rows, row_unit), Span(0, columns))
+    return share_block(step, rows, columns, row_unit)
 
 
 cdef inline ptrdiff_t length(Span span) noexcept nogil:

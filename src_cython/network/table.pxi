@@ -34,13 +34,6 @@ cdef class Table(Parameter):
         self.next_use[use], self.first_use[row] = self.first_use[row], use + 1
 
     @cython.final
-    cdef inline void read_row(self, real* target, const real* array, ptrdiff_t row) noexcept nogil:
-        """From the values or a moment."""
-        cdef ptrdiff_t j
-        for j from 0 <= j < self.columns by PANEL:
-            copy_vectors(target + j, array + self.offset(row, j), min(PANEL, self.columns - j))
-
-    @cython.final
     cdef inline void write_row(self, real* array, ptrdiff_t row, const real* source) noexcept nogil:
         cdef ptrdiff_t j
         for j from 0 <= j < self.columns by PANEL:
@@ -51,12 +44,6 @@ cdef class Table(Parameter):
         cdef ptrdiff_t j
         for j from 0 <= j < (self.columns if array else 0) by PANEL:
             request(array + self.offset(row, j), min(PANEL, self.columns - j))
-
-    @cython.final
-    cdef void absorb_row(self, const Step* step, ptrdiff_t row, const real* g) noexcept nogil:
-        cdef ptrdiff_t j
-        for j from 0 <= j < self.columns by PANEL:
-            self.absorb(step, self.offset(row, j), min(PANEL, self.columns - j), g + j)
 
     cdef void measure_gradient(self, const Step* step) noexcept nogil:
         cdef Span parts = share(step, self.norm_parts), span

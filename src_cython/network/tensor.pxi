@@ -85,6 +85,7 @@ cdef class Tensor(Owner):
     cdef readonly ptrdiff_t capacity, positions, width, stride
     cdef readonly object most_rows
     cdef readonly Steps steps
+    cdef real* slopes  # of an activation whose output does not tell them
     cdef const Csr* sparse  # the data set, if the batch stays sparse
     cdef int activation
     cdef Moments moments  # if its kernel takes them
@@ -97,6 +98,8 @@ cdef class Tensor(Owner):
         size = tensor_size(self.most_rows, width)
         self.values = <real*>self.hold(values, sizeof(real), size)
         self.gradient = <real*>self.hold(gradient, sizeof(real), size)
+        if self.gradient and self.activation >= GELU:
+            self.slopes = self.reals(size)
 
     cdef size(self):
         return self.most_rows * self.stride
@@ -120,14 +123,26 @@ cdef class Tensor(Owner):
         return self.gradient + i * self.stride
 
     cdef void finish_values(self, Block block) noexcept nogil:
-        cdef ptrdiff_t i
-        if self.activation != IDENTITY:
+        cdef ptrdiff_t i, at
+        if self.slopes:
+            for i in range(block.rows.start, block.rows.stop):
+                at = i * self.stride + block.columns.start
+                activate_with_slopes(
+                    self.activation, self.values + at, self.slopes + at, length(block.columns)
+                )
+        elif self.activation != IDENTITY:
             for i in range(block.rows.start, block.rows.stop):
                 activate(self.activation, self.row(i) + block.columns.start, length(block.columns))
 
     cdef void finish_gradient(self, Block block) noexcept nogil:
         cdef ptrdiff_t i, j = block.columns.start
-        if self.activation != IDENTITY:
+        if self.slopes:
+            for i in range(block.rows.start, block.rows.stop):
+                multiply_vectors(
+                    self.gradient_row(i) + j, self.slopes + i * self.stride + j,
+                    length(block.columns),
+                )
+        elif self.activation != IDENTITY:
             for i in range(block.rows.start, block.rows.stop):
                 apply_slope(
                     self.activation, self.gradient_row(i) + j, self.row(i) + j,

@@ -3,6 +3,8 @@
 import copy
 import warnings
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import gymnasium
 import numpy as np
@@ -14,6 +16,7 @@ from sklearn.pipeline import Pipeline
 
 import fastml as f
 from fastml import mdp, nn, rl
+from tests.files.tiny_bert import write_bert
 
 # Closed forms rather than a generator's draws, which a release of NumPy may change.
 GRID = np.arange(160.0).reshape(40, 4)
@@ -70,6 +73,11 @@ def pulled(bandit):
 
 def pulls(bandit):
     return np.array([bandit.select() for _ in range(9)]), bandit.values_
+
+
+def text_encoder():
+    with TemporaryDirectory() as folder:
+        return f.TextEncoder(write_bert(Path(folder, "bert"))).fit().set_params(model="tiny")
 
 
 def plan(solution):
@@ -246,6 +254,13 @@ CASES |= {
         type(loss).__name__: through(nn.Dense(2), loss=loss, optimizer=nn.Adam(0.1))
         for loss in (nn.Huber(0.5), nn.Quantile(0.9))
     },
+    "TransformerBlock": through(
+        nn.PositionEmbedding(6), nn.SelfAttention(1), nn.TransformerBlock(2, 3, causal=True)
+    ),
+    "Conv2D_in_groups": through(
+        nn.Conv2D(4, 2, bias=False), nn.Conv2D(2, 2, groups=2), nn.AvgPool2D(3, padding=1)
+    ),
+    "TextEncoder": (text_encoder, lambda m: (m.transform(["a b", "d c zzz"]),)),
     "GatedRNN": through(nn.GatedRNN(3, activation="relu")),
     "SGD": trained_by(nn.SGD(0.05, momentum=0.8, nesterov=True, clip_norm=1)),
     "RMSprop": trained_by(nn.RMSprop(0.01, rho=0.8, weight_decay=0.1)),

@@ -81,6 +81,23 @@ CASES = {
         [nn.Embedding(9, 6), nn.Residual([nn.GRU(6, True)]), nn.RNN(3, True)],
         (None,),
     ),
+    "attention": ([D(21, "tanh"), nn.SelfAttention(3), nn.SelfAttention(1, True)], (None, 3)),
+    "attention on patches": (
+        [SAME, nn.Reshape((-1, 5)), nn.PositionEmbedding(13), nn.SelfAttention(5), nn.Flatten()],
+        (4, 3, 2),
+    ),
+    "gpt": (
+        [nn.Embedding(9, 32), nn.PositionEmbedding(11), *[nn.TransformerBlock(2, causal=True)] * 2],
+        (None,),
+    ),
+    "bert": (
+        [nn.PositionEmbedding(20), nn.TransformerBlock(2, 19, dropout=0.2, norm_first=False)],
+        (None, 6),
+    ),
+    "frozen block": (
+        [D(8), nn.Frozen([nn.PositionEmbedding(11), nn.TransformerBlock(2)])],
+        (None, 3),
+    ),
     "tokens among features": (
         [nn.Parallel([[nn.Columns(1), nn.Embedding(6, 3)], [nn.Columns([0, 2])]]), nn.GRU(4)],
         (None, 3),

@@ -72,6 +72,16 @@ def apply(layer, weights, x, at):
             return torch.cat([recur(layer.layer, weights, x, at), back])
         case nn.RNN() | nn.GRU() | nn.LSTM():
             return recur(layer, weights, x, at)
+        case nn.PositionEmbedding():
+            return x + weight[: len(x)]
+        case nn.SelfAttention():
+            module = torch.nn.MultiheadAttention(x.shape[-1], layer.heads).double()
+            options = {"attn_mask": mask(layer, x)}
+            return torch.func.functional_call(module, projections(weights, at), (x, x, x), options)[
+                0
+            ]
+        case nn.TransformerBlock():
+            return transform(layer, weights, x, at)
         case nn.Activation() | nn.Dropout() | nn.RandomFlip() | nn.RandomShift():
             return x
     raise NotImplementedError(layer)
@@ -87,3 +97,30 @@ def recur(layer, weights, x, at):
     }
     states = torch.func.functional_call(cell, given, x)[0]
     return states if layer.return_sequences else states[-1]
+
+
+def mask(layer, x):
+    return torch.ones(len(x), len(x), dtype=bool).triu(1) if layer.causal else None
+
+
+def projections(weights, at):
+    return {
+        "in_proj_weight": weights[f"{at}0.weight"].T,
+        "in_proj_bias": weights[f"{at}0.bias"],
+        "out_proj.weight": weights[f"{at}2.weight"].T,
+        "out_proj.bias": weights[f"{at}2.bias"],
+    }
+
+
+def transform(layer, weights, x, at):
+    paths = "0.1 0.0 1.1 1.2 1.0" if layer.norm_first else "0.0 1 2.0 2.1 3"
+    attention, *others = (f"{at}{path}." for path in paths.split())
+    given = {f"self_attn.{name}": w for name, w in projections(weights, attention).items()}
+    for name, path in zip(("norm1", "linear1", "linear2", "norm2"), others, strict=True):
+        given[f"{name}.weight"] = weights[f"{path}weight"].t()
+        given[f"{name}.bias"] = weights[f"{path}bias"]
+    width = x.shape[-1]
+    module = torch.nn.TransformerEncoderLayer(
+        width, layer.heads, layer.hidden or 4 * width, 0, "gelu", norm_first=layer.norm_first
+    )
+    return torch.func.functional_call(module.double(), given, (x, mask(layer, x)))

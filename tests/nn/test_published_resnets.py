@@ -140,6 +140,31 @@ def test_scaled_pixels_warn(tmp_path):
     for call in model.predict, model.network_.forward, lambda X: model.fit(X, [0, 1]):
         with pytest.warns(UserWarning, match="takes pixels from 0 to 255"):
             call(scaled)
+    with pytest.warns(UserWarning, match="leave out the Rescale"):
+        nn.Network([nn.Rescale(1 / 255), *layers], (40, 40, 3))
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((40, 40), "RGB"), ((40, 40, 4), "RGB"), ((3, 40, 40), "transpose")]
+)
+def test_other_images_are_refused(shape, message, tmp_path):
+    with pytest.raises(ValueError, match=rf"Pretrained \(layer 0\) takes images .*{message}"):
+        nn.Network([nn.Pretrained(write(tmp_path, *tiny("resnet18")))], shape)
+
+
+def test_images_of_different_sizes_are_named():
+    with pytest.raises(ValueError, match=r"Sample 1 of X has shape \(9, 8, 3\)"):
+        NetClassifier([nn.Conv2D(2, 3)]).fit([np.ones((8, 8, 3)), np.ones((9, 8, 3))], [0, 1])
+
+
+def test_a_model_without_a_classifier(tmp_path):
+    config, arrays = tiny("resnet18")
+    photos, whole = PHOTOS[:, :40, :40], nn.Pretrained(write(tmp_path, config, arrays), until=-1)
+    del arrays["fc.weight"], arrays["fc.bias"]
+    bare = nn.Pretrained(write(tmp_path, config | {"num_classes": 0}, arrays), until=-1)
+    np.testing.assert_array_equal(
+        *(nn.Network([x], (40, 40, 3)).forward(photos) for x in (whole, bare))
+    )
 
 
 @pytest.mark.parametrize(
@@ -153,6 +178,8 @@ def test_scaled_pixels_warn(tmp_path):
         (lambda c, w: w.update({"layer1.0.se.w": np.ones(1)}), "no use for .* 'layer1.0.se.w'"),
         (lambda c, w: w.update({"fc.weight": np.ones(5)}), "'fc.weight' is float64 of the shape"),
         (lambda c, w: w.update({"bn1.bias": np.ones(5)}), r"has shape \(4,\), not \(5,\)"),
+        (lambda c, w: w["bn1.running_var"].fill(-1), "'bn1.running_var' is negative"),
+        (lambda c, w: c["pretrained_cfg"].update(mean=[0, 0]), r"its mean \[0. 0.\]"),
         (lambda c, w: w["fc.bias"].fill(np.nan), "'fc.bias' is not finite"),
     ],
 )
@@ -187,4 +214,5 @@ nn.Pretrained("{RESNET_18}")"""
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert "ConnectionError: The Hugging Face Hub did not give" in error
+    assert "ConnectionError" in error
+    assert "Hub could not be reached" in error

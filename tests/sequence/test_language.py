@@ -145,3 +145,84 @@ def test_refuses_the_network_of_another_vocabulary():
     for use, argument in ((model.score, "ede"), (model.sample, 3), (model.partial_fit, "ede")):
         with pytest.raises(ValueError, match="not a language model of 5 tokens"):
             use(argument)
+
+
+def gpt(*first, **options):
+    layers = [*first, nn.TransformerBlock(2, causal=True)]
+    return LanguageModel(layers, embedding_size=16, random_state=0, **options)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        gpt(nn.PositionEmbedding(7), epochs=1),
+        gpt(nn.PositionEmbedding(7, slide=1), epochs=1),
+        gpt(nn.GRU(8), truncate=5, epochs=1),
+        gpt(truncate=None, epochs=1),
+    ],
+)
+def test_with_attention_the_score_is_that_of_a_stream(model):
+    model.fit("to be or not to be " * 9)
+    texts, logs = ["not to be or to be " * 2, "t", "be or n", "be or no"], []
+    for text in texts:
+        stream = model.stream()
+        for token in text:
+            logs.append(np.log(stream.probabilities[model.vocabulary_.index(token)]))
+            stream.step(token)
+    assert model.score(texts) == pytest.approx(np.mean(logs), rel=1e-5)
+
+
+def test_a_transformer_samples_on_past_its_window():
+    text = "abacadaeaf" * 400
+    model = gpt(nn.PositionEmbedding(8), epochs=8, early_stopping=True).fit(text)
+    assert model.sample(95, text[:25], temperature=0) == text[25:120]
+
+
+@pytest.mark.parametrize(
+    ("options", "shares"),
+    [
+        ({"top_k": 2}, [4, 3, 0, 0]),
+        ({"top_k": 99, "top_p": 1}, [4, 3, 2, 1]),
+        ({"top_p": 0.8}, [4, 3, 2, 0]),
+        ({"top_p": 0.3}, [1, 0, 0, 0]),
+        ({"top_p": 0.8, "temperature": 0.5}, [16, 9, 0, 0]),
+        ({"top_k": 3, "top_p": 0.75}, [4, 3, 0, 0]),
+        ({"top_p": 0.5, "temperature": 1e-320}, [1, 0, 0, 0]),
+    ],
+)
+def test_top_k_and_top_p(options, shares):
+    model = LanguageModel([], epochs=1).fit("abcd")
+    model.network_.set_weights({"1.weight": np.zeros((32, 4)), "1.bias": np.log([4, 3, 2, 1])})
+    text = model.sample(4000, random_state=0, **options)
+    counts, expected = np.array([*map(text.count, "abcd")]), np.divide(shares, sum(shares))
+    assert counts / 4000 == pytest.approx(expected, abs=0.03)
+    assert not counts[expected == 0].any()
+
+
+def test_a_stop_of_several_tokens():
+    letters = LanguageModel([], epochs=1).fit("abc")
+    text = letters.sample(300, random_state=0)
+    for stop in "cca", ["c", "c", "a"]:
+        assert letters.sample(300, stop=stop, random_state=0) == text[: text.index("cca")]
+    words = LanguageModel([], epochs=1).fit([["a", "ab", "b"]])
+    drawn = words.sample(300, random_state=0)
+    assert words.sample(300, stop="ab", random_state=0) == drawn[: drawn.index("ab")]
+    before = words.sample(300, stop=("b", "b"), random_state=0)
+    assert drawn[: len(before) + 2] == [*before, "b", "b"]
+    for options in {"stop": ""}, {"stop": "ax"}, {"top_k": 0}, {"top_p": 0}, {"top_p": np.nan}:
+        with pytest.raises(ValueError, match=next(iter(options))):
+            letters.sample(**options)
+
+
+def test_a_short_prompt_is_enough(public_data):
+    """A model that trains on long runs alone is lost where its state is still near zero."""
+    text = (public_data / "tinyshakespeare/input.txt").read_text()
+    model = LanguageModel(epochs=2, random_state=0).fit(text[:600_000])
+    ends = range(300_000, 600_000, 150)
+
+    def loss(before):
+        """Of four characters, after so many others."""
+        longer, prompts = ([text[end - before : end + n] for end in ends] for n in (4, 0))
+        return (before * model.score(prompts) - (before + 4) * model.score(longer)) / 4
+
+    assert loss(7) < loss(100) + 0.06

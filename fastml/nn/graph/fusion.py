@@ -7,6 +7,7 @@ from fastml.nn.graph.nodes import Graph, Node
 from fastml.nn.layers.activation import RISING, SLOPE_NEEDS_INPUT, Activation
 from fastml.nn.layers.containers import Merge
 from fastml.nn.layers.convolution import Convolution
+from fastml.nn.layers.dense import Dense
 from fastml.nn.layers.normalization import BatchNorm
 from fastml.nn.layers.pooling import Pooling
 
@@ -52,11 +53,17 @@ def pool_first(graph: Graph) -> Graph:
 
 
 def fuse_activations(graph: Graph) -> Graph:
+    """Only between two `Dense` layers can an activation leave its slopes for the backward pass."""
+    dense = (node for node in graph.nodes if isinstance(node.operation, Dense))
+    for_dense = {node.inputs[0].name for node in dense} - graph.forked
+
     def fused(first: Node, second: Node) -> Node | None:
         after = second.operation
         if not isinstance(after, Activation) or after.name == "softmax":
             return None
-        if after.name in SLOPE_NEEDS_INPUT and first.output.name in graph.differentiable:
+        keeps_slopes = isinstance(first.operation, Dense) and second.output.name in for_dense
+        differentiable = first.output.name in graph.differentiable
+        if after.name in SLOPE_NEEDS_INPUT and differentiable and not keeps_slopes:
             return None
         free = first.operation._applies_activation and first.activation is None
         return first._replace(activation=after.name) if free else None

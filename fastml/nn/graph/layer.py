@@ -69,6 +69,7 @@ class Operation(Layer):
     """What one node does, and so one kernel. Most layers are just that."""
 
     _causal: ClassVar[bool] = True  # its output at a step depends on no later step
+    _attends: ClassVar[bool] = False  # it needs the earlier steps themselves, and not a state
     _needs_features: ClassVar[bool] = True  # its input must have a last axis besides the steps
     _keeps_columns: ClassVar[bool] = False  # each output stands for the input in its place
     _random: ClassVar[bool] = False  # it does nothing outside training

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -122,6 +122,17 @@ class Graph:
     @cached_property
     def causal(self) -> bool:
         return all(node.operation._causal for node in self.nodes)
+
+    @cached_property
+    def attends(self) -> bool:
+        return any(node.operation._attends for node in self.nodes)
+
+    @cached_property
+    def positions(self) -> Node | None:
+        """The `PositionEmbedding` that limits the length of X's sequences."""
+        nodes = (node for node in self.nodes if hasattr(node.operation, "max_length"))
+        own = [node for node in nodes if has_steps(node.shape)]
+        return min(own, key=lambda node: cast(Any, node.operation).max_length, default=None)
 
     @cached_property
     def state_size(self) -> int:

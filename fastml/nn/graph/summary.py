@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import pairwise
 
 from fastml.nn.graph.nodes import Graph, Stage
 from fastml.nn.graph.shapes import show
@@ -19,8 +20,9 @@ def summary(graph: Graph) -> str:
         frozen += count * (not node.training)
 
     rows = [("Layer", "Output", "Parameters"), ("input", show(graph.input_shape), "")]
+    holders = {outer.path for outer, then in pairwise(graph.stages) if then.depth > outer.depth}
     for stage in graph.stages:
-        count_or_none = "" if stage.layer._children() else f"{trained[stage.path]:,}"
+        count_or_none = "" if stage.path in holders else f"{trained[stage.path]:,}"
         rows.append((_title(stage), show(stage.output_shape or (1,)), count_or_none))
     rows.append(("total", "", f"{trained.total():,}"))
     rows += [("frozen", "", f"{frozen:,}")] * (frozen > 0)

@@ -154,7 +154,7 @@ class Conv2D(Convolution):
 
 
 class Conv1D(Convolution):
-    """`Conv2D` along the steps of samples shaped (steps, channels). `weight` is (size, in, out)."""
+    """`Conv2D` along the steps of (steps, channels). `weight` is (size, in / groups, out)."""
 
     _axes = 1
 

@@ -14,7 +14,7 @@ from fastml.nn.graph.shapes import Shape, ShapeError, show
 from fastml.nn.graph.weights import Weight
 
 MOST_TOKENS = 2**24  # tokens travel in the network's own type, and float32 is exact this far
-_INITIAL_STD = 0.3
+INITIAL_STD = 0.3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -80,7 +80,7 @@ class Embedding(Operation):
     def _weights(self, shape: Shape) -> dict[str, Weight]:
         table = Weight(
             (int(self.vocabulary), int(self.units)),
-            lambda rng, size: rng.normal(0, _INITIAL_STD, size),
+            lambda rng, size: rng.normal(0, INITIAL_STD, size),
             decays=True,
             storage="Table",
             given=None if self.weights is None else lambda: self.weights,

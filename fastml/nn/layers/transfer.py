@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.arguments import require_choice, require_count, require_number
 from fastml.nn.graph.builder import Builder
 from fastml.nn.graph.layer import Layer, View, walk
@@ -15,6 +16,7 @@ from fastml.nn.graph.nodes import Value
 from fastml.nn.graph.shapes import ShapeError, has_steps, show, width_of
 from fastml.nn.layers.containers import Container, mapped
 from fastml.nn.layers.decoder import Prompt
+from fastml.nn.layers.normalization import Rescale
 from fastml.nn.layers.shaping import Columns
 
 
@@ -51,6 +53,7 @@ class Pretrained(Container):
         The layer keeps a copy of a model's network, so neither changes the other. A str is a
         folder, or else a name on the Hugging Face Hub such as "timm/resnet18.a1_in1k". Such an
         image model takes RGB from 0 to 255, channels last, and its last layer is its classifier.
+        A BERT encoder takes tokens from `TextEncoder.tokenize`, and gives a vector for each.
     until : int or None
         Take `layers[:until]`. -1 leaves out an estimator's output layer.
     unfreeze : bool
@@ -88,8 +91,7 @@ class Pretrained(Container):
         if x.shape == (math.prod(shape),) and not (has_steps(shape) or has_steps(x.shape)):
             x = graph.view(x, shape)
         if source.origin and len(shape) == 3:
-            before = (node.operation for node in graph.nodes)
-            graph.takes_pixels |= all(each._random or isinstance(each, View) for each in before)
+            _check_images(graph, x, shape[-1])
         y = graph.chain(self._children(), x, thawed=graph.scope.thawed or self.unfreeze)
         try:
             graph.start_from(first, source._graph.shapes, source._weights.__getitem__)
@@ -147,6 +149,22 @@ class Pretrained(Container):
             self.until,
             self.unfreeze,
         )
+
+
+def _check_images(graph: Builder, x: Value, channels: int) -> None:
+    """For a published image model, which scales pixels itself."""
+    if len(x.shape) != 3 or x.shape[-1] != channels:
+        cure = "convert them to RGB, or fold flat rows with input_shape"
+        if len(x.shape) == 3 and x.shape[0] == channels:
+            cure = "if channels come first, as in PyTorch, pass X.transpose(0, 2, 3, 1)"
+        raise ShapeError(
+            f"takes images of height x width x {channels}, but its input is {show(x.shape)}; {cure}."
+        )
+    before = (stage.layer for stage in graph.stages)
+    if any(isinstance(layer, Rescale) and np.max(layer.scale) < 0.1 for layer in before):
+        warn("The pretrained model takes pixels from 0 to 255; leave out the Rescale before it.")
+    operations = (node.operation for node in graph.nodes)
+    graph.takes_pixels |= all(each._random or isinstance(each, View) for each in operations)
 
 
 def _network_of(source: Any) -> Any:

@@ -54,9 +54,10 @@ def describe(config: dict[str, Any], tensors: Tensors) -> tuple[list[Layer], tup
     if changes or config.get("global_pool", "avg") != "avg":
         raise ValueError(f"it changes the architecture's {min(changes, default='global_pool')}.")
     mean, std = np.array(trained["mean"], float), np.array(trained["std"], float)
-    if not (std > 0).all():
-        raise ValueError(f"its std is {std}.")
-    channels, height, width = trained["input_size"]
+    size = trained["input_size"]
+    if len(size) != 3 or not (mean.shape == std.shape == (size[0],) and (std > 0).all()):
+        raise ValueError(f"its input_size is {size}, its mean {mean} and its std {std}.")
+    channels, height, width = size
 
     net = _Chain(
         tensors, "", channels, [Rescale((1 / (255 * std)).tolist(), (-mean / std).tolist())]
@@ -71,9 +72,12 @@ def describe(config: dict[str, Any], tensors: Tensors) -> tuple[list[Layer], tup
         for block in range(blocks):
             _add_block(net, f"layer{stage}.{block}", kind, 2 if stage > 1 and not block else 1)
     net.add(GlobalAvgPool())
-    tensors.take("fc.bias", f"{net.path}.bias")
-    net.add(Dense(tensors.take("fc.weight", f"{net.path}.weight", 1, 0)[-1]))
-    tensors.ignore(".num_batches_tracked")
+    if config.get("num_classes") == 0:
+        net.add(Activation("identity"))  # so that `until=-1` means the same for every model
+    else:
+        tensors.take("fc.weight", f"{net.path}.weight", 1, 0)
+        net.add(Dense(len(tensors.take("fc.bias", f"{net.path}.bias"))))
+    tensors.ignore(r"\.num_batches_tracked$")
     return net.layers, (height, width, channels)
 
 
@@ -109,10 +113,12 @@ class _Chain:
         return self
 
     def convolve(self, name: str, norm: str, stride: int = 1) -> "_Chain":
-        shape = self.tensors.take(f"{name}.weight", f"{self.path}.weight", 2, 3, 1, 0)
-        size, _, depth, filters = shape
-        groups, self.channels = max(self.channels // depth, 1), filters
+        weight = self.tensors.take(f"{name}.weight", f"{self.path}.weight", 2, 3, 1, 0)
+        size, _, depth, filters = weight.shape
+        groups, self.channels = self.channels // depth if name.endswith("conv2") else 1, filters
         self.add(Conv2D(filters, size, stride, size // 2, groups=groups, bias=False))
         for theirs, ours in _NORM.items():
-            self.tensors.take(f"{norm}.{theirs}", f"{self.path}.{ours}")
+            values = self.tensors.take(f"{norm}.{theirs}", f"{self.path}.{ours}")
+            if theirs == "running_var" and values.min() < 0:
+                raise ValueError(f"its tensor '{norm}.{theirs}' is negative.")
         return self.add(BatchNorm())

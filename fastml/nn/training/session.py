@@ -72,6 +72,11 @@ class Session:
         self._truncate, self._carried = truncate, None
         if truncate:
             model.graph.require_causal("be trained with truncate")
+            if model.graph.attends:
+                raise ValueError(
+                    "With truncate, attention and positions would begin anew in each window, unlike "
+                    "in prediction. Leave truncate out, and cut the sequences yourself."
+                )
             self._carried = np.zeros((capacity, model.graph.state_size), self._dtype)
 
     def batches(self, examples: Examples) -> tuple[Examples, np.ndarray]:

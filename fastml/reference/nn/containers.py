@@ -5,11 +5,12 @@ A site's weights and gradients include those of the layers within it, under thei
 
 from collections.abc import Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from fastml.reference.nn import augmentation, convolution, decoder, recurrent
+from fastml.reference.nn import attention, augmentation, convolution, decoder, recurrent
 from fastml.reference.nn import layers as simple
 from fastml.reference.nn.activations import activate, through
 from fastml.reference.nn.layers import Result, Site
@@ -92,6 +93,29 @@ def pretrained(layer: Any, site: Site, x: np.ndarray) -> Result:
     return chain(within(layer), site, x)
 
 
+def self_attention(layer: Any, site: Site, x: np.ndarray) -> Result:
+    dense, heads = _made("Dense", activation=None), _made("Heads", **vars(layer))
+    return chain([dense, heads, dense], site._replace(link=None), x)
+
+
+def transformer_block(layer: Any, site: Site, x: np.ndarray) -> Result:
+    def around(*layers: Any) -> Any:
+        return _made("Residual", layers=layers, shortcut=(), activation=None)
+
+    norm, dropout = _made("LayerNorm", epsilon=layer.epsilon), _made("Dropout", rate=layer.dropout)
+    mixing = _made("SelfAttention", heads=layer.heads, causal=layer.causal), dropout
+    dense = _made("Dense", activation="gelu"), _made("Dense", activation=None), dropout
+    site = site._replace(link=None)
+    if layer.norm_first:
+        return chain([around(norm, *mixing), around(norm, *dense)], site, x)
+    return chain([around(*mixing), norm, around(*dense), norm], site, x)
+
+
+def _made(kind: str, **fields: Any) -> Any:
+    """A description of a layer, as far as its twin reads that."""
+    return type(kind, (SimpleNamespace,), {})(**fields)
+
+
 def within(layer: Any) -> Sequence[Any]:
     """The layers that lead from a container's input to its output, by any one branch."""
     if hasattr(layer, "source"):
@@ -118,8 +142,11 @@ LAYERS: dict[str, Any] = {
     **convolution.LAYERS,
     **recurrent.LAYERS,
     **decoder.LAYERS,
+    **attention.LAYERS,
     "Residual": residual,
     "Parallel": parallel,
     "Frozen": frozen,
+    "SelfAttention": self_attention,
+    "TransformerBlock": transformer_block,
     "Pretrained": pretrained,
 }
