@@ -32,8 +32,9 @@ nav:
       - training.md
       - branches.md
       - convolution.md
-      - pretrained.md
       - sequences.md
+      - transformers.md
+      - pretrained.md
       - autoencoders.md
   - Unsupervised:
       - clustering.md

@@ -1,5 +1,7 @@
 """Workloads of convolutional networks."""
 
+from functools import partial
+
 from fastml import nn
 from fastml.bench.inputs import ColourImages, Digits, Images
 from fastml.bench.networks import COMPILED_TOO, Inference, LargeTraining, Training, relu, times
@@ -28,6 +30,8 @@ def separable(channels: int, filters: int, stride: int = 1) -> list[nn.Layer]:
 def _serving(pytorch: float) -> dict[str, float]:
     return {"pytorch": pytorch, **engines()}
 
+
+_deep = partial(Inference, with_reference=False)  # NumPy would take minutes
 
 VGG = [*vgg_block(64), *vgg_block(128), *vgg_block(256), nn.Flatten()]
 ODD_VGG = [nn.MaxPool2D(2, 1), *vgg_block(45), *vgg_block(100), *vgg_block(203), nn.Flatten()]
@@ -77,15 +81,10 @@ WORKLOADS = [
     Inference("predict_convnet", Images(10_000, GREY), CONVNET, 10_000, targets=_serving(1.5)),
     Inference("predict_one_lenet", Images(1000, GREY), LENET, 1, targets=_serving(3)),
     Inference("predict_one_convnet", Images(1000, GREY), CONVNET, 1, targets=_serving(3)),
-    *(
-        Inference(name, images, layers, batch_size, targets=targets, with_reference=False)
-        for name, images, layers, batch_size, targets in [
-            ("predict_vgg", ColourImages(256), VGG, 256, COMPILED_TOO | engines(2)),
-            ("predict_one_vgg", ColourImages(100), VGG, 1, COMPILED_TOO | engines(1.3)),
-            ("predict_vgg_odd", Images(256, GREY), ODD_VGG, 256, engines(1.6)),
-            ("predict_depthwise", ColourImages(512), DEPTHWISE, 512, engines(1.2)),
-        ]
-    ),
+    _deep("predict_vgg", ColourImages(256), VGG, 256, targets=COMPILED_TOO | engines(2)),
+    _deep("predict_one_vgg", ColourImages(100), VGG, 1, targets=COMPILED_TOO | engines(1.3)),
+    _deep("predict_vgg_odd", Images(256, GREY), ODD_VGG, 256, targets=engines(1.6)),
+    _deep("predict_depthwise", ColourImages(512), DEPTHWISE, 512, targets=engines(1.2)),
 ]
 
 DEMOS = [

@@ -75,7 +75,7 @@ class NextToken(LargeTraining):
 
 @dataclass(frozen=True)
 class Sampling(NetworkWorkload):
-    """The `batch_size` likeliest tokens, one after the other, which slides the window many times."""
+    """The `batch_size` likeliest tokens, one after the other. The window slides many times."""
 
     measure: ClassVar[str] = "agreement"
 

@@ -134,8 +134,8 @@ class Predictor:
             pieces.each(lambda run: self._predict(job, *run), runs, threads)
             return
         batch = 1 if self.graph.ragged else self._capacity
-        for turns in Pacer(each * batch).slices(-(-samples // (batch * threads))):
-            run = slice(turns.start * batch * threads, min(turns.stop * batch * threads, samples))
+        for rounds in Pacer(each * batch).slices(-(-samples // (batch * threads))):
+            run = slice(rounds.start * batch * threads, min(rounds.stop * batch * threads, samples))
             team.run(partial(self._predict_share, job, run), threads)
 
     def _divides_layers(self, samples: int, threads: int) -> bool:

@@ -48,7 +48,8 @@ def plan_gradients(graph: Graph, sizes: Mapping[str, int]) -> Plan:
 
     The keys are the values' names, and a `View` for each reader of a forked value.
     """
-    made_at, lives = _made_at(graph), {}
+    made_at = _made_at(graph)
+    lives: dict[Hashable, Life] = {}
     inputs = [*(node.inputs for node in graph.nodes), (graph.output,)]
     for at, values in enumerate(inputs):
         adds = at < len(graph.nodes) and graph.nodes[at].adds

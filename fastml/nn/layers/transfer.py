@@ -158,7 +158,8 @@ def _check_images(graph: Builder, x: Value, channels: int) -> None:
         if len(x.shape) == 3 and x.shape[0] == channels:
             cure = "if channels come first, as in PyTorch, pass X.transpose(0, 2, 3, 1)"
         raise ShapeError(
-            f"takes images of height x width x {channels}, but its input is {show(x.shape)}; {cure}."
+            f"takes images of height x width x {channels}, but its input is {show(x.shape)}; "
+            f"{cure}."
         )
     before = (stage.layer for stage in graph.stages)
     if any(isinstance(layer, Rescale) and np.max(layer.scale) < 0.1 for layer in before):

@@ -32,8 +32,8 @@ def describe(config: dict[str, Any], tensors: Tensors) -> tuple[list[Layer], tup
     positions = tensors.pop("embeddings.position_embeddings.weight", 0, 1) + kinds[0]
     tensors.keep("1.weight", positions)
     _take_norm(tensors, "embeddings.LayerNorm", "2")
-    layers = [Embedding(*words.shape), PositionEmbedding(len(positions)), LayerNorm(epsilon)]
-    layers.append(Dropout(rate))
+    layers: list[Layer] = [Embedding(*words.shape), PositionEmbedding(len(positions))]
+    layers += [LayerNorm(epsilon), Dropout(rate)]
 
     heads, hidden = config["num_attention_heads"], config["intermediate_size"]
     for number in range(config["num_hidden_layers"]):

@@ -71,8 +71,8 @@ class Publication:
             if refused or try_to_load_from_cache(self._source, name) is not None:
                 return None
             raise ConnectionError(
-                f"{self} is no folder, and the Hugging Face Hub could not be reached for its {name}, "
-                "which is not in the cache. Check the name and the connection."
+                f"{self} is no folder, and the Hugging Face Hub could not be reached for its "
+                f"{name}, which is not in the cache. Check the name and the connection."
             ) from error
         except errors.EntryNotFoundError:
             return None

@@ -74,8 +74,8 @@ class Session:
             model.graph.require_causal("be trained with truncate")
             if model.graph.attends:
                 raise ValueError(
-                    "With truncate, attention and positions would begin anew in each window, unlike "
-                    "in prediction. Leave truncate out, and cut the sequences yourself."
+                    "With truncate, attention and positions would begin anew in each window, "
+                    "unlike in prediction. Leave truncate out, and cut the sequences yourself."
                 )
             self._carried = np.zeros((capacity, model.graph.state_size), self._dtype)
 
