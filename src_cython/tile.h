@@ -25,6 +25,9 @@ enum {
     BLOCK_ITEMS = 163840 / REAL_BYTES,
     /* A transposed A has a new cache line at every step, which hardware does not foresee. */
     STEPS_AHEAD = 8,
+    /* With more rows than this, waiting for B costs less than fetching it ahead. */
+    STREAMED_ROWS = 96,
+    WIDEST_TILE = (1 + HAS_BROAD_TILE) * PANEL,
 };
 
 typedef struct {
@@ -47,11 +50,13 @@ typedef struct {
     const real *gain, *shift; /* of each column */
     const real *addend;       /* laid out as C, in plain rows */
     int relu;
-    int streams; /* B comes from beyond L2 */
+    int streams;     /* B is in panels, and comes from beyond L2 */
+    ptrdiff_t ahead; /* `multiply` sets it: from this part of such a B to the next */
 } Product;
 
-/* How a tile walks A: along rows by a stride, by a table, or down a transposed matrix. */
-enum { STRIDED, TABLED, TRANSPOSED };
+/* How a tile walks A: along rows by a stride, by a table, or down a transposed matrix. The last
+ * is the first, but also fetches B ahead. */
+enum { STRIDED, TABLED, TRANSPOSED, STREAMING };
 
 /* Loads a tile's sums from C, or stores them there, no lower than `floor`. */
 INLINE void move_sums(const Product *p, real *c, vec sum[8][8], const int rows, const int vectors,
@@ -96,19 +101,16 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
         }
     }
 
-    /* The first tiles of a column each fetch one vector of the next column's part of B. */
-    const int fetches = walk == STRIDED && rows <= BROAD_ROWS && rows > 2;
-    const ptrdiff_t turn = row / rows;
-    const ptrdiff_t ahead = fetches && p->streams && turn < vectors
-                                ? (vectors + turn) / 2 * b_panel + turn % 2 * LANES
-                                : 0;
+    /* The tiles of a column each fetch one vector of B's next part. */
+    const ptrdiff_t turn = row / rows % vectors;
+    const ptrdiff_t ahead = p->ahead + turn / 2 * b_panel + turn % 2 * LANES;
 
     /* Two steps a turn leave more of the front end to another hardware thread of the core. */
     _Pragma("GCC unroll 2")
     for (ptrdiff_t k = 0, at = 0, depth = p->depth; k < depth; k++, at += a_step, b += b_step) {
         if (walk == TABLED) at = offsets[k];
-        if (walk == STRIDED) OPAQUE(at);
-        if (fetches) __builtin_prefetch(b + ahead, 0, 2);
+        if (walk == STRIDED || walk == STREAMING) OPAQUE(at);
+        if (walk == STREAMING) __builtin_prefetch(b + ahead, 0, 2);
         const real *across = a[0] + at;
         if (walk == TRANSPOSED) OPAQUE(across);
         if (walk == TRANSPOSED) prefetch(across + STEPS_AHEAD * a_step);
@@ -161,6 +163,7 @@ INLINE void tile_column(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_
 COLUMN(broad_strided, BROAD_ROWS, 4, STRIDED)
 COLUMN(broad_tabled, BROAD_ROWS, 4, TABLED)
 COLUMN(broad_transposed, BROAD_ROWS, 4, TRANSPOSED)
+COLUMN(streaming, BROAD_ROWS, WIDEST_TILE / LANES, STREAMING)
 COLUMN(wide_strided, TILE_ROWS, 2, STRIDED)
 COLUMN(wide_tabled, TILE_ROWS, 2, TABLED)
 COLUMN(wide_transposed, TILE_ROWS, 2, TRANSPOSED)
@@ -168,9 +171,9 @@ COLUMN(narrow_strided, NARROW_ROWS, 1, STRIDED)
 COLUMN(narrow_tabled, NARROW_ROWS, 1, TABLED)
 #undef COLUMN
 
-INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, const int tabled) {
+INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_t column,
+                       ptrdiff_t columns, const int tabled) {
     const int transposed = p->a_row == 1 && !p->row_offsets && !p->gain && !p->addend;
-    ptrdiff_t column = 0, columns = (p->columns + LANES - 1) / LANES * LANES;
     /* With very few rows, independent sums have to come from several panels at once. */
     if (!tabled && end - row == 1)
         for (; column + 4 * PANEL <= columns; column += 4 * PANEL)
@@ -178,6 +181,10 @@ INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, const int
     if (!tabled && end - row <= 2)
         for (; column + 2 * PANEL <= columns; column += 2 * PANEL)
             tile_column(p, row, end, column, 2, 4, STRIDED);
+    if (!tabled && p->streams && column + WIDEST_TILE == columns) {
+        streaming(p, row, end, column);
+        return;
+    }
     if (HAS_BROAD_TILE && (end - row <= BROAD_ROWS || end - row > TILE_ROWS))
         for (; column + 2 * PANEL <= columns; column += 2 * PANEL)
             (tabled       ? broad_tabled
@@ -188,9 +195,10 @@ INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, const int
     if (column < columns) (tabled ? narrow_tabled : narrow_strided)(p, row, end, column);
 }
 
-static __attribute__((noinline, unused)) void multiply(const Product *whole) {
-    if (whole->rows <= 0 || whole->columns <= 0) return;
+/* Columns [first, stop), a block of the depth at a time. */
+INLINE void multiply_strip(const Product *whole, ptrdiff_t first, ptrdiff_t stop, int streams) {
     Product p = *whole;
+    p.streams = streams;
     ptrdiff_t depth_block = whole->depth, row_block = p.rows, k = 0;
     if (p.rows > TILE_ROWS && depth_block > DEPTH_BLOCK) {
         ptrdiff_t blocks = (depth_block + DEPTH_BLOCK - 1) / DEPTH_BLOCK;
@@ -204,14 +212,25 @@ static __attribute__((noinline, unused)) void multiply(const Product *whole) {
         const int last = k + p.depth == whole->depth;
         p.gain = last ? whole->gain : NULL, p.addend = last ? whole->addend : NULL;
         p.relu = last && whole->relu;
+        p.ahead = p.depth * p.b_step + last * (WIDEST_TILE / PANEL - 1) * p.b_panel;
         for (ptrdiff_t row = 0; row < p.rows; row += row_block) {
             ptrdiff_t end = row + row_block < p.rows ? row + row_block : p.rows;
-            if (p.step_offsets) tile_block(&p, row, end, 1);
-            else tile_block(&p, row, end, 0);
+            if (p.step_offsets) tile_block(&p, row, end, first, stop, 1);
+            else tile_block(&p, row, end, first, stop, 0);
         }
         if (p.step_offsets) p.step_offsets += p.depth;
         else p.a += p.depth * p.a_step;
         p.b += p.depth * p.b_step;
         p.accumulate = 1;
     } while ((k += p.depth) < whole->depth);
+}
+
+/* A B that streams past a few rows is read in the order in which it lies, a strip at a time. */
+static __attribute__((noinline, unused)) void multiply(const Product *p) {
+    if (p->rows <= 0 || p->columns <= 0) return;
+    const ptrdiff_t columns = (p->columns + LANES - 1) / LANES * LANES;
+    const int streams = p->streams && p->rows > 2 && p->rows <= STREAMED_ROWS;
+    const ptrdiff_t strip = streams ? WIDEST_TILE : columns;
+    for (ptrdiff_t first = 0; first < columns; first += strip)
+        multiply_strip(p, first, first + strip < columns ? first + strip : columns, streams);
 }

@@ -27,41 +27,51 @@ cdef class Dense(Linear):
 
     cdef void forward(self, const Step* step) noexcept nogil:
         cdef bint measures = self.begin_moments(step)
-        cdef Block block, mine = share_product(
-            step, self.source.rows(step), self.output.width, MOMENT_ROWS if measures else 1
-        )
-        cdef ptrdiff_t i, j = mine.columns.start
+        cdef ptrdiff_t k = -1, rows = self.source.rows(step), unit = MOMENT_ROWS if measures else 1
+        cdef Block mine = next_block(step, rows, unit, self.output.width, &k)
+        while length(mine.rows):
+            self.multiply_block(step, mine, measures)
+            mine = next_block(step, rows, unit, self.output.width, &k)
+        if self.transposed and step.training:
+            self.weight.transpose(step, self.transposed)
+
+    cdef void multiply_block(self, const Step* step, Block mine, bint measures) noexcept nogil:
         cdef Product p = product(0, length(mine.columns), self.source.width)
-        p.a_row, p.b = self.source.stride, self.weight.values + self.weight.offset(0, j)
+        p.a_row = self.source.stride
+        p.b = self.weight.values + self.weight.offset(0, mine.columns.start)
         p.streams = self.weight.size * sizeof(real) > STREAMED_BYTES
         cdef bint reread = measures or self.output.activation > RELU
-        cdef ptrdiff_t most = FINISHED_ROWS if reread else PLAIN_ROWS
+        cdef ptrdiff_t i, most = FINISHED_ROWS if reread else PLAIN_ROWS
+        cdef Block block = mine
         for i from mine.rows.start <= i < mine.rows.stop by most:
-            block = Block(Span(i, min(i + most, mine.rows.stop)), mine.columns)
+            block.rows = Span(i, min(i + most, mine.rows.stop))
             p.a, p.rows = self.source.row(i), length(block.rows)
             self.aim(&p, block)
             multiply_watched(step, &p)
             self.finish_aimed(block)
             if measures:
                 self.take_moments(block)
-        if self.transposed and step.training:
-            self.weight.transpose(step, self.transposed)
 
     cdef void backward(self, const Step* step) noexcept nogil:
-        cdef ptrdiff_t rows = self.source.rows(step)
-        absorb_gradients(
+        cdef ptrdiff_t k = -1, rows = self.source.rows(step)
+        cdef Block mine
+        cdef ptrdiff_t parts = collect_gradients(
             step, self.weight, self.bias, self.source.values, self.source.stride,
             self.output.gradient, self.output.stride, rows,
         )
-        if not self.transposed:
-            return
+        if self.transposed:
+            mine = next_block(step, rows, 1, self.source.width, &k)
+            while length(mine.rows):
+                self.pass_back(step, mine)
+                mine = next_block(step, rows, 1, self.source.width, &k)
+        absorb_collected(step, self.weight, self.bias, parts)
 
-        cdef Block mine = share_product(step, rows, self.source.width)
+    cdef inline void pass_back(self, const Step* step, Block mine) noexcept nogil:
         cdef ptrdiff_t i, j = mine.columns.start
+        cdef ptrdiff_t most = FINISHED_ROWS if self.source.activation > RELU else PLAIN_ROWS
         cdef Product p = product(0, length(mine.columns), self.output.width)
         p.a_row, p.c_row = self.output.stride, self.source.stride
         p.b = self.transposed + j * self.output.width
-        cdef ptrdiff_t most = FINISHED_ROWS if self.source.activation > RELU else PLAIN_ROWS
         for i from mine.rows.start <= i < mine.rows.stop by most:
             p.a, p.c = self.output.gradient_row(i), self.source.gradient_row(i) + j
             p.rows = min(most, mine.rows.stop - i)

@@ -10,6 +10,7 @@ cdef enum:
     SLAB_ROWS = 96
     DEEP_BLOCK = 256
     ROWS_AHEAD = 4
+    PAGE = 4096
 
 
 cdef ptrdiff_t gradient_scratch(Parameter weight) noexcept:
@@ -25,14 +26,24 @@ cdef void absorb_gradients(
     const real* g, ptrdiff_t g_stride, ptrdiff_t rows,
 ) noexcept nogil:
     """Hand `weight` its gradient x^T g, and `bias`, unless None, the sum of the rows of g."""
+    absorb_collected(step, weight, bias, collect_gradients(
+        step, weight, bias, x, x_stride, g, g_stride, rows
+    ))
+
+
+cdef ptrdiff_t collect_gradients(
+    const Step* step, Parameter weight, Parameter bias, const real* x, ptrdiff_t x_stride,
+    const real* g, ptrdiff_t g_stride, ptrdiff_t rows,
+) noexcept nogil:
+    """The same, but for `absorb_collected`. Returns the number of parts to give that."""
     if not weight.trainable:
-        return
+        return 1
     cdef Product p = product(0, 0, rows)
     p.a, p.a_row, p.a_step = x, 1, x_stride
     p.b, p.b_step, p.b_panel = g, g_stride, PANEL
     if weight.parts_of(rows) > 1:
-        absorb_in_parts(step, weight, bias, p)
-        return
+        sum_in_parts(step, weight, bias, p)
+        return weight.parts_of(rows)
     cdef Block mine = share_block(step, weight.rows, weight.columns)
     if rows > DEEP:
         deep_product(step, weight, p, mine, NULL)
@@ -40,6 +51,7 @@ cdef void absorb_gradients(
         absorb_product(step, weight, p, mine)
     if bias is not None:
         absorb_column_sums(step, bias, g, rows, g_stride)
+    return 1
 
 
 cdef void absorb_product(const Step* step, Parameter weight, Product p, Block mine) noexcept nogil:
@@ -72,7 +84,7 @@ cdef void absorb_panels(
         panel += PANEL + p.c_gap
 
 
-cdef void absorb_in_parts(
+cdef void sum_in_parts(
     const Step* step, Parameter weight, Parameter bias, Product whole
 ) noexcept nogil:
     """Many rows for few weights. In blocks of the gradient alone, a large team would spend its time
@@ -96,7 +108,6 @@ cdef void absorb_in_parts(
                 bias.part_sums + k * bias.size + columns.start, p.b + columns.start, p.depth,
                 length(columns), p.b_step, False,
             )
-    absorb_collected(step, weight, bias, parts)
 
 
 cdef void absorb_collected(
@@ -147,9 +158,12 @@ cdef void deep_product(
 cdef inline void pack_slab(
     Product* p, const Product* whole, ptrdiff_t i, ptrdiff_t j, ptrdiff_t k, real* slab
 ) noexcept nogil:
-    """Point p at copies of its part of `whole`, whose rows may each lie on a page of their own."""
+    """Point p at its part of `whole`, or at copies if each row lies on a page of its own."""
     cdef real* b = slab + SLAB_ROWS * row_stride(DEEP_BLOCK)
     cdef ptrdiff_t r, c
+    if max(whole.a_step, whole.b_step) * sizeof(real) < PAGE:
+        p.a, p.b = whole.a + k * whole.a_step + i, whole.b + k * whole.b_step + j
+        return
     p.a, p.a_step = slab, row_stride(p.rows)
     p.b, p.b_step, p.b_panel = b, PANEL, p.depth * PANEL
     for r in range(p.depth):

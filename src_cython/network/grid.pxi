@@ -1,5 +1,9 @@
 # A product's output, cut into pieces for the threads to claim.
 
+cdef enum:
+    CLAIMED_ROWS = 96  # enough to repay reading a layer's weights
+
+
 cdef struct Grid:
     ptrdiff_t rows, row_unit, down
     ptrdiff_t columns, column_unit, across
@@ -37,6 +41,22 @@ cdef inline Block piece_of(Grid grid, ptrdiff_t number) noexcept nogil:
         part_in_units(grid.rows, grid.row_unit, number % grid.down, grid.down),
         part_in_units(grid.columns, grid.column_unit, number // grid.down, grid.across),
     )
+
+
+cdef inline Block next_block(
+    const Step* step, ptrdiff_t rows, ptrdiff_t row_unit, ptrdiff_t columns, ptrdiff_t* last
+) noexcept nogil:
+    """This thread's next block of a layer's rows, which is empty at the end. `last` is -1 at first.
+
+    If they outnumber its columns, less passes between cores when each keeps its own rows from
+    layer to layer, and reads all the weights. Otherwise the team covers them as a grid.
+    """
+    cdef ptrdiff_t pieces = rows // (CLAIMED_ROWS * step.threads) * step.threads
+    if step.threads > 1 and pieces and rows >= columns:
+        last[0] = claim(step, pieces, last[0])
+        return Block(part_in_units(rows, max(row_unit, 6), last[0], pieces), Span(0, columns))
+    last[0] += 1
+    return Block(Span(0, 0), Span(0, 0)) if last[0] else share_block(step, rows, columns, row_unit)
 
 
 cdef inline Block largest_piece(Grid grid) noexcept nogil:

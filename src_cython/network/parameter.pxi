@@ -6,7 +6,7 @@ cdef enum:
     NORM_PART = 1024
     # A gradient is summed in parts of the batch, of at least so many rows, as far as they fit.
     GRADIENT_PARTS = 16
-    GRADIENT_PART = 768
+    GRADIENT_PART = 384
     GRADIENT_PARTS_BYTES = 4 << 20
 
 

@@ -129,15 +129,5 @@ cdef inline Block share_block(
     )
 
 
-cdef inline Block share_product(
-    const Step* step, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t row_unit=1
-) noexcept nogil:
-    """As `share_block`, for a layer's rows. If those outnumber its columns, less passes between
-    cores when each keeps its own rows from layer to layer, and reads all the weights."""
-    if rows >= max(columns, 8 * TILE_ROWS * step.threads):
-        return Block(share(step, rows, row_unit), Span(0, columns))
-    return share_block(step, rows, columns, row_unit)
-
-
 cdef inline ptrdiff_t length(Span span) noexcept nogil:
     return span.stop - span.start

@@ -24,6 +24,7 @@ from fastml.nn.training.session import SHUFFLE_STREAM, Descent, Session, batch_b
 from fastml.runtime import streams
 
 _PROBE_SAMPLES = 64  # enough to know the order of magnitude of the untrained loss
+_DEAR_PROBE = 2e9  # operations
 _MANY_STEPS = 100  # stands in for an epoch's number of windows, in choosing the threads
 _SMALLEST_ADAPTIVE_RATE = 1e-6
 
@@ -87,10 +88,9 @@ class Trainer:
     def fit(self, callback: Callable[[Checkpoint], bool] | None) -> bool:
         """Returns whether a plateau or the callback ended it. `checkpoints` then has the result."""
         settings, history = self.settings, self.history
-        if not history.steps:
+        if not history.steps and not self._first_batch_probes():
             untrained = self.session.first_loss(self.examples, _PROBE_SAMPLES)
-            history.untrained_loss = settings.loss_scale * untrained
-            history.untrained_terms = self._terms(self.examples.rows[:_PROBE_SAMPLES])
+            self._note_untrained(untrained)
         plateau, stopped = stopping.Plateau(settings.tol, settings.patience), False
         epochs, first_step = 0, history.schedule_steps
         figures: dict[str, float] = {}
@@ -112,6 +112,16 @@ class Trainer:
         self._warn_if_blown_up(history.losses[-epochs:])
         warn_if_idle(self.optimizer.schedule, first_step, history.schedule_steps)
         return stopped
+
+    def _first_batch_probes(self) -> bool:
+        """For a large network, whose untrained loss would take long to measure apart."""
+        terms = self._terms(self.examples.rows[:_PROBE_SAMPLES])
+        dear = _PROBE_SAMPLES * terms * self.network._graph.operations > _DEAR_PROBE
+        return dear and self.bounds[1] * terms >= _PROBE_SAMPLES / 8
+
+    def _note_untrained(self, loss: float) -> None:
+        self.history.untrained_loss = self.settings.loss_scale * loss
+        self.history.untrained_terms = self._terms(self.examples.rows[:_PROBE_SAMPLES])
 
     def _scheduled(self, optimizer: Optimizer) -> Optimizer:
         """A `CosineDecay` without steps begins anew, and gets those of this fit."""
@@ -167,6 +177,8 @@ class Trainer:
                 raise stopping.diverged(len(history.losses) + 1)
 
         record = np.concatenate(records)
+        if not history.steps and self._first_batch_probes():
+            self._note_untrained(float(record[0, 0]))
         loss = settings.loss_scale * weighted_mean(record)
         if settings.l2:  # the norm is not summed at every step, but interpolated over the epoch
             norm = before + (self._squared_weights() - before) * (batches - 1) / (2 * batches)
