@@ -75,7 +75,7 @@ def admit(X: Matrix, graph: Graph, input_shape: tuple[Any, ...], name: str) -> M
     """Checked samples as `Sequences` if the graph is ragged, and otherwise as a matrix."""
     if graph.ragged:
         X = _as_steps(X, graph, input_shape, name)
-        _require_positions(X, graph, name)
+        require_positions(X, graph, name)
     else:
         if type(X) is Sequences:
             X = _stacked(X, graph, name)
@@ -91,7 +91,7 @@ def admit(X: Matrix, graph: Graph, input_shape: tuple[Any, ...], name: str) -> M
     return X
 
 
-def _require_positions(X: Sequences, graph: Graph, name: str) -> None:
+def require_positions(X: Sequences, graph: Graph, name: str) -> None:
     if (node := graph.positions) is None:
         return
     layer: Any = node.operation

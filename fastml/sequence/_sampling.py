@@ -44,6 +44,12 @@ class TokenStream:
         twin.__dict__.update(self.__dict__, _stream=copy.copy(self._stream))
         return twin
 
+    def __reduce__(self) -> Any:
+        raise TypeError("A stream cannot be pickled; save the model and the tokens it has read.")
+
+    def __deepcopy__(self, memo: dict) -> "TokenStream":
+        return self.__copy__()
+
     def _read(self, code: Any) -> None:
         self._logits = self._stream.step(code)
 

@@ -79,7 +79,7 @@ class Vocabulary:
             return [self.code(tokens, holder)]
         if not len(tokens):
             raise ValueError(f"{holder} is empty; give a token, a sequence of them, or None.")
-        return [self.code(token, holder) for token in _plain(tokens)]
+        return [self.code(token, f"{holder}, which is one phrase,") for token in _plain(tokens)]
 
     def encode(self, sequences: list, name: str) -> Sequences:
         """The codes as float32, which is how the engine reads tokens."""

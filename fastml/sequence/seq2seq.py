@@ -24,6 +24,7 @@ from fastml.nn import (
     Network,
     Optimizer,
 )
+from fastml.nn._admission import require_positions
 from fastml.nn._data import Examples, network_dtype
 from fastml.nn._estimator import Callback
 from fastml.nn._optimized import Optimized
@@ -31,6 +32,7 @@ from fastml.nn._sequences import Sequences
 from fastml.nn.graph.builder import build
 from fastml.nn.graph.layer import walk
 from fastml.nn.graph.shapes import STEPS, Shape
+from fastml.nn.layers.attention import PositionEmbedding, SelfAttention, TransformerBlock
 from fastml.nn.layers.decoder import Attention, Prompt
 from fastml.nn.layers.pooling import GlobalPooling
 from fastml.sequence._decoding import Decoder
@@ -141,6 +143,7 @@ class Seq2Seq(Optimized):
         check_scalar(width, "beam_width", Integral, min_val=1)
         check_scalar(limit, "max_length", Integral, min_val=1)
         sources = self._source.encode(listed(X, "X"), "X")
+        require_positions(sources, network._graph, "X")
         outputs = Decoder(network, self.n_jobs).search(sources, width, limit)
         return [self._target.decode(codes) for codes in outputs]
 
@@ -172,8 +175,10 @@ class Seq2Seq(Optimized):
         self._longest = max(self._longest, *map(len, y))
         weights = check_sample_weight(sample_weight, len(y))
         examples, held_out = self._examples(X, y)._replace(sample_weight=weights), None
+        require_positions(examples.X, network._graph, "X")
         if has_validation_rows(X_val, y_val):
             held_out = self._examples(*_pairs(X_val, y_val, "_val"), "_val")
+            require_positions(held_out.X, network._graph, "X_val")
         return self._learn(network, examples, held_out, incremental, callback)
 
     def _network(self) -> Network:
@@ -204,6 +209,11 @@ class Seq2Seq(Optimized):
                 raise ValueError(
                     f"The decoder cannot have {layer}: it embeds its own tokens, and writes them "
                     "one at a time."
+                )
+            if isinstance(layer, PositionEmbedding | SelfAttention | TransformerBlock):
+                raise ValueError(
+                    f"The decoder cannot have {layer}: its search keeps only a recurrent state. "
+                    "Such layers can be in the encoder."
                 )
         encoder = embedded(encoder, self._source.tokens, self.embedding_size)
         if self.attention:

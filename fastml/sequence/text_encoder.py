@@ -99,7 +99,10 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return out
 
     def tokenize(self, X: Any) -> list[np.ndarray]:
-        """Each text's tokens, as `nn.Pretrained(model)` reads them. This needs no fit."""
+        """Each text's tokens, as `nn.Pretrained(model)` reads them. This needs no fit.
+
+        After one, it uses the `model` and the `max_length` of that fit.
+        """
         if hasattr(self, "network_"):
             return [*map(np.array, self._ids(X, self._recipe, self._tokenizer))]
         self._validate_params()

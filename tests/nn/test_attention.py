@@ -136,7 +136,7 @@ def test_estimators_learn_what_needs_attention_and_positions(kind):
         (lambda: nn.Network([CAUSAL], (None, 5)), r"Block \(layer 0\) .* the 5 features"),
         (lambda: nn.Network([CAUSAL], (4, 4, 2)), "Reshape"),
         (lambda: nn.Network([nn.PositionEmbedding(3), nn.Flatten()], (4, 2)), "max_length=3"),
-        (lambda: nn.Network([nn.SelfAttention(1)], (None, 2)).stream(), "reads later steps"),
+        (lambda: nn.Network([nn.SelfAttention(1)], (None, 2)).stream(), "Give it causal=True"),
         (
             lambda: SequenceTagger([CAUSAL], truncate=2).fit([np.ones((3, 2))], [[0, 1, 0]]),
             "Leave truncate out",

@@ -85,3 +85,13 @@ def test_refuses_the_network_of_other_vocabularies(source, target):
     model.network_ = clone(model).fit([source], [target]).network_
     with pytest.raises(ValueError, match="does not translate 4 tokens into 3"):
         model.predict(["dd"])
+
+
+def test_attention_layers_are_for_the_encoder_and_its_lengths():
+    layers, words = [nn.PositionEmbedding(3), nn.TransformerBlock(2, causal=True)], ["ab", "bab"]
+    model = Seq2Seq(layers, epochs=1).fit(words, words)
+    for call in model.predict, lambda X: model.fit(X, words):
+        with pytest.raises(ValueError, match="Sequence 1 of X has 4 steps"):
+            call(["ab", "abab"])
+    with pytest.raises(ValueError, match="The decoder cannot have TransformerBlock"):
+        Seq2Seq(decoder=[nn.Residual(layers[1:])]).fit(words, words)

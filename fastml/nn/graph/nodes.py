@@ -179,6 +179,7 @@ class Graph:
     def require_causal(self, purpose: str) -> None:
         for node in self.nodes:
             if not node.operation._causal:
-                raise ValueError(
-                    f"{node.title} reads later steps, so the network cannot {purpose}."
-                )
+                who, cure = node.title, ""
+                if node.operation._attends:
+                    who, cure = f"The attention in layer {node.path}", " Give it causal=True."
+                raise ValueError(f"{who} reads later steps, so the network cannot {purpose}.{cure}")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._fitting.alerts import warn
 from fastml._fitting.arguments import require_choice, require_count, require_number
 from fastml.nn.graph.builder import Builder
 from fastml.nn.graph.layer import Export, Layer, Operation
@@ -19,6 +20,7 @@ from fastml.nn.layers.noise import Dropout
 from fastml.nn.layers.normalization import LayerNorm
 
 _USUAL_STEPS = 64  # stands in for the length of a sequence, in the cost of one step
+_KEEP_STEPS = "embed any tokens first, pool only after it, and give cells return_sequences=True"
 
 
 @dataclass(frozen=True, repr=False)
@@ -166,6 +168,8 @@ class TransformerBlock(Layer):
 
     def _build(self, graph: Builder, x: Value) -> Value:
         width, norm = _width(x.shape, self.heads), LayerNorm(self.epsilon)
+        if width == 1:
+            warn("A TransformerBlock's LayerNorm erases a lone feature; put a Dense before it.")
         attention = [SelfAttention(self.heads, self.causal), Dropout(self.dropout)]
         dense = [Dense(self.hidden or 4 * width, "gelu"), Dense(width), Dropout(self.dropout)]
         if self.norm_first:
@@ -175,12 +179,12 @@ class TransformerBlock(Layer):
 
 def _width(shape: Shape, heads: int = 1) -> int:
     if len(shape) != 2:
-        cure = "Reshape((-1, channels))" if len(shape) > 2 else "an Embedding, or a last axis"
-        raise ShapeError(f"takes steps x features, but its input is {show(shape)}; give it {cure}.")
+        cure = "put Reshape((-1, channels)) before it" if len(shape) > 2 else _KEEP_STEPS
+        raise ShapeError(f"takes steps x features, but its input is {show(shape)}; {cure}.")
     if shape[1] % heads:
         raise ShapeError(
             f"has heads={heads}, which does not divide the {shape[1]} features of its input. "
-            f"Put a Dense or an Embedding of a multiple of {heads} units before it."
+            f"Make it a multiple of {heads}, by a Dense, an Embedding or embedding_size."
         )
     return shape[1]
 

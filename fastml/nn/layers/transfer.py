@@ -176,6 +176,7 @@ def _network_of(source: Any) -> Any:
     if not hasattr(source, "_as_source"):
         raise TypeError(
             "Pretrained takes a Network, a fitted network estimator, a hub name or a folder, not a "
-            f"{type(source).__name__}. From a pipeline, pass its last step."
+            f"{type(source).__name__}. From a pipeline, pass its last step, and from a "
+            "TextEncoder its network_."
         )
     return source._as_source()
