@@ -1,3 +1,6 @@
+import os
+from unittest import mock
+
 import pytest
 
 dask = pytest.importorskip("dask")
@@ -8,6 +11,8 @@ distributed = pytest.importorskip("distributed")
 def client():
     """Two worker processes of one thread each. Nothing listens but on the loopback address."""
     with (
+        # Dask sets OMP_NUM_THREADS=1 for its workers, and leaves it set in this process.
+        mock.patch.dict(os.environ),
         # A busy machine may need more than the default 15 s to restart a killed worker.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "5 minutes"}),
         # Without Dask's own balancing, any row that moves was moved by fastml.
