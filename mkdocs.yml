@@ -23,7 +23,10 @@ nav:
   - Tables:
       - linear.md
       - regression.md
+      - lasso.md
       - logistic.md
+      - counts.md
+      - inference.md
       - generative.md
       - features.md
       - validation.md

@@ -26,6 +26,8 @@ WEIGHED = (
     "ols",
     "ridge_cv",
     "logistic",
+    "lasso",
+    "lasso_cv",
     "kmeans",
 )
 COMPILED = ("perceptron", "sgd", "sgd_sparse", "mlp_tiny")

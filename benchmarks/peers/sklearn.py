@@ -16,6 +16,8 @@ from sklearn import (
 
 from fastml.bench.features import Expansion, Scaling
 from fastml.bench.generative import CountingBayes, GaussianBayes, Mixing, Smoothing
+from fastml.bench.glm import Poisson
+from fastml.bench.lasso import L1Logistic, Lasso, LassoPath, by_column
 from fastml.bench.linear import Online, Prediction
 from fastml.bench.logistic import Logistic
 from fastml.bench.networks import Inference, SparseTraining
@@ -89,6 +91,36 @@ def logistic(workload: Logistic, data):
 @contenders.register
 def squares(workload: Squares, data):
     return {"scikit-learn": workload.fitting(linear_model, data)}
+
+
+@contenders.register
+def lasso(workload: Lasso, data):
+    model = linear_model.Lasso(workload.alpha, precompute=True)
+    if workload.folds:
+        model = linear_model.LassoCV(cv=workload.folds, precompute=True, n_jobs=usable_cores())
+    return {"scikit-learn": workload.fitting(model, by_column(data.X), data)}
+
+
+@contenders.register
+def lasso_path(workload: LassoPath, data):
+    X, path = by_column(data.X), linear_model.lasso_path
+    return {"scikit-learn": workload.following(lambda a: path(X, data.y, alphas=a)[1], data)}
+
+
+@contenders.register
+def l1_logistic(workload: L1Logistic, data):
+    model = linear_model.LogisticRegression(l1_ratio=1, solver="liblinear")
+    return {"liblinear": workload.fitting(model, data.X.astype(float), data)}
+
+
+@contenders.register
+def poisson(workload: Poisson, data):
+    return {
+        f"scikit-learn, {solver}": workload.fitting(
+            linear_model.PoissonRegressor(alpha=workload.alpha, solver=solver), data
+        )
+        for solver in ("newton-cholesky", "lbfgs")
+    }
 
 
 @contenders.register

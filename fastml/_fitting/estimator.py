@@ -24,6 +24,10 @@ class Estimator(Stored, BaseEstimator):
         if hasattr(cls, "__del__"):
             finalise_only_originals(cls)
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments as they came, under their own names."""
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
+
     def _require_fitted(self) -> None:
         """scikit-learn's check alone would take longer than a prediction."""
         if "n_features_in_" not in self.__dict__:

@@ -47,8 +47,16 @@ def shakespeare() -> str:
 
 def messages() -> list[str]:
     """The texts of UCI's SMS Spam Collection."""
-    lines = _read("sms-spam/SMSSpamCollection", "archive.ics.uci.edu").rstrip("\n").split("\n")
-    return [line.partition("\t")[2] for line in lines]
+    return [line.partition("\t")[2] for line in _labelled_messages()]
+
+
+def spam() -> list[bool]:
+    """Which of the `messages` are."""
+    return [line.startswith("spam") for line in _labelled_messages()]
+
+
+def _labelled_messages() -> list[str]:
+    return _read("sms-spam/SMSSpamCollection", "archive.ics.uci.edu").rstrip("\n").split("\n")
 
 
 def _read(name: str, origin: str) -> str:

@@ -6,11 +6,13 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.signal import lfilter
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import train_test_split
 
-from fastml.bench.corpora import generated_sentences, tagged_sentences
+from fastml.bench.corpora import generated_sentences, messages, spam, tagged_sentences
 from fastml.bench.data import fashion_mnist, generated_images, sparse_rows
 
 TEST_ROWS = 5000  # an accuracy on this many has a standard error below 0.007
@@ -144,6 +146,37 @@ class Noise:
         shape = source.rows(self.rows), self.columns
         X = np.random.default_rng(0).standard_normal(shape, np.float32)
         return Split.at(len(X), X, np.zeros(len(X), int))
+
+
+@dataclass(frozen=True)
+class Correlated:
+    """Float64 columns, each correlated 0.8 with the last, of which 50 decide a real y or counts."""
+
+    rows: int
+    columns: int
+    counts: bool = False
+
+    def __call__(self, source: Source) -> Split:
+        rng, rows = np.random.default_rng(0), source.rows(self.rows)
+        X = lfilter([0.6], [1, -0.8], rng.standard_normal((rows, self.columns)))
+        scores = X[:, rng.choice(self.columns, 50, replace=False)] @ rng.normal(size=50)
+        scores /= scores.std()
+        y = rng.poisson(np.exp(scores / 2)) if self.counts else rng.normal(scores, 0.5)
+        return Split.at(rows, X, y.astype(float))
+
+
+@dataclass(frozen=True)
+class WordWeights:
+    """TF-IDF of the words and pairs of words in short texts, in two classes."""
+
+    def __call__(self, source: Source) -> Split:
+        if source.real:
+            texts, y = messages(), np.array(spam(), int)
+        else:
+            sentences, tags = generated_sentences(5000)
+            texts, y = list(map(" ".join, sentences)), np.array(["0" in own for own in tags], int)
+        X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(texts)
+        return Split.at(source.rows(4500), X, y)
 
 
 @dataclass(frozen=True)

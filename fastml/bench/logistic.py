@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml.bench.inputs import Components, Digits, Images, SparseRows, Split
+from fastml.bench.inputs import Components, Digits, Images, SparseRows, Split, WordWeights
 from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload, fit_quietly
@@ -81,9 +81,14 @@ _NO_SLOWER = {"sklearn": 1.0, "intel": 1.0}
 WORKLOADS = [
     Logistic("logistic", Images(60_000), 17, targets={"sklearn": 5, "intel": 5}),
     Logistic(
-        "logistic_default", Images(60_000), targets=_NO_SLOWER, spread=0.1, with_reference=False
+        "logistic_default",
+        Images(60_000),
+        targets={"sklearn": 1, "intel": 4},
+        spread=0.1,
+        with_reference=False,
     ),
     Logistic("logistic_sparse", SparseRows(180_000), targets={"sklearn": 1.5}),
+    Logistic("logistic_text", WordWeights(), targets={"sklearn": 1.5}),
     Logistic("logistic_odd", Components(20_000, 37), 85, targets=_NO_SLOWER),
     Logistic("logistic_odd_default", Components(20_000, 37), targets=_NO_SLOWER),
     Logistic("logistic_tiny", Digits(), targets={"sklearn": 1}),

@@ -1,20 +1,29 @@
-"""Least squares and ridge: the direct solver, with a round for each of its passes over the rows."""
+"""Least squares with any penalty: a round for each of its solver's passes over the rows."""
 
 from typing import Any
 
 import numpy as np
 
 from fastml.distributed._blocks import Block, Blocks
+from fastml.linear import ElasticNet
 from fastml.linear._regression import LeastSquares, check_factorisable
 from fastml.linear._squares.summary import Summary
 from fastml.linear._squares.table import Layout, Table
 
 
 def fit_least_squares(model: LeastSquares, blocks: Blocks) -> None:
+    model._fit(_tables(model, blocks), 1 + len(blocks.target_shape))
+
+
+def fit_elastic_net(model: ElasticNet, blocks: Blocks) -> None:
+    model._fit(_tables(model, blocks), float(blocks.masses.sum()))
+
+
+def _tables(model: LeastSquares | ElasticNet, blocks: Blocks) -> "_Tables":
     if len(blocks.target_shape) > 1:
         raise ValueError(f"y must be (rows,) or (rows, targets), not {blocks.target_shape} a row.")
     check_factorisable(blocks.columns, f"{type(model).__name__} on a cluster", "SGDRegressor")
-    model._fit(_Tables(blocks, model.fit_intercept, model.n_jobs), 1 + len(blocks.target_shape))
+    return _Tables(blocks, model.fit_intercept, model.n_jobs)
 
 
 class _Tables:

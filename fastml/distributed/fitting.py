@@ -10,13 +10,24 @@ from sklearn.utils import check_scalar
 from fastml._fitting.atomic import atomic_fit
 from fastml.distributed._averaging import fit_by_averaging
 from fastml.distributed._kmeans import fit_kmeans
+from fastml.distributed._likelihoods import fit_generalised, fit_logistic
 from fastml.distributed._loading import load, require_collection
-from fastml.distributed._logistic import fit_logistic
-from fastml.distributed._squares import fit_least_squares
+from fastml.distributed._squares import fit_elastic_net, fit_least_squares
 from fastml.distributed._summaries import fit_naive_bayes, fit_pca, fit_scaler
 from fastml.features import StandardScaler
 from fastml.generative import GaussianNB, MultinomialNB
-from fastml.linear import LinearRegression, LogisticRegression, Ridge, SGDClassifier, SGDRegressor
+from fastml.linear import (
+    ElasticNet,
+    GammaRegressor,
+    Lasso,
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+    SGDClassifier,
+    SGDRegressor,
+    TweedieRegressor,
+)
 from fastml.nn import MLPClassifier, MLPRegressor, NetClassifier, NetRegressor
 from fastml.unsupervised import PCA, KMeans
 
@@ -26,6 +37,9 @@ _AVERAGED = (SGDClassifier, SGDRegressor, MLPClassifier, MLPRegressor, NetClassi
 _METHODS: dict[type, Any] = {
     LinearRegression: fit_least_squares,
     Ridge: fit_least_squares,
+    Lasso: fit_elastic_net,
+    ElasticNet: fit_elastic_net,
+    **dict.fromkeys((PoissonRegressor, GammaRegressor, TweedieRegressor), fit_generalised),
     StandardScaler: fit_scaler,
     PCA: fit_pca,
     GaussianNB: fit_naive_bayes,
@@ -57,8 +71,9 @@ def fit(
     Parameters
     ----------
     estimator : estimator
-        Least squares, ridge, the scaler, PCA, naive Bayes, k-means and logistic regression get
-        the answer of their own `fit`. SGD models and networks train by averaging weights.
+        Least squares with any penalty, logistic regression, the generalised linear models, the
+        scaler, PCA, naive Bayes and k-means get the answer of their own `fit`.
+        SGD models and networks train by averaging weights.
     X : Dask array or data frame
         Each partition with rows is one task a round.
     y, sample_weight : Dask array, series or data frame, or array-like, optional

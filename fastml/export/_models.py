@@ -130,6 +130,7 @@ def _(model: LinearModel | fastml.LinearDiscriminantAnalysis, g: Graph, x: str) 
     scores = g("Add", g("MatMul", x, coef.T), intercept)
     if not isinstance(model, ClassifierMixin):
         shape = () if len(coef) == 1 and not column else (len(coef),)
+        scores = g("Exp", scores) if getattr(model, "_log_link", False) else scores
         return g.output("prediction", g.reshape(scores, shape), shape)
 
     g.label(g("ArgMax", scores, axis=1, keepdims=0), model.classes_, ())

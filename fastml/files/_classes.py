@@ -6,7 +6,7 @@ from importlib import import_module
 import fastml
 from fastml import nn
 
-_FUNCTIONS = {"cross_validate", "load", "save", "show_config", "to_onnx"}
+_FUNCTIONS = {"cross_validate", "inference", "load", "save", "show_config", "to_onnx"}
 _NOT_DATA = {"CustomLoss", "Layer", "Optimizer", "Stream", "lenet"}
 _PUBLIC = {
     "fastml": " ".join(fastml._HOMES.keys() - _FUNCTIONS),

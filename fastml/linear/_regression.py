@@ -14,6 +14,7 @@ from fastml._fitting.atomic import atomic_fit
 from fastml._fitting.units import PENALTIES, check_units
 from fastml._storage import Field, needed, optional, private, record
 from fastml.linear._base import LinearRegressor
+from fastml.linear._coordinates import nonnegative
 from fastml.linear._rounding import warn_if_coarse
 from fastml.linear._squares import direct, iterative
 from fastml.linear._squares.solution import Solution
@@ -135,8 +136,8 @@ class LeastSquares(GaussianRegressor):
     def _solve(
         self, table: Passes, dimensions: int, earlier: Summary | None, factorise: bool
     ) -> Self:
-        if self.positive:
-            raise ValueError("positive=True is not supported; use scikit-learn's estimator for it.")
+        if self.positive and self.standard_errors:
+            raise ValueError("There are no standard errors under positive=True; leave one out.")
         _, columns, targets, dtype = table.layout
         if factorise:
             instead = "plain fit, or SGDRegressor"
@@ -144,7 +145,11 @@ class LeastSquares(GaussianRegressor):
         alphas = self._penalties(targets)
         # Overflow on a cheap route only sends the solver to the next; `_adopt` checks the last.
         with blas.single_threaded(), np.errstate(all="ignore"):
-            if isinstance(table, Table) and iterative.suits(table.X) and not factorise:
+            if self.positive:
+                solution, self._summary, total = nonnegative.solve(
+                    table, alphas, earlier, factorise
+                )
+            elif isinstance(table, Table) and iterative.suits(table.X) and not factorise:
                 max_iter = getattr(self, "max_iter", None)
                 solution, self._summary = iterative.solve(table, alphas, self.tol, max_iter), None
                 total = table.total

@@ -23,7 +23,7 @@ class LinearRegression(LeastSquares):
     n_jobs : int, default=None
         The most threads to use; None for all cores.
     positive : bool, default=False
-        True is refused.
+        No weight may be negative.
     standard_errors : bool, default=False
         Whether to compute `coef_stderr_` and `intercept_stderr_`.
 
@@ -34,7 +34,7 @@ class LinearRegression(LeastSquares):
     noise_precision_ : float or ndarray of shape (n_targets,)
         The maximum-likelihood estimate: one over the mean squared residual.
     rank_ : int
-        That of the centred X. Absent after an iteration, as is `singular_`.
+        That of the centred X. Absent after an iteration or with `positive`, as is `singular_`.
     singular_ : ndarray
         The singular values of the centred X.
     """
@@ -61,12 +61,14 @@ class LinearRegression(LeastSquares):
     @property
     def singular_(self) -> np.ndarray:
         self._require_fitted()
-        if self._summary:  # on demand, since they cost more than the factorisation
+        if self._summary and hasattr(
+            self, "rank_"
+        ):  # on demand, since they cost more than the factorisation
             with blas.single_threaded():
                 singular = self._summary.singular_values()
             return np.where(np.arange(len(singular)) < self.rank_, singular, 0)
         if self._singular is None:
-            raise AttributeError("An iteration on sparse input gives no singular values.")
+            raise AttributeError("An iterative fit gives no singular values.")
         return self._singular
 
     def _penalties(self, targets: int) -> np.ndarray:
@@ -80,4 +82,4 @@ class LinearRegression(LeastSquares):
             self.rank_ = int(solution.rank[0])
 
     def _forget_summary(self) -> None:
-        self._singular, self._summary = self.singular_, None
+        self._singular, self._summary = getattr(self, "singular_", None), None

@@ -31,7 +31,7 @@ class Ridge(LeastSquares):
     copy_X, solver, random_state
         Accepted as in scikit-learn, with no effect on the optimum.
     positive : bool, default=False
-        True is refused.
+        No weight may be negative.
     standard_errors : bool, default=False
         Whether to compute `coef_stderr_` and `intercept_stderr_`, which leave out the bias.
     n_jobs : int, default=None
@@ -45,7 +45,7 @@ class Ridge(LeastSquares):
         One over the mean squared residual.
     n_iter_ : ndarray of shape (n_targets,)
         1 after a factorisation.
-    solver_ : "cholesky" after a factorisation, or "sparse_cg"
+    solver_ : "cholesky" after a factorisation, "sparse_cg", or with `positive` "lbfgs"
     """
 
     _parameter_constraints: ClassVar[dict] = {
@@ -92,7 +92,7 @@ class Ridge(LeastSquares):
         self._adopt(solution, total, dtype, dimensions, ravel=True)
         factorised = solution.iterations is None
         self.n_iter_ = np.ones(len(solution.squares), int) if factorised else solution.iterations
-        self.solver_ = "cholesky" if factorised else "sparse_cg"
+        self.solver_ = "cholesky" if factorised else "lbfgs" if self.positive else "sparse_cg"
 
 
 def check_penalties(given: Any, name: str) -> np.ndarray:

@@ -23,6 +23,7 @@ from fastml._fitting.units import PENALTIES, check_units
 from fastml._storage import optional
 from fastml.linear._regression import GaussianRegressor
 from fastml.linear._rounding import rough_spread, warn_if_coarse
+from fastml.linear._splits import listed, require_routing
 from fastml.linear._squares import direct, iterative, selection
 from fastml.linear._squares.table import Table, check_table
 from fastml.linear.ridge import Ridge, check_penalties
@@ -150,11 +151,7 @@ class RidgeCV(GaussianRegressor):
     def _routed(self, weights: np.ndarray | None, groups: Any, params: dict[str, Any]) -> _Metadata:
         weighing = {} if weights is None else {"sample_weight": weights}
         if not get_config()["enable_metadata_routing"]:
-            if params:
-                raise TypeError(
-                    f"fit got the unexpected argument {min(params)!r}. To pass it to the splitter "
-                    "or the scorer, call sklearn.set_config(enable_metadata_routing=True)."
-                )
+            require_routing(params)
             return _Metadata({"groups": groups}, weighing, None)
         given = params | weighing | ({} if groups is None else {"groups": groups})
         routed = process_routing(self, "fit", **given)
@@ -211,11 +208,8 @@ class RidgeCV(GaussianRegressor):
         for option in ("store_cv_results", "alpha_per_target"):
             if getattr(self, option):
                 raise ValueError(f"{option}=True is for leave-one-out only; leave cv as None.")
-        y, weights, rows = _raveled(table.Y), table.weights, np.arange(len(table.Y))
-        folds = check_cv(self.cv).split(table.X, y, **metadata.to_split)
-        splits = [(rows[train], rows[test]) for train, test in folds]
-        if not splits or not all(len(test) for _, test in splits):
-            raise ValueError("cv must give at least one split, and each needs a test row.")
+        y, weights = _raveled(table.Y), table.weights
+        splits = listed(check_cv(self.cv).split(table.X, y, **metadata.to_split), len(y))
         if callable(self.scoring) or iterative.suits(table.X) or not alphas.all():
             # Each needs a whole model: for its scorer, its iteration or its decision on rank.
             ridge = Ridge(fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)

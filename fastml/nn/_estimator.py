@@ -77,10 +77,6 @@ class NetworkEstimator(Estimator, ABC):
     def _validation(self, held_out: Examples) -> Validation:
         return Validation(held_out, None, by_score=False)
 
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments as they came, under their own names."""
-        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
-
     def _schedule(self) -> Any:
         """That of the optimiser which the next fit would use."""
         return None

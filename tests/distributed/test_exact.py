@@ -129,3 +129,35 @@ def test_logistic_warm_start_has_nothing_left_to_do(cut):
     X, y = table(fm.LogisticRegression())
     model = fm.LogisticRegression(warm_start=True, tol=1e-8).fit(X, y).set_params(tol=1e-4)
     assert fit(model, cut(X, UNEVEN), y).n_iter_ == 0
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_matrix])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        fm.Lasso(0.3),
+        fm.ElasticNet(0.1, positive=True),
+        fm.LinearRegression(positive=True),
+        fm.PoissonRegressor(tol=1e-10),
+        fm.GammaRegressor(tol=1e-10),
+        fm.TweedieRegressor(power=1.5, tol=1e-10),
+        fm.LogisticRegression(C=0.05, l1_ratio=1),
+    ],
+    ids=repr,
+)
+def test_sparse_penalties_and_other_families(cut, estimator, layout):
+    X, y = table(estimator)
+    y = y == "bee" if is_classifier(estimator) else np.abs(y)
+    weights = np.random.default_rng(1).uniform(0, 3, ROWS) * (np.arange(ROWS) >= 100)
+    model = fit(clone(estimator), cut(X, (100, 200, 300)).map_blocks(layout), y, weights)
+    local = clone(estimator).fit(X, y, weights)
+    assert_allclose(model.coef_, local.coef_, 1e-6)
+    assert_allclose(model.intercept_, local.intercept_, 1e-6)
+
+
+def test_a_target_out_of_range_is_named_by_its_row_in_the_whole(cut):
+    X, y = table(fm.PoissonRegressor())
+    y = np.abs(y)
+    y[456] = -1
+    with pytest.raises(ValueError, match="row 456"):
+        fit(fm.PoissonRegressor(), cut(X, UNEVEN), y)

@@ -85,6 +85,7 @@ def plan(solution):
 
 
 CONVOLUTION = [nn.Conv2D(2, 3, activation="relu"), nn.BatchNorm(), nn.MaxPool2D(2), nn.Flatten()]
+AMOUNTS = abs(REAL) + 0.5
 RECURRENT = [nn.Embedding(5, 3), nn.Bidirectional(nn.LSTM(2))]
 ADAM = nn.Adam(0.01, schedule=nn.CosineDecay(50))
 
@@ -100,6 +101,17 @@ CASES = {
     "LinearRegression": (lambda: f.LinearRegression().fit(X, REAL), predictions),
     "Ridge": (lambda: f.Ridge(standard_errors=True).fit(X, np.c_[REAL, -REAL]), predictions),
     "RidgeCV": (lambda: f.RidgeCV(cv=model_selection.KFold(3)).fit(X, REAL), predictions),
+    "Lasso": (lambda: f.Lasso(0.01, positive=True).fit(X, np.c_[REAL, -REAL]), predictions),
+    "ElasticNet": (lambda: f.ElasticNet(0.01).fit(X, REAL), predictions),
+    "LassoCV": (lambda: f.LassoCV(alphas=5, cv=3).fit(X, REAL), predictions),
+    "ElasticNetCV": (lambda: f.ElasticNetCV(l1_ratio=[0.5, 1], alphas=5).fit(X, REAL), predictions),
+    "LogisticRegressionCV": (
+        lambda: f.LogisticRegressionCV(Cs=[0.5, 2], l1_ratios=[0, 1], cv=2).fit(X, LABELS),
+        chances,
+    ),
+    "PoissonRegressor": (lambda: f.PoissonRegressor(alpha=0.1).fit(X, AMOUNTS), predictions),
+    "GammaRegressor": (lambda: f.GammaRegressor(alpha=0.1).fit(X, AMOUNTS), predictions),
+    "TweedieRegressor": (lambda: f.TweedieRegressor(power=1.5).fit(X, AMOUNTS), predictions),
     "BayesianRidge": (lambda: f.BayesianRidge().fit(X, REAL), lambda m: m.predict(X, True)),
     "PairwiseRanker": (lambda: f.PairwiseRanker().fit(X, REAL, FEW), predictions),
     "MinimumRiskClassifier": (

@@ -236,7 +236,6 @@ def test_a_large_column_does_not_end_the_iteration_early(text):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda m, X, y: m.set_params(positive=True).fit(X, y), "positive=True"),
         (lambda m, X, y: m.set_params(alpha=[1, 2]).fit(X, y), "2 penalties, but y has 1"),
         (lambda m, X, y: m.set_params(alpha=[np.nan]).fit(X, y), "finite"),
         (lambda m, X, y: m.partial_fit(X, np.c_[y, y]), "number of targets"),

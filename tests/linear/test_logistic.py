@@ -12,8 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastml import LogisticRegression
-from fastml.linear import _optimum, _penalised
-from fastml.linear._likelihood import Curvature, Loss, Rows, Summary
+from fastml.linear._smooth import optimum
+from fastml.linear._smooth import problem as penalised
+from fastml.linear._smooth.likelihood import Curvature, LabelledRows, Loss, Summary
 from fastml.reference.linear import logistic as reference
 from fastml.runtime import blas
 from tests.checks import silence
@@ -42,8 +43,8 @@ def objective(weights, X, y):
 @pytest.fixture(params=["full", "diagonal"])
 def preconditioner(request, monkeypatch):
     if request.param == "diagonal":
-        monkeypatch.setattr(_penalised, "NARROW", 0)
-        monkeypatch.setattr(_penalised, "WIDE", 0)
+        monkeypatch.setattr(penalised, "NARROW", 0)
+        monkeypatch.setattr(penalised, "WIDE", 0)
 
 
 @parametrize_with_checks([LogisticRegression()])
@@ -193,8 +194,8 @@ def test_trouble_is_reported():
         LogisticRegression().fit(X * 1e200, y)
     with pytest.raises(ValueError, match="underflow"):
         LogisticRegression(C=np.inf).fit(np.float32(X * 1e-25), y)
-    with pytest.raises(ValueError, match="l1_ratio=1"):
-        LogisticRegression(l1_ratio=1, solver="saga").fit(X, y)
+    with pytest.raises(ValueError, match="takes no L1"):
+        LogisticRegression(l1_ratio=1, solver="gd").fit(X, y)
     with pytest.raises(ValueError, match="class_weight"):
         LogisticRegression(class_weight={0: -1}).fit(X, y)
     with pytest.raises(ValueError, match="one class"):
@@ -244,8 +245,8 @@ def test_blocks_of_rows_give_the_same_fit(layout, classes, preconditioner):
     X, y = X[y.argsort()] + 5, np.sort(y)
     weights = (np.arange(600) >= 7) * 1.5
     cuts = slice(7), slice(7, 400), slice(400, None)
-    blocks = Blocks([Rows(layout(X[cut]), y[cut], weights[cut], classes) for cut in cuts])
-    found, iterations = _optimum.minimise(blocks, _penalised.Settings(1, True, 1e-4, 100))
+    blocks = Blocks([LabelledRows(layout(X[cut]), y[cut], weights[cut], classes) for cut in cuts])
+    found, iterations = optimum.minimise(blocks, penalised.Settings(1, True, 1e-4, 100))
     whole = LogisticRegression().fit(X, y, weights)
     assert_allclose(found, theta(whole), atol=1e-9)
     assert iterations == whole.n_iter_
@@ -257,14 +258,17 @@ def test_blocks_of_rows_give_the_same_fit(layout, classes, preconditioner):
 
 @both
 def test_a_sampled_covariance_ignores_blocks_and_survives_rare_columns(classes, monkeypatch):
-    monkeypatch.setattr(_penalised, "_passes_per_covariance", lambda *_: 10)
+    monkeypatch.setattr(penalised, "_passes_per_covariance", lambda *_: 10)
     X, y = problem(classes, rows=6000, columns=20)
     X[:, :5] *= 1e5 * (np.arange(6000) % 1000 == np.arange(5)[:, None]).T
     blocks = Blocks(
-        [Rows(X[n : n + 1500], y[n : n + 1500], None, classes, 1, n) for n in range(0, 6000, 1500)]
+        [
+            LabelledRows(X[n : n + 1500], y[n : n + 1500], None, classes, 1, n)
+            for n in range(0, 6000, 1500)
+        ]
     )
-    settings = _penalised.Settings(1, True, 1e-4, 100)
-    found, whole = _optimum.minimise(blocks, settings)[0], theta(LogisticRegression().fit(X, y))
+    settings = penalised.Settings(1, True, 1e-4, 100)
+    found, whole = optimum.minimise(blocks, settings)[0], theta(LogisticRegression().fit(X, y))
     assert_allclose(found, whole, atol=1e-8)
     monkeypatch.undo()
     exact = theta(LogisticRegression().fit(X, y))
@@ -286,7 +290,7 @@ def test_the_hessian_is_the_gradients_derivative(layout):
     rng = np.random.default_rng(0)
     weights, centre, (at, step) = rng.random(600), rng.random(3), rng.normal(size=(2, 4, 4))
     moved = at - np.c_[np.zeros((4, 3)), at[:, :-1] @ centre]
-    hessian = Rows(layout(X), y, weights, 4).hessian(moved, centre)
+    hessian = LabelledRows(layout(X), y, weights, 4).hessian(moved, centre)
     up, down = (reference.loss(X - centre, y, weights, at + h * step)[1] for h in (1e-6, -1e-6))
     assert_allclose(np.tensordot(hessian, step), (up - down) / 2e-6, atol=1e-6)
 
@@ -309,7 +313,7 @@ def test_wide_data_reaches_the_optimum(classes, intercept, scales):
 
 
 def test_an_outdated_preconditioner_does_not_end_the_fit(monkeypatch):
-    monkeypatch.setattr(_penalised, "_passes_per_covariance", lambda *_: 100)
+    monkeypatch.setattr(penalised, "_passes_per_covariance", lambda *_: 100)
     X, y = problem(rows=100, columns=200)
     found, best = (LogisticRegression(tol=tol).fit(1000 * X, y) for tol in (1e-4, 1e-9))
     values = [objective(theta(model), 1000 * X, y) for model in (found, best)]

@@ -65,10 +65,11 @@ AGENT = Subject(REWARDS, lambda agent, rewards: agent.fit(problem(rewards), step
 BANDIT = Subject(np.round(REWARDS / 2), pull, lambda b, _: zoo.pulls(copy.deepcopy(b)))
 GROUPS = {
     "Perceptron KernelPerceptron SGDClassifier LogisticRegression": CLASSIFIER,
-    "MinimumRiskClassifier MLPClassifier GaussianNB MultinomialNB": CLASSIFIER,
+    "LogisticRegressionCV MinimumRiskClassifier MLPClassifier GaussianNB MultinomialNB": CLASSIFIER,
     "LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis": CLASSIFIER,
     "SGDRegressor LinearRegression Ridge RidgeCV BayesianRidge": REGRESSOR,
-    "MLPRegressor NetRegressor": REGRESSOR,
+    "Lasso ElasticNet LassoCV ElasticNetCV MLPRegressor NetRegressor": REGRESSOR,
+    "PoissonRegressor GammaRegressor TweedieRegressor": learner(zoo.AMOUNTS),
     "StandardScaler PolynomialFeatures ThermometerEncoder KMeans PCA Autoencoder": UNSUPERVISED,
     "GaussianMixture KernelDensity": UNSUPERVISED,
     "LabelSpreading GraphConvClassifier": learner(zoo.FEW),

@@ -183,4 +183,4 @@ def test_a_function_names_its_wrong_argument():
 def test_every_public_estimator_is_a_subject():
     public = {name: getattr(home, name) for home in (fastml, mdp, nn, rl) for name in home.__all__}
     learners = {name for name, it in public.items() if hasattr(it, "fit") or hasattr(it, "select")}
-    assert learners == set(SUBJECTS)
+    assert learners == {*SUBJECTS, "TextEncoder"}  # which takes no numbers

@@ -7,12 +7,11 @@ import scipy.sparse as sp
 
 from fastml.kernels.rows import dense_rows
 from fastml.kernels.summaries.gram import row_products
+from fastml.linear._splits import Split, training_weights
 from fastml.linear._squares.spectrum import Spectrum, from_gram, from_root
 from fastml.linear._squares.summary import EPSILON, Summary, root_of, triangle
 from fastml.linear._squares.table import FLOAT64, Table
 from fastml.runtime import cost, pieces, team
-
-Split = tuple[np.ndarray, np.ndarray]
 
 _ERROR = 1e-6  # in a prediction that only serves to choose the penalty
 _NO_FREEDOM = 64 * EPSILON  # a leverage this near 1 is 1
@@ -59,9 +58,7 @@ def k_fold(
 ) -> np.ndarray:
     """`score(test, predictions)` for each split and penalty."""
     table = _narrowed(table, alphas.min())
-    rows, columns = table.X.shape
-    weights = np.ones(rows) if table.weights is None else table.weights
-    whole = table.gram()
+    columns, whole = table.X.shape[1], table.gram()
     seconds = cost.seconds(products=4 * len(splits) * columns**3, itemsize=8)
     threads = team.threads_for(table.n_jobs, seconds)
     if threads > 1:  # the threads take whole folds, since an eigensolver would use only one
@@ -69,15 +66,7 @@ def k_fold(
 
     def scores(split: Split) -> list[float]:
         train, test = split
-        counts = np.bincount(train, minlength=rows)
-        fold = table._replace(weights=weights * counts)
-        if not fold.total:
-            raise ValueError("A fold has no training row with any weight; use other splits.")
-        if counts.max() == 1 and fold.total > table.total / 3:
-            left_out = table._replace(weights=weights * (1 - counts)).gram()
-            summary = whole._replace(matrix=whole.matrix - left_out.matrix, total=fold.total)
-        else:
-            summary = fold.gram()
+        fold, summary = training_rows(table, train, whole)
         spectrum = _spectrum(fold, summary, alphas.min(), whole)
         coefs = spectrum.vectors @ np.hstack([spectrum.coordinates(alpha) for alpha in alphas])
         centre, levels = np.split(spectrum.means, [columns])
@@ -86,6 +75,18 @@ def k_fold(
         return [score(test, part + levels) for part in np.hsplit(predicted, len(alphas))]
 
     return np.array(pieces.each(scores, splits, threads))
+
+
+def training_rows(table: Table, train: np.ndarray, whole: Summary) -> tuple[Table, Summary]:
+    """A fold's table and summary: that of all rows, less that of the others, if those are few."""
+    rows = len(table.Y)
+    chosen = training_weights(table.weights, train, rows)
+    fold = table._replace(weights=chosen)
+    others = (1.0 if table.weights is None else table.weights) - chosen
+    if others.min() < 0 or fold.total <= table.total / 3:
+        return fold, fold.gram()
+    left_out = table._replace(weights=others).gram()
+    return fold, whole._replace(matrix=whole.matrix - left_out.matrix, total=fold.total)
 
 
 def _spectrum(table: Table, summary: Summary, alpha: float, whole: Summary) -> Spectrum:

@@ -1,10 +1,11 @@
-"""What the logistic solvers may ask of the data. Every answer merges over blocks of rows.
+"""What the solvers may ask of the data. Every answer merges over blocks of rows.
 
-`theta` is (models, columns + 1), with the intercepts last. `Rows` answers for a matrix in memory.
+`theta` is (models, columns + 1), with the intercepts last. `Rows` answer for a matrix in memory.
 Anything that puts the same questions to several `Rows` and merges their answers is a `Likelihood`
 too, at one round of messages a question.
 """
 
+from abc import ABC, abstractmethod
 from itertools import combinations
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +18,7 @@ from fastml.kernels.summaries.moments import Moments, column_moments
 from fastml.runtime import cost, pieces, team
 
 _ROWS_PER_BLOCK = 4096  # whose probabilities are widened at a time
+_VALUES_PER_BLOCK = 1 << 17  # likewise of X
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in with no period
 
 # Sparse products are centred after they are summed, which loses this share of the centre's square.
@@ -31,7 +33,7 @@ class Summary(NamedTuple):
     sparse: bool
     resolution: float  # the machine epsilon of the values
     lightest: float  # the least weight above zero
-    class_weights: np.ndarray  # (classes,): each one's total
+    class_weights: np.ndarray  # (classes,): each one's total. A regression has one class.
     moments: Moments
 
     def merge(self, other: "Summary") -> "Summary":
@@ -90,11 +92,71 @@ class Likelihood(Protocol):
     def hessian(self, theta: np.ndarray, centre: np.ndarray) -> np.ndarray: ...
 
 
-class Rows:
-    """A checked X, with int64 `labels` in range(classes) and float64 `weights` or None.
+class Rows(ABC):
+    """A checked X, with float64 `weights` or None.
 
     `first_row` is the block's place among all rows, so that a sample ignores how they were divided.
     """
+
+    def __init__(
+        self, X: Any, weights: Any, class_weights: np.ndarray, n_jobs: int | None, first_row: int
+    ) -> None:
+        self.X, self._weights, self._n_jobs, self._first_row = X, weights, n_jobs, first_row
+        self.summary = Summary(
+            X.shape,
+            X.size,
+            sp.issparse(X),
+            float(np.finfo(X.dtype).eps),
+            1.0 if weights is None else weights.min(where=weights > 0, initial=np.inf),
+            class_weights,
+            column_moments(X, weights, n_jobs=n_jobs),
+        )
+
+    @abstractmethod
+    def loss(self, theta: np.ndarray) -> Loss: ...
+
+    @abstractmethod
+    def by_row(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """New arrays of the `slopes`, `weights` and `chances` of the kernels' `RowTerms`."""
+
+    @abstractmethod
+    def _score_curvature(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sum over rows of their Hessians in the scores, and the trace of each."""
+
+    def curvature(self, theta: np.ndarray, full: bool, grain: float = 0) -> Curvature:
+        """With a `grain`, a dense row whose trace is less is sampled in proportion to its trace."""
+        X, centre = self.X, self.summary.moments.means
+        scores, traces = self._score_curvature(theta)
+        mass = traces.sum()
+        if not full:
+            moments = column_moments(X, traces, n_jobs=self._n_jobs)
+            return Curvature(scores, mass, moments.means, mass * moments.variances)
+        if not sp.issparse(X):
+            return Curvature(scores, *self._dense_scatter(centre.astype(X.dtype), traces, grain))
+        sums, products = sparse_products(X, traces)
+        products.flat[:: len(sums) + 1] *= 1 + _CANCELLATION
+        means = sums / (mass or 1)
+        products -= np.outer(sums, means)
+        return Curvature(scores, mass, means, products)
+
+    def hessian(self, theta: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        raise NotImplementedError("For one model, `curvature` is the Hessian.")
+
+    def _dense_scatter(
+        self, origin: np.ndarray, traces: np.ndarray, grain: float
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        if grain:
+            lots = (self._first_row + np.arange(len(traces))) * _GOLDEN_RATIO
+            lots -= np.floor(lots)
+            traces = np.maximum(traces, grain) * (traces > grain * lots)
+        X, mass, unit = self.X, traces.sum(), traces.max() or 1.0
+        products = gram(X, np.empty((len(X), 0)), origin, traces / unit, X.dtype, self._n_jobs)
+        shift = products[0, 1:] / (mass / unit or 1)
+        return mass, origin + shift, centred(products[1:], shift, unit, self._n_jobs)
+
+
+class LabelledRows(Rows):
+    """For the log loss, with int64 `labels` in range(classes)."""
 
     def __init__(
         self,
@@ -105,16 +167,9 @@ class Rows:
         n_jobs: int | None = None,
         first_row: int = 0,
     ) -> None:
-        self._X, self._weights, self._n_jobs, self._first_row = X, weights, n_jobs, first_row
-        self.summary = Summary(
-            X.shape,
-            X.size,
-            sp.issparse(X),
-            float(np.finfo(X.dtype).eps),
-            1.0 if weights is None else weights.min(where=weights > 0, initial=np.inf),
-            np.bincount(labels, weights, classes).astype(float),
-            column_moments(X, weights, n_jobs=n_jobs),
-        )
+        totals = np.bincount(labels, weights, classes).astype(float)
+        super().__init__(X, weights, totals, n_jobs, first_row)
+        self._labels = labels
         models = 1 if classes == 2 else classes
         # Weights of any size would not all fit float32, so the kernel sees them in this unit.
         self._unit = 1.0 if weights is None else weights.max() or 1.0
@@ -131,22 +186,6 @@ class Rows:
         gradient *= self._unit
         return Loss(value * self._unit, gradient)
 
-    def curvature(self, theta: np.ndarray, full: bool, grain: float = 0) -> Curvature:
-        """With a `grain`, a dense row whose trace is less is sampled in proportion to its trace."""
-        X, centre = self._X, self.summary.moments.means
-        scores, traces = self._score_curvature(theta)
-        mass = traces.sum()
-        if not full:
-            moments = column_moments(X, traces, n_jobs=self._n_jobs)
-            return Curvature(scores, mass, moments.means, mass * moments.variances)
-        if not sp.issparse(X):
-            return Curvature(scores, *self._dense_scatter(centre.astype(X.dtype), traces, grain))
-        sums, products = sparse_products(X, traces)
-        products.flat[:: len(sums) + 1] *= 1 + _CANCELLATION
-        means = sums / (mass or 1)
-        products -= np.outer(sums, means)
-        return Curvature(scores, mass, means, products)
-
     def hessian(self, theta: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """For three or more classes: (classes, columns + 1) twice over, of the rows less `centre`.
 
@@ -157,11 +196,21 @@ class Rows:
         hessian, nothing = np.zeros(theta.shape * 2), np.empty((len(weights), 0))
         for a, b in combinations(range(len(theta)), 2):
             shares = weights * chances[:, a] * chances[:, b]
-            pair = gram(self._X, nothing, centre, shares, np.dtype(float), self._n_jobs)
+            pair = gram(self.X, nothing, centre, shares, np.dtype(float), self._n_jobs)
             hessian[a, :, b] = hessian[b, :, a] = -pair
             hessian[a, :, a] += pair
             hessian[b, :, b] += pair
         return np.roll(hessian, -1, (1, 3))  # the intercepts go last
+
+    def by_row(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        chances, weights = self._chances_and_weights(theta)
+        p = np.array(chances.T, float, order="C")
+        if len(p) == 1:  # that is of the less likely class
+            signs = 2 * self._labels - 1
+            errors = np.where(signs * scores_of(self.X, theta[0], self._n_jobs) > 0, p, 1 - p)
+            return -weights * signs * errors, weights * p * (1 - p), p[:0]
+        p /= p.sum(0)
+        return weights * (p - (self._labels == np.arange(len(p))[:, None])), weights * p, p
 
     def _chances_and_weights(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not np.array_equal(theta, self._chances_at):
@@ -169,20 +218,8 @@ class Rows:
         weights = np.ones(len(self._chances)) if self._weights is None else self._weights
         return self._chances, weights
 
-    def _dense_scatter(
-        self, origin: np.ndarray, traces: np.ndarray, grain: float
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        if grain:
-            lots = (self._first_row + np.arange(len(traces))) * _GOLDEN_RATIO
-            lots -= np.floor(lots)
-            traces = np.maximum(traces, grain) * (traces > grain * lots)
-        X, mass, unit = self._X, traces.sum(), traces.max() or 1.0
-        products = gram(X, np.empty((len(X), 0)), origin, traces / unit, X.dtype, self._n_jobs)
-        shift = products[0, 1:] / (mass / unit or 1)
-        return mass, origin + shift, centred(products[1:], shift, unit, self._n_jobs)
-
     def _score_curvature(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The sum over rows of S = weight * (diag(p) - pp'), and the trace of each row's S."""
+        """A row's Hessian is weight * (diag(p) - pp')."""
         chances, weights = self._chances_and_weights(theta)
         rows, models = chances.shape
         if models == 1:
@@ -201,3 +238,14 @@ class Rows:
         pairs = pieces.total(pairs_of, pieces.of_size(rows, _ROWS_PER_BLOCK), threads)
         np.fill_diagonal(pairs, 0)  # p - p² has no digits left near 1; p times the others has
         return np.diag(pairs.sum(1)) - pairs, traces
+
+
+def scores_of(X: Any, theta: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Of one model, in float64 whatever X is."""
+    if sp.issparse(X):
+        return X @ theta[:-1] + theta[-1]
+    blocks = pieces.of_size(len(X), max(1, _VALUES_PER_BLOCK // X.shape[1]))
+    threads = team.threads_for(n_jobs, cost.seconds(values=X.size))
+    return (
+        np.concatenate(pieces.each(lambda rows: X[rows] @ theta[:-1], blocks, threads)) + theta[-1]
+    )

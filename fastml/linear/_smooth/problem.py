@@ -1,4 +1,4 @@
-"""The penalised objective of logistic regression, and when to renew its preconditioner."""
+"""The penalised objective, and when to renew its preconditioner."""
 
 import math
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.kernels.scan import all_finite
-from fastml.linear._likelihood import Curvature, Likelihood, Summary
-from fastml.linear._whitening import ExactWhitening, Whitening, redundant_directions
+from fastml.linear._smooth.likelihood import Curvature, Likelihood, Summary
+from fastml.linear._smooth.whitening import ExactWhitening, Whitening, redundant_directions
 
 # The columns' whole covariance is used up to the first width, and up to the second if it costs no
 # more than so many passes over the rows. Otherwise only its diagonal is.
@@ -38,6 +38,10 @@ class Settings(NamedTuple):
     learning_rate: float | None = None  # its step on the mean objective; None for a safe one
     verbose: int = 0
     n_jobs: int | None = 1
+    l1: float = 0.0  # which takes the solver by coordinates
+    unit: float = 1  # the loss of an ordinary row, for a family in which that has units
+    separable: bool = True  # whether weights could grow for ever, without a penalty
+    names: list[str] | None = None  # of the columns
 
 
 class Point(NamedTuple):
@@ -54,6 +58,7 @@ class Problem:
         summary, (_, means, variances) = data.summary, data.summary.moments
         columns, classes = summary.shape[1], len(summary.class_weights)
         self.shape = (1 if classes == 2 else classes, columns + 1)
+        self._even: Curvature | None = None
         self.total = summary.class_weights.sum()
         self.constant = (variances == 0) & (settings.intercept | (means == 0))
         cost = _passes_per_covariance(summary, self.shape[0])
@@ -67,6 +72,7 @@ class Problem:
         self.trial = min(self.period, settings.max_iter // 3) if self.full and put_off else 0
         self.exact_period = math.ceil(_passes_per_hessian(summary, classes))
         small = classes > 2 and math.prod(self.shape) <= _MAX_EXACT
+        self.has_hessian = small or (self.full and classes <= 2)
         self.exact_from = max(2 * self.period, self.exact_period) if small else math.inf
         if not np.isfinite(self.total * (variances + means**2)).all():
             raise ValueError("The squares of X, times the weights, overflow. Scale the data.")
@@ -92,7 +98,7 @@ class Problem:
         return point if point.value < zero.value else zero
 
     def curvature(self, theta: np.ndarray, full: bool, grain: float = 0) -> Curvature:
-        if full or theta.any():
+        if full or theta.any() or len(self.summary.class_weights) == 1:
             curvature = self.data.curvature(theta, full, grain)
         else:  # all rows are equally uncertain, so the summary has the answer
             classes, (_, means, variances) = len(self.summary.class_weights), self.summary.moments
@@ -111,8 +117,9 @@ class Problem:
                 squares, np.einsum("kj,kj->j", plain, plain).max() / self.settings.penalty
             )
         # A tiny objective must still get its digits, unless without a penalty it falls for ever.
-        floor = self.summary.lightest * (1e-30 if self.settings.penalty else 1)
-        return math.sqrt(squares / min(self.total, _OBJECTIVES * max(point.value, floor)))
+        unit, least = self.settings.unit, 1e-30 if self.settings.penalty else 1
+        value = max(point.value, unit * self.summary.lightest * least)
+        return math.sqrt(squares / min(unit * self.total, _OBJECTIVES * value))
 
     def is_full(self, iteration: int) -> bool:
         """Whether a preconditioner that is made now has the whole covariance."""
@@ -153,17 +160,33 @@ class Problem:
     def is_separated(self, point: Point) -> bool:
         """Whether every row is on its right side, or no row leaves some class in doubt."""
         lightest = self.summary.lightest
+        if len(self.summary.class_weights) == 1:
+            return False
         if point.value < math.log(2) * lightest:
             return True
         doubts = self.data.curvature(point.theta, full=False).scores.diagonal()
         present = self.summary.class_weights[-len(doubts) :] > 0
         return bool((doubts[present] < 0.05 * lightest).any())
 
+    def hessian_whitening(self, point: Point) -> Whitening | ExactWhitening | None:
+        """If it `has_hessian`: by that itself."""
+        if self.shape[0] > 1:
+            return self._exact_whitening(point.theta)
+        return self.whitening(point, self.trial, rough=False)
+
+    def even_curvature(self, point: Point) -> Curvature:
+        """At zero, where all rows are equally uncertain; or at `point` if that is not needed."""
+        if self._even is None:
+            theta = np.zeros(self.shape) if self.settings.separable else point.theta
+            self._even = self.curvature(theta, full=True)
+        return self._even
+
     def shortest(self, point: Point) -> Point:
         """Of the weights that give these scores, those of least norm."""
         if not self.full:
             return point
-        _, mass, means, gram = self.curvature(np.zeros(self.shape), full=True)
+        _, mass, means, gram = self.even_curvature(point)
+        gram = gram.copy()
         gram[self.constant] = gram[:, self.constant] = 0
         if not self.settings.intercept:
             gram += mass * np.outer(means, means)

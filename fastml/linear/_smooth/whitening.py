@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from fastml.kernels.linear.cholesky import Triangles, upper_factor
-from fastml.linear._likelihood import Curvature
+from fastml.linear._smooth.likelihood import Curvature
 from fastml.linear._triangular import solve_upper
 
 # Eigenvalues are rounded to so many powers of this ratio, and share a Cholesky factor for each.

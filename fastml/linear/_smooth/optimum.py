@@ -1,4 +1,4 @@
-"""The solvers of logistic regression. They see the data only as a `Likelihood`.
+"""The solvers. They see the data only as a `Likelihood`.
 
 Both minimise the weighted sum of the losses plus penalty * |coef|² / 2. Every choice that they
 make rests on merged answers, so it is the same however the rows are divided.
@@ -13,11 +13,13 @@ from scipy.linalg.blas import daxpy
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._fitting.alerts import warn
+from fastml._fitting.columns import column_name
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import diverged, warn_if_blown_up, warn_not_converged
-from fastml.linear._likelihood import Likelihood
-from fastml.linear._penalised import ROUGH_PERIOD, Point, Problem, Settings
-from fastml.linear._whitening import ExactWhitening, Whitening
+from fastml.linear._smooth.likelihood import Likelihood
+from fastml.linear._smooth.problem import ROUGH_PERIOD, Point, Problem, Settings
+from fastml.linear._smooth.separation import runaway_columns
+from fastml.linear._smooth.whitening import ExactWhitening, Whitening
 from fastml.runtime import blas
 
 _HISTORY, _BYTES_OF_HISTORY = (5, 20), 1 << 23  # pairs that L-BFGS remembers: the fewest, the most
@@ -43,6 +45,8 @@ def minimise(
             if problem.is_separated(point):
                 _warn_separable()
                 converged = True
+            elif converged and settings.separable and not settings.plain:
+                warn_of_runaways(runaway_columns(problem, point), settings.names)
             point = problem.shortest(point)
     if not converged:
         warn_not_converged("max_iter", settings.max_iter)
@@ -177,3 +181,14 @@ def _warn_separable() -> None:
         "for ever, and these are only where the fit stopped. Give C a finite value.",
         ConvergenceWarning,
     )
+
+
+def warn_of_runaways(columns: np.ndarray, names: list[str] | None) -> None:
+    if len(columns):
+        listed = ", ".join(column_name(names, column) for column in columns[:10])
+        warn(
+            f"Some rows are separable by column {listed}, as when all rows with a flag have one "
+            "label, or a count of 0. Without a penalty, such weights would grow for ever, and "
+            "these are only where the fit stopped. Drop or merge those columns, or add a penalty.",
+            ConvergenceWarning,
+        )

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
 from fastml.kernels.summaries.gram import row_products
-from fastml.linear._likelihood import Summary
-from fastml.linear._penalised import NARROW, WIDE, Settings
+from fastml.linear._smooth.likelihood import Summary
+from fastml.linear._smooth.problem import NARROW, WIDE, Settings
 
 _EPSILON = np.finfo(np.float64).eps
 _ERROR = 1e-6  # rounding in the rows' products, as a share of the penalty or of their least pivot
