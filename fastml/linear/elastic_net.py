@@ -129,7 +129,7 @@ def enet_path(
         penalties = (model._penalty(alpha, l1_ratio, total) for alpha in grid)
         optima = list(problem.path(penalties, Stop(tol, max_iter, exact=False)))
     model._review(optima)
-    coefs = np.stack([problem.model(optimum)[0] for optimum in optima], 1).astype(table.X.dtype)
+    coefs = np.stack([optimum.theta[0, :-1] for optimum in optima], 1).astype(table.X.dtype)
     return grid, coefs, np.array([optimum.gap / total for optimum in optima])
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from fastml.kernels.jit import helper, kernel, summing
 from fastml.kernels.rows import Rows, entries, entry
 
+_ROUNDING = 1e-13  # a step of this share of a weight is not worth a pass over its row
+
 
 class Penalty(NamedTuple):
     l1: float
@@ -62,8 +64,9 @@ def sweep_gram(
         for j in range(len(coef)):
             row = gram[j]
             new = _best(coef[j], slopes[j], row[j], penalty)
-            step, coef[j] = new - coef[j], new
-            if step != 0:
+            step = new - coef[j]
+            if abs(step) > _ROUNDING * abs(new):
+                coef[j] = new
                 gain += (row[j] + penalty.l2) * step * step
                 for k in range(len(row)):
                     slopes[k] += step * row[k]

@@ -137,5 +137,5 @@ class ColumnQuadratic:
         np.fill_diagonal(hessian, of.curvatures)
         slopes = slopes - self._offsets + of.couplings @ self._first_intercepts
         slopes += hessian @ (coef - start)
-        gram.minimise(hessian, slopes, coef, penalty, share)
+        gram.GramQuadratic(hessian).minimise(slopes, coef, penalty, share)
         return coef

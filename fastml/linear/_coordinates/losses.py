@@ -29,7 +29,7 @@ class SmoothLoss(ABC):
 
     @abstractmethod
     def proposal(self, theta: np.ndarray, loss: Loss, penalty: Penalty, share: float) -> np.ndarray:
-        """The least of its quadratic at `theta` plus the penalty, as `gram.minimise` finds it."""
+        """The least of its quadratic at `theta` plus the penalty, to this `share`."""
 
     def can_be_exact(self, theta: np.ndarray) -> bool:
         """Whether Newton's steps can take it to the end of its digits."""
@@ -44,20 +44,20 @@ class GramSquares(SmoothLoss):
 
     squares, intercept, resolution = True, False, EPSILON
 
-    def __init__(self, products: np.ndarray, moments: np.ndarray, total: float) -> None:
-        self._gram, self._moments, self._total = products, moments, total
+    def __init__(self, quadratic: gram.GramQuadratic, moments: np.ndarray, total: float) -> None:
+        self._quadratic, self._moments, self._total = quadratic, moments, total
         self.means = np.zeros(len(moments))
 
     def at(self, theta: np.ndarray) -> Loss:
         coef, gradient = theta[0, :-1], np.append(-self._moments, 0)
-        add_rows(self._gram, coef, gradient)
+        add_rows(self._quadratic.gram, coef, gradient)
         return Loss(
             max(self._total + coef @ (gradient[:-1] - self._moments), 0) / 2, gradient[None]
         )
 
     def proposal(self, theta: np.ndarray, loss: Loss, penalty: Penalty, share: float) -> np.ndarray:
         new = theta.copy()
-        gram.minimise(self._gram, loss.gradient[0, :-1].copy(), new[0, :-1], penalty, share)
+        self._quadratic.minimise(loss.gradient[0, :-1].copy(), new[0, :-1], penalty, share)
         return new
 
 
@@ -82,7 +82,7 @@ class ByCurvature(_OfLikelihood):
             hessian[self.data.summary.moments.variances == 0] = 0
         else:
             hessian += mass * np.outer(means, means)
-        gram.minimise(np.ascontiguousarray(hessian), slopes, new[0, :-1], penalty, share)
+        gram.GramQuadratic(hessian).minimise(slopes, new[0, :-1], penalty, share)
         if self.intercept and mass > 0:
             new[0, -1] -= level / mass + means @ (new - theta)[0, :-1]
         return new
@@ -110,14 +110,18 @@ class ByColumns(_OfLikelihood):
         new[:, -1] += shifts * self.intercept
         return new
 
+    def urges(self, coef: np.ndarray, loss: Loss, penalty: Penalty) -> np.ndarray:
+        """Above 0 for a weight that would leave zero, and infinite for one that has."""
+        excess = penalties.pulls(penalty, self.centred_slopes(loss)) - penalty.l1
+        varies = self._spreads > 0
+        urges = np.where(varies, excess / np.where(varies, self._spreads, 1), -np.inf)
+        return np.where(coef != 0, np.inf, urges)
+
     def _working_set(
         self, coef: np.ndarray, loss: Loss, penalty: Penalty
     ) -> tuple[np.ndarray, np.ndarray]:
         """The models and columns of the weights that are not zero, or are nearest to leaving it."""
-        excess = penalties.pulls(penalty, self.centred_slopes(loss)) - penalty.l1
-        varies = self._spreads > 0
-        urges = np.where(varies, excess / np.where(varies, self._spreads, 1), -np.inf)
-        urges[coef != 0], support = np.inf, int(np.count_nonzero(coef))
+        urges, support = self.urges(coef, loss, penalty), int(np.count_nonzero(coef))
         wanting = int(np.count_nonzero(urges > 0)) - support
         added = _LEAST_ADDED + min(2 * wanting, _GROWTH[self.data.summary.sparse] * support)
         count = min(support + added, urges.size)

@@ -1,7 +1,9 @@
 """Least squares under the elastic net: one target, at one penalty after another."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,13 +11,19 @@ import scipy.sparse as sp
 from fastml.kernels.linear.coordinates import Penalty
 from fastml.linear._coordinates import gram
 from fastml.linear._coordinates.losses import ByColumns, GramSquares, SmoothLoss
-from fastml.linear._coordinates.solver import Optimum, Stop, minimise
+from fastml.linear._coordinates.solver import Optimum, Stop, gap_at, minimise
 from fastml.linear._smooth.deviance import NORMAL, TargetRows
+from fastml.linear._smooth.likelihood import Loss
 from fastml.linear._squares.summary import Summary
 from fastml.linear._squares.table import FLOAT64, Passes, Table
+from fastml.runtime import cost, pieces, team
 
 _SPARSE_COLUMNS = 256  # a Gram matrix of more would lose much by treating the zeros as values
 _FLOAT32_COLUMNS = 128  # with fewer, float64 costs little more
+
+# Beside the weights that are not zero, so many others mostly serve for so many penalties.
+_FEWEST_CANDIDATES, _MOST_AHEAD = 400, 6
+_BLOCK_VALUES = 1 << 19
 
 
 def suits_gram(table: Passes) -> bool:
@@ -48,7 +56,7 @@ class Squares:
     @classmethod
     def of_summary(cls, summary: Summary) -> list["Squares"]:
         products, columns, means = summary.squared().centred(), summary.columns, summary.means()
-        own = np.ascontiguousarray(products[:columns, :columns])
+        own = gram.GramQuadratic(products[:columns, :columns])
         return [
             cls(GramSquares(own, products[t, :columns], products[t, t]), means[:columns], means[t])
             for t in range(columns, len(means))
@@ -59,14 +67,7 @@ class Squares:
         if suits_gram(table):
             return cls.of_summary(summary_of(table))
         assert isinstance(table, Table)
-        return (cls._by_columns(table, y) for y in table.Y.T)
-
-    @classmethod
-    def _by_columns(cls, table: Table, y: np.ndarray) -> "Squares":
-        level = np.average(y, weights=table.weights) * table.intercept
-        rows = TargetRows(table.X, y - level, table.weights, NORMAL, table.n_jobs)
-        smooth = ByColumns(rows, table.intercept, squares=True)
-        return cls(smooth, smooth.means, level)
+        return (WideSquares(table._replace(Y=y[:, None])) for y in table.Y.T)
 
     @cached_property
     def _at_zero(self) -> Optimum:
@@ -87,11 +88,73 @@ class Squares:
         if start is not None:
             theta = np.append(start, -self._smooth.means @ start)[None]
             loss = self._smooth.at(theta)
-        for penalty in penalties:
-            optimum = minimise(self._smooth, penalty, theta, stop, loss)
-            theta, loss = optimum.theta, optimum.loss
-            yield optimum
+        waiting = deque(penalties)
+        while waiting:
+            for optimum in self._next(waiting, theta, loss, stop):
+                theta, loss = optimum.theta, optimum.loss
+                yield optimum
+
+    def _next(
+        self, waiting: deque[Penalty], theta: np.ndarray, loss: Loss, stop: Stop
+    ) -> Iterator[Optimum]:
+        """The optima of one or more penalties, which it takes from the front."""
+        yield minimise(self._smooth, waiting.popleft(), theta, stop, loss)
 
     def model(self, optimum: Optimum) -> tuple[np.ndarray, float]:
         coef = optimum.theta[0, :-1]
         return coef, self._level - self._means @ coef
+
+
+class WideSquares(Squares):
+    """By columns. On a dense table, the passes over all of them would take most of a path's time.
+
+    So it follows several penalties on the Gram matrix of the likeliest columns, and one product
+    then shows for how many of those no other column was needed.
+    """
+
+    _smooth: ByColumns
+
+    def __init__(self, table: Table) -> None:
+        level = np.average(table.Y[:, 0], weights=table.weights) * table.intercept
+        self._table = table._replace(Y=table.Y - level)
+        rows = TargetRows(table.X, self._table.Y[:, 0], table.weights, NORMAL, table.n_jobs)
+        smooth = ByColumns(rows, table.intercept, squares=True)
+        super().__init__(smooth, smooth.means, level)
+
+    def _next(
+        self, waiting: deque[Penalty], theta: np.ndarray, loss: Loss, stop: Stop
+    ) -> Iterator[Optimum]:
+        scale = stop.scale or 0
+        left, support = len(waiting), int(np.count_nonzero(theta[0, :-1]))
+        count = min(support + max(_FEWEST_CANDIDATES, support // 2), len(self._means))
+        if count <= gram.MOST_WEIGHTS and not (stop.exact or sp.issparse(self._table.X)):
+            urges = self._smooth.urges(theta[:, :-1], loss, waiting[0])[0]
+            chosen = np.sort(np.argpartition(-urges, count - 1)[:count])
+            ahead = list(islice(waiting, _MOST_AHEAD))
+            for guess, own in zip(*self._guesses(chosen, ahead, theta, stop), strict=True):
+                if (gap := gap_at(self._smooth, waiting[0], guess, own)) > stop.tol * scale:
+                    theta, loss = guess, own
+                    break
+                waiting.popleft()
+                yield Optimum(guess, own, gap, 1, True)
+        if len(waiting) == left:
+            yield from super()._next(waiting, theta, loss, stop)
+
+    def _guesses(
+        self, chosen: np.ndarray, penalties: list[Penalty], theta: np.ndarray, stop: Stop
+    ) -> tuple[np.ndarray, list[Loss]]:
+        """The optima of the `chosen` columns alone, and their losses and gradients in all."""
+        table, X, weights = self._table, self._table.X, self._table.weights
+        part = Table.of(X.take(chosen, 1), table.Y, weights, table.intercept, table.n_jobs)
+        (problem,) = Squares.of_summary(part.gram(FLOAT64))
+        optima = problem.path(penalties, stop, theta[0, chosen])
+        coefs = np.array([optimum.theta[0, :-1] for optimum in optima])
+        thetas = np.zeros((len(coefs), *theta.shape))
+        thetas[:, 0, chosen], thetas[:, 0, -1] = coefs, -coefs @ self._means[chosen]
+        errors = coefs @ part.X.T + thetas[:, :, -1] - part.Y.T
+        slopes = errors if weights is None else errors * weights
+        blocks = pieces.of_size(X.shape[1], 1 + _BLOCK_VALUES // len(X))
+        threads = team.threads_for(part.n_jobs, cost.seconds(values=X.size))
+        parts = pieces.each(lambda block: slopes @ X[:, block], blocks, threads)
+        gradients = np.hstack([*parts, slopes.sum(1, keepdims=True)])
+        return thetas, [*map(Loss, (slopes * errors).sum(1) / 2, gradients[:, None])]

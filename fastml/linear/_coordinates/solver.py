@@ -49,7 +49,7 @@ def minimise(
             objective = loss.value + penalties.value(penalty, theta[:, :-1])
             if not (math.isfinite(objective) and np.isfinite(loss.gradient).all()):
                 raise FloatingPointError("The fit diverged: its loss overflows. Scale X and y.")
-            gap, scale = _gap(smooth, penalty, theta, loss), stop.scale or objective
+            gap, scale = gap_at(smooth, penalty, theta, loss), stop.scale or objective
             close, exact = gap <= stop.tol * scale, stop.exact and smooth.can_be_exact(theta)
             done = close and (not exact or gap <= max(_EXACT_GAP, smooth.resolution) * scale)
             if done or stalled or iteration == stop.max_iter:
@@ -65,7 +65,7 @@ def minimise(
     return Optimum(theta, loss, gap, iteration, close or stalled)
 
 
-def _gap(smooth: SmoothLoss, penalty: Penalty, theta: np.ndarray, loss: Loss) -> float:
+def gap_at(smooth: SmoothLoss, penalty: Penalty, theta: np.ndarray, loss: Loss) -> float:
     """The intercepts of least squares are always at their best. Others' slopes count in full."""
     slopes = smooth.centred_slopes(loss)
     gap = penalties.duality_gap(penalty, theta[:, :-1], slopes, loss.value, smooth.squares)
