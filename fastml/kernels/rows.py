@@ -138,11 +138,13 @@ row_dots = _by_layout(_dense_dots, _sparse_dots)
 add_row = _by_layout(_dense_add, _sparse_add)
 
 # for at in entries(X, row): column, value = entry(X, row, at)
+# The column is unsigned, or the check for a negative index would turn loads into gathers.
 entries = _by_layout(
     lambda X, row: range(X.shape[1]), lambda X, row: range(X.starts[row], X.starts[row + 1])
 )
 entry = _by_layout(
-    lambda X, row, at: (at, X[row, at]), lambda X, row, at: (X.columns[at], X.values[at])
+    lambda X, row, at: (np.uint64(at), X[np.uint64(row), np.uint64(at)]),
+    lambda X, row, at: (X.columns[at], X.values[at]),
 )
 
 # locate(X, row): have the CPU find where the row is, some time before the row is prefetched.

@@ -69,6 +69,7 @@ class Estimate(NamedTuple):
     X: Matrix
     y: np.ndarray
     weights: np.ndarray
+    numbers: np.ndarray  # of the rows, as they were given
     intercept: bool
     centre: np.ndarray
     theta: np.ndarray
@@ -110,8 +111,8 @@ class Estimate(NamedTuple):
                 free = 1 - weights * np.square(white).sum(1)
                 if free.min() < 1e-10:
                     raise ValueError(
-                        f"Row {block.start + free.argmin()} alone decides a coefficient, so there "
-                        "is no HC3 error. Merge its rare category, or use covariance='classical'."
+                        f"Row {self.numbers[block][free.argmin()]} alone decides a coefficient, so "
+                        "there is no HC3 error. Merge its rare category, or use classical errors."
                     )
                 slopes /= free
             bread += white.T @ (white * (weights * observed[block])[:, None])
@@ -128,6 +129,7 @@ def estimate(model: Any, X: Any, y: Any, weights: Any) -> Estimate:
     scores = found.scores(found.X)
     for number in range(_MOST_STEPS):
         step, root, dispersion = _scoring_step(found, scores, names, model.n_jobs)
+        step *= _length(found, scores, step)
         found = found._replace(theta=found.theta + step, root=root, dispersion=dispersion)
         before, scores = scores, found.scores(found.X)
         errors = np.linalg.norm(root, axis=1) * np.sqrt(dispersion)
@@ -147,9 +149,26 @@ def estimate(model: Any, X: Any, y: Any, weights: Any) -> Estimate:
     if (np.abs(found.theta - first) > _OTHER_ROWS * errors + rounding).any():
         warn(
             "The model's coefficients are not the optimum for these rows and weights, so the table "
-            "has others. Pass the X, y and sample_weight that it was fitted on."
+            "has others. Pass the X, y and sample_weight that it was fitted on, or fit it with a "
+            "lower tol."
         )
     return found
+
+
+def _length(found: Estimate, scores: np.ndarray, step: np.ndarray) -> float:
+    """Halved while the step passes far beyond the least loss on its line, or leaves the range."""
+    if found.family.is_least_squares:
+        return 1
+    moves = found._replace(theta=step).scores(found.X)
+
+    def pull(length: float) -> float:
+        steps, expected, _ = found.family.terms(scores + length * moves, found.y)
+        if not expected.min() >= 0:
+            return np.nan
+        return (found.weights * expected * np.where(expected > 0, steps, 0)) @ moves
+
+    least = -abs(pull(0)) / 3
+    return next((length for length in 0.5 ** np.arange(20) if pull(length) >= least), 0.5**20)
 
 
 def _scoring_step(
@@ -206,15 +225,15 @@ def _start(model: Any, X: Any, y: Any, weights: Any) -> Estimate:
         require_range(y, family.power, type(model).__name__)
     weights = check_sample_weight(np.ones(len(y)) if weights is None else weights, len(y))
     assert weights is not None
-    if not weights.all():
-        X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+    if len(numbers := np.flatnonzero(weights)) < len(y):
+        X, y, weights = X[numbers], y[numbers], weights[numbers]
     coef, intercept = sp.csr_array(model.coef_).toarray().astype(float), bool(model.fit_intercept)
     if coef.size != X.shape[1]:
         raise ValueError("inference takes a model of one target, or of two classes.")
     centre, theta = intercept * rough_centre(X, weights).astype(float), coef.ravel()
     if intercept:
         theta = np.r_[np.ravel(model.intercept_) + centre @ theta, theta]
-    return Estimate(family, X, y, weights, intercept, centre, theta)
+    return Estimate(family, X, y, weights, numbers, intercept, centre, theta)
 
 
 def _response_of(model: Any) -> Response:
@@ -222,8 +241,8 @@ def _response_of(model: Any) -> Response:
     if not isinstance(model, kinds):
         raise TypeError(
             "inference takes fastml's least squares, LogisticRegression or a generalised linear "
-            f"model, with no penalty, but not a {type(model).__name__}. From a pipeline, pass its "
-            "last step, with X as the earlier steps transform it."
+            f"model, with no penalty, but not {type(model).__module__}.{type(model).__name__}. "
+            "From a pipeline, pass its last step, with X as the earlier steps transform it."
         )
     check_is_fitted(model)
     logistic = isinstance(model, LogisticRegression)

@@ -88,7 +88,7 @@ class SparseRegressor(LinearRegressor):
             raise ValueError("At l1_ratio=0 no penalty makes the weights zero; list the alphas.")
         if strongest / l1_ratio <= _TINY_ALPHA:
             return np.full(int(alphas), _TINY_ALPHA)
-        return np.geomspace(strongest / l1_ratio, eps * strongest / l1_ratio, int(alphas))
+        return np.sort(strongest / l1_ratio * np.geomspace(1, eps, int(alphas)))[::-1]
 
 
 def enet_path(

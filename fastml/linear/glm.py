@@ -86,17 +86,23 @@ class GeneralisedLinearModel(LinearRegressor):
         return means
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """D², the share of the deviance that the model explains. For power 0 that is R²."""
+        """D², the share of the deviance that the model explains. For power 0 that is R².
+
+        As with R², a constant y scores 1 if it is predicted exactly, and otherwise 0.
+        """
         means = self.predict(X).astype(float)[:, None]
         y = check_real_targets(y, len(means), FLOAT64)
         weights = check_sample_weight(sample_weight, len(y))
         # As a model of one column, which holds the predictions.
         rows = self._rows(means, y, weights, Family(self._power, False), self.n_jobs)
+        counted = slice(None) if weights is None else weights > 0
+        if not np.ptp(y[counted]):  # there is no deviance to explain
+            return float(np.array_equal(means[counted, 0], y[counted]))
         ours, constant = (
             rows.loss(np.array([theta])).value
             for theta in ([1.0, 0.0], [0.0, np.average(y, weights=weights)])
         )
-        return 1 - ours / constant if constant > 0 else float(ours <= 0)
+        return 1 - ours / constant if 0 < constant < math.inf else math.nan
 
     def _family(self) -> Family:
         log_link = self.link == "log" or (self.link == "auto" and self.power > 0)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import check_scoring, get_scorer_names
+from sklearn.metrics import check_scoring, get_scorer_names, log_loss
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastml._fitting.atomic import atomic_fit, atomic_reads
@@ -104,12 +104,14 @@ class LogisticRegressionCV(Splitting, Logistic):
         shape = len(splits), len(ratios), len(self.Cs_)
         scores, iterations = np.empty(shape), np.empty(shape, np.int32)
         thetas: list[np.ndarray] = []
-        scorer = check_scoring(LogisticRegression(), self.scoring)
+        scorer = self._scorer(classes)
         with Progress(self.verbose, scores.size, "fit") as progress:
             for fold, (train, test) in enumerate(splits):
                 chosen = training_weights(weights, train, len(codes))
                 data = LabelledRows(design, codes, chosen, len(classes), self.n_jobs)
                 data.summary.require_two_classes()
+                if given is not None and not given[test].any():
+                    raise ValueError("A fold has no test row with any weight; use other splits.")
                 held_out = matrix[test], classes[codes[test]]
                 weighing = {} if given is None else {"sample_weight": given[test]}
                 for r, c in product(*map(range, shape[1:])):
@@ -137,6 +139,14 @@ class LogisticRegressionCV(Splitting, Logistic):
         weighing = {} if sample_weight is None else {"sample_weight": sample_weight}
         return check_scoring(self, self.scoring)(self, X, y, **weighing)
 
+    def _scorer(self, classes: np.ndarray) -> Any:
+        """The log loss must be told the classes, of which a fold may lack some."""
+        if self.scoring != "neg_log_loss":
+            return check_scoring(LogisticRegression(), self.scoring)
+        return lambda model, X, y, **weighing: (
+            -log_loss(y, model.predict_proba(X), labels=classes, **weighing)
+        )
+
     def _grid(self) -> tuple[list[float], np.ndarray]:
         Cs = self.Cs
         Cs = np.logspace(-4, 4, Cs) if isinstance(Cs, Integral) else np.asarray(Cs, float)
@@ -159,6 +169,11 @@ class LogisticRegressionCV(Splitting, Logistic):
         self, scores: np.ndarray, paths: np.ndarray, ratios: list[float]
     ) -> tuple[float, float, np.ndarray]:
         """C, the ratio and the folds' mean weights. A tie goes to the first C."""
+        if np.isnan(scores.sum(0)).all():
+            raise ValueError(
+                f"scoring={self.scoring!r} is NaN on some fold for every penalty, as when the "
+                "fold lacks a class. Use fewer folds."
+            )
         by_fold = np.nan_to_num(scores, nan=-np.inf).transpose(0, 2, 1).reshape(len(scores), -1)
         best = np.full(len(scores), by_fold.sum(0).argmax()) if self.refit else by_fold.argmax(1)
         c, r = np.divmod(best, len(ratios))

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 from scipy.special import softmax
 
+from fastml.kernels.linear.active_set import ActiveSet, descend, follow
 from fastml.kernels.linear.coordinates import Penalty, sweep_gram
 from fastml.kernels.linear.deviance import Family, RowDerivatives, deviance
 from fastml.linear._coordinates.columns import ColumnQuadratic, Transposed
@@ -31,6 +32,22 @@ def test_sweep_of_a_gram_matrix(columns):
     sweep_gram(X.T @ X, *ours, Penalty(9.0, 2.0), 0.0, 1)
     coordinates.sweep(X.T @ X, *twin, 9, 2)
     assert_allclose(ours, twin, atol=1e-11)
+
+
+def test_the_factor_follows_its_members():
+    X, rng, count = rows(80, 37), np.random.default_rng(1), 0
+    gram, active = X.T @ X, ActiveSet(np.zeros((37, 37)), np.empty(37, np.intp), np.empty(37))
+    for share in (0.5, 1, 0.2, 0, 0.8):
+        coef = rng.normal(size=37) * (rng.random(37) < share)
+        count = follow(gram, 2.0, coef, active, count)
+        start, pulls = coef.copy(), 30 * rng.normal(size=37)
+        count = descend(pulls, coef, active, count, 37)
+        members, hessian = active.members[:count], gram + 2 * np.eye(37)
+        assert sorted(members) == list(np.flatnonzero(coef))
+        assert (coef * start >= 0).all()
+        assert_allclose(hessian[members] @ (coef - start), pulls[members], atol=1e-7)
+        factor = np.linalg.cholesky(hessian[members][:, members]).T
+        assert_allclose(np.triu(active.upper[:count, :count]), factor, atol=1e-9)
 
 
 @layouts

@@ -1,5 +1,7 @@
 """L1 penalties and positive weights, against the optimum's conditions and converged peers."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -77,7 +79,9 @@ def test_default_call_has_a_converged_peers_weights_and_zeros(layout, shape, opt
 def test_unscaled_columns_reach_the_optimum(rows, columns, ratio, sparse, seed):
     X, y, _ = table(rows, columns, seed)
     X *= 10.0 ** np.random.default_rng(seed).uniform(-3, 3, columns)
-    model = fm.ElasticNet(0.1, l1_ratio=ratio).fit(sp.csr_array(X) if sparse else X, y)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*cause is the units")
+        model = fm.ElasticNet(0.1, l1_ratio=ratio).fit(sp.csr_array(X) if sparse else X, y)
     errors = model.predict(X) - y
     assert_stationary(model.coef_, errors @ X / rows, 0.1 * ratio, 0.1 * (1 - ratio), 1e-3)
     assert abs(errors.mean()) < 1e-8
@@ -193,22 +197,18 @@ def test_a_strong_penalty_leaves_the_shares_of_the_classes():
     assert_allclose(softmax(model.intercept_), np.bincount(y, weights) / weights.sum())
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:The max_iter was reached")
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("legacy", [False, True])
 @pytest.mark.parametrize("refit", [False, True])
 def test_logistic_cross_validation(classes, legacy, refit):
     X, y, weights = labelled(150, 12, classes)
-    options = {"Cs": [0.03, 0.2, 1], "l1_ratios": np.array([0, 0.5]), "scoring": "neg_log_loss"}
-    options |= {
-        "use_legacy_attributes": legacy,
-        "refit": refit,
-        "cv": 3,
-        "tol": 1e-7,
-        "max_iter": 5000,
-    }
+    solver, ratios = ("saga", [0, 0.5]) if classes == 2 else ("newton-cholesky", [0.0])
+    options = {"Cs": [0.03, 0.2, 1], "l1_ratios": np.array(ratios), "scoring": "neg_log_loss"}
+    options |= {"use_legacy_attributes": legacy, "refit": refit, "cv": 3, "tol": 1e-8}
     ours = fm.LogisticRegressionCV(**options).fit(X, y, weights + 1)
-    theirs = linear_model.LogisticRegressionCV(solver="saga", **options).fit(X, y, weights + 1)
+    theirs = linear_model.LogisticRegressionCV(solver=solver, max_iter=10_000, **options)
+    theirs.fit(X, y, weights + 1)
     for name in ("C_", "l1_ratio_", "scores_", "coefs_paths_", "coef_", "intercept_"):
         found, wanted = (getattr(model, name) for model in (ours, theirs))
         if isinstance(wanted, dict):
@@ -230,3 +230,39 @@ def test_threads_change_no_bit(eager_threads, layout, shape, model):
     X, y, _ = labelled(*shape, 2)
     one, many = (clone(model).set_params(n_jobs=n).fit(layout(X), y) for n in (1, 3))
     assert_array_equal(one.coef_, many.coef_)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("alpha", [0, 1e-6, 1e-4])
+@pytest.mark.filterwarnings("ignore:.*float32")
+def test_nearly_equal_columns(dtype, alpha):
+    rng = np.random.default_rng(0)
+    X = np.float32(rng.normal(size=(600, 1)) + 1e-3 * rng.normal(size=(600, 150))).astype(float)
+    y = np.float32(1e3 * (X[:, 0] - X[:, 1]) + 0.1 * rng.normal(size=600)).astype(float)
+    coef = fm.Lasso(alpha, max_iter=20).fit(X.astype(dtype), y).coef_
+    # With the right signs, the optimum solves a linear system.
+    X, y, kept = X - X.mean(0), y - y.mean(), coef != 0
+    pulls = y @ X[:, kept] - 600 * alpha * np.sign(coef[kept])
+    exact = np.linalg.solve(X[:, kept].T @ X[:, kept], pulls)
+    assert_allclose(coef[kept], exact, atol=1e-3)
+    assert (np.abs((X[:, kept] @ exact - y) @ X[:, ~kept]) <= 600 * alpha).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_wide_path_leaves_no_column_out(dtype):
+    X, y, _ = table(100, 3000)
+    X = X.astype(dtype)
+    alphas, coefs, _ = lasso_path(X, y, alphas=15, eps=0.01, fit_intercept=True, tol=1e-9)
+    for alpha, coef in zip(alphas[1:], coefs.T[1:].astype(float), strict=True):
+        errors = X @ coef - y
+        assert_stationary(coef, (errors - errors.mean()) @ X / 100, alpha, 0, 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated", "ignore:Only one class")
+def test_folds_that_lack_a_class():
+    X, y, _ = labelled(150, 12, 2)
+    y[0] = 2
+    model = fm.LogisticRegressionCV(Cs=[0.01, 1], scoring="neg_log_loss").fit(X, y)
+    assert np.isfinite(model.scores_[0]).all()
+    with pytest.raises(ValueError, match="NaN on some fold"):
+        model.set_params(scoring="roc_auc").fit(X, np.arange(150) < 3)

@@ -95,3 +95,15 @@ def test_a_flag_whose_rows_share_a_label_is_named(kind, flagged):
     y[:flagged] = 0
     with pytest.warns(ConvergenceWarning, match="separable by column 'flag'"):
         model.fit(X, y)
+
+
+def test_complete_one_hot_codes_do_not_share_the_blame():
+    groups, counts = np.arange(200) % 20, 1 + np.arange(200) % 3
+    with pytest.warns(ConvergenceWarning, match="separable by column 8, as"):
+        fm.PoissonRegressor(alpha=0).fit(np.eye(20)[groups], counts * (groups != 8))
+
+
+@pytest.mark.parametrize("level", [0, 3])
+def test_a_constant_target_has_nothing_to_explain(level):
+    X, y, _ = amounts()
+    assert fm.PoissonRegressor().fit(X, y).score(X[:5], np.full(5, level)) == 0

@@ -102,3 +102,19 @@ def test_one_flag_that_separates_is_named():
 def test_other_rows_than_the_models_are_noticed():
     with pytest.warns(UserWarning, match="fitted on"):
         fm.inference(fm.LinearRegression().fit(X, REAL), X, -REAL)
+
+
+@pytest.mark.parametrize(("power", "noise"), [(2, 3), (3, 2)])
+def test_heavy_tails_settle_at_the_optimum(power, noise):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(400, 3))
+    y = np.exp(X @ [0.5, -0.3, 0] + noise * rng.normal(size=400))
+    model = fm.TweedieRegressor(power=power, alpha=0, tol=1e-9, max_iter=1000).fit(X, y)
+    assert_allclose(fm.inference(model, X, y).coef[1:], model.coef_, 1e-5)
+
+
+def test_a_row_that_alone_decides_is_named_by_its_own_number():
+    flagged, weights = np.c_[X, np.arange(300) == 50], np.arange(300) >= 20
+    model = fm.LinearRegression().fit(flagged, REAL, weights)
+    with pytest.raises(ValueError, match="Row 50 alone"):
+        fm.inference(model, flagged, REAL, weights, "HC3")

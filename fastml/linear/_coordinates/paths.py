@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import scipy.sparse as sp
 
+from fastml.kernels.linear.cholesky import upper_factor
 from fastml.kernels.linear.coordinates import Penalty
 from fastml.linear._coordinates import gram
 from fastml.linear._coordinates.losses import ByColumns, GramSquares, SmoothLoss
@@ -19,6 +20,7 @@ from fastml.linear._squares.table import FLOAT64, Passes, Table
 from fastml.runtime import cost, pieces, team
 
 _SPARSE_COLUMNS = 256  # a Gram matrix of more would lose much by treating the zeros as values
+_LEAST_EIGENVALUE = 1e-3  # of the correlations, for float32's rounding to be far below it
 _FLOAT32_COLUMNS = 128  # with fewer, float64 costs little more
 
 # Beside the weights that are not zero, so many others mostly serve for so many penalties.
@@ -34,17 +36,24 @@ def suits_gram(table: Passes) -> bool:
 
 
 def summary_of(table: Passes) -> Summary:
-    """In the table's own type, if that is worth it and holds the squares."""
+    """In float32 if X is and that pays, holds the squares and tells the columns apart."""
     _, columns, _, dtype = table.layout
     if dtype != FLOAT64 and columns >= _FLOAT32_COLUMNS:
         squares = (summary := table.gram(dtype)).matrix.diagonal()
         lost = (squares == 0) & summary.matrix.any(1)
-        if ((squares == 0) | ((squares > 1e-20) & (squares < 1e30))).all() and not lost.any():
+        held = ((squares == 0) | ((squares > 1e-20) & (squares < 1e30))).all() and not lost.any()
+        if held and _is_well_conditioned(summary, table.n_jobs):
             return summary
     summary = table.gram(FLOAT64)
     if not np.isfinite(summary.matrix).all():
         raise FloatingPointError("The squares of X or y overflow float64. Scale them down.")
     return summary
+
+
+def _is_well_conditioned(summary: Summary, n_jobs: int | None) -> bool:
+    products = summary.centred()[: summary.columns, : summary.columns]
+    diagonal = np.where(products.diagonal() > 0, (1 - _LEAST_EIGENVALUE) * products.diagonal(), 1)
+    return upper_factor(products, diagonal, n_jobs=n_jobs) is not None
 
 
 class Squares:

@@ -181,16 +181,20 @@ class Problem:
             self._even = self.curvature(theta, full=True)
         return self._even
 
-    def shortest(self, point: Point) -> Point:
-        """Of the weights that give these scores, those of least norm."""
-        if not self.full:
-            return point
+    def redundant(self, point: Point) -> np.ndarray:
+        """Orthonormal columns: the changes of the weights that the scores need not notice."""
         _, mass, means, gram = self.even_curvature(point)
         gram = gram.copy()
         gram[self.constant] = gram[:, self.constant] = 0
         if not self.settings.intercept:
             gram += mass * np.outer(means, means)
-        null = redundant_directions(gram, self.summary.resolution)
+        return redundant_directions(gram, self.summary.resolution)
+
+    def shortest(self, point: Point) -> Point:
+        """Of the weights that give these scores, those of least norm."""
+        if not self.full:
+            return point
+        null, means = self.redundant(point), self.even_curvature(point).means
         if not null.size:
             return point
         excess = point.theta[:, :-1] @ null @ null.T

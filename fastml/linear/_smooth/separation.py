@@ -9,6 +9,7 @@ import numpy as np
 from fastml.linear._smooth.problem import Point, Problem
 
 _STEPS = 5  # within which Newton's method settles at an optimum
+_REWEIGHTINGS = 20
 _MOVED = 0.25  # the sum of the squared moves, in rows of the least weight, that counts
 _DOUBT = 0.05  # a curvature along the step below which those rows are as good as certain
 
@@ -29,8 +30,17 @@ def runaway_columns(problem: Problem, point: Point) -> np.ndarray:
         if not moved * problem.total > _MOVED * lightest:
             return np.empty(0, int)
         point = problem.at(point.theta + step)
-    moves = np.square(coef).sum(0) * spreads
+    null = problem.redundant(point)
+    moves = sum(np.square(_sparsest(own, null)) for own in coef) * spreads
     return _largest(moves, moves > moves.max() / 1e4)
+
+
+def _sparsest(step: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """Dependent columns spread a step among them. Reweighted least squares gathers it again."""
+    for _ in range(_REWEIGHTINGS * bool(null.size and step.any())):
+        weights = (np.abs(step) / np.abs(step).max() + 1e-9) ** -0.5
+        step = step - null @ np.linalg.lstsq(null * weights[:, None], step * weights)[0]
+    return step
 
 
 def _alone(problem: Problem, point: Point, spreads: np.ndarray) -> np.ndarray:
