@@ -12,8 +12,14 @@ CYTHON := $(filter %.pyx %.pxd %.pxi,$(NATIVE))
 demo: $(VENV)/demo.built
 	$(BIN)/fastml demo
 
+# A process for each core, and then the tests that watch the clock, on a quiet machine.
 test: lint docs
+ifdef ARGS
 	$(BIN)/pytest $(ARGS)
+else
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal -m "not alone"
+	$(BIN)/pytest -m alone
+endif
 
 # cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/dev.built

@@ -19,6 +19,8 @@ settings.register_profile(
 )
 settings.load_profile("fastml")
 
+WATCHING_THE_CLOCK = ("test_interrupts", "test_race", "test_runner", "test_sizing", "test_trial")
+
 # A shell's background job starts with Ctrl-C ignored, and several tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -105,3 +107,5 @@ def pytest_collection_modifyitems(items):
         direct = item.path.parent.name in ("kernels", "runtime") or "isa" in item.fixturenames
         if direct or "changed_attributes" in item.name:
             item.add_marker("kernel")
+        if item.path.parent.name == "runtime" or item.path.stem in WATCHING_THE_CLOCK:
+            item.add_marker("alone")

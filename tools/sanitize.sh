@@ -15,6 +15,15 @@ FASTML_CFLAGS="$sanitizers -O1 -g1 -fno-omit-frame-pointer" LDFLAGS=$sanitizers 
     "$python" setup.py --quiet build_ext --inplace
 
 # Python is not instrumented, so the runtime is preloaded, and its leaks at exit are not ours.
-LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
-    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-    NUMBA_BOUNDSCHECK=1 "$python" -m pytest --capture=sys -m kernel "$@"
+sanitized() {
+    LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
+        ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+        NUMBA_BOUNDSCHECK=1 "$python" -m pytest --capture=sys "$@"
+}
+
+if (($#)); then
+    sanitized -m kernel "$@"
+else
+    sanitized -m "kernel and not alone" --numprocesses=auto --maxprocesses=4 --dist=worksteal
+    sanitized -m "kernel and alone"
+fi

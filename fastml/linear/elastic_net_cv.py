@@ -12,11 +12,10 @@ from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Progress
 from fastml._fitting.units import PENALTIES, check_units
 from fastml._storage import optional
-from fastml.linear._coordinates.paths import Squares, suits_gram
+from fastml.linear._coordinates.paths import Squares
+from fastml.linear._coordinates.products import Products, suits_gram
 from fastml.linear._coordinates.solver import Stop
 from fastml.linear._splits import Split, Splitting, check_ratios, training_weights
-from fastml.linear._squares.selection import training_rows
-from fastml.linear._squares.summary import Summary
 from fastml.linear._squares.table import Table, check_table
 from fastml.linear.elastic_net import SparseRegressor, enet_path, lasso_path
 from fastml.runtime import blas, cost, pieces, team
@@ -98,8 +97,8 @@ class ElasticNetCV(Splitting, SparseRegressor):
             self._splits(table.X, table.Y[:, 0], groups, params),
         )
         with blas.single_threaded(), np.errstate(all="ignore"):
-            whole = table.gram() if suits_gram(table) else None
-            (problem,) = Squares.of_summary(whole) if whole else Squares.of_table(table)
+            whole = Products.of(table) if suits_gram(table) else None
+            (problem,) = Squares.of_summary(whole.summary) if whole else Squares.of_table(table)
             strongest = problem.strongest_pull(self.positive) / table.total
             grids = np.array([self._grid(self.alphas, self.eps, r, strongest) for r in ratios])
             errors = self._errors(table, whole, splits, ratios, grids)
@@ -113,7 +112,7 @@ class ElasticNetCV(Splitting, SparseRegressor):
         return self
 
     def _errors(
-        self, table: Table, whole: Summary | None, splits: list[Split], ratios: Any, grids: Any
+        self, table: Table, whole: Products | None, splits: list[Split], ratios: Any, grids: Any
     ) -> np.ndarray:
         """(ratios, alphas, folds). A sweep is serial, so the threads take whole paths."""
         (rows, columns), jobs = table.X.shape, list(product(range(len(ratios)), splits))
@@ -125,7 +124,7 @@ class ElasticNetCV(Splitting, SparseRegressor):
             number, (train, test) = job
             with np.errstate(all="ignore"):
                 if whole:
-                    fold, summary = training_rows(table, train, whole)
+                    fold, summary = whole.of_fold(table, train)
                     (problem,) = Squares.of_summary(summary)
                 else:
                     fold = table._replace(weights=training_weights(table.weights, train, rows))

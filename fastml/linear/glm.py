@@ -136,7 +136,10 @@ class GeneralisedLinearModel(LinearRegressor):
             separable=family.log_link and 0 < family.power < 2,
             names=fitted_labels(self),
         )
-        theta, self.n_iter_ = minimise(data, settings, self._start(constant))
+        start = self._start(constant)
+        if start is not constant and not data.loss(start).value < unit * total:
+            start = constant
+        theta, self.n_iter_ = minimise(data, settings, start)
         self.coef_, self.intercept_ = finite_model(theta[0, :-1], theta[0, -1], dtype)
         self._power, self._log_link = family
 

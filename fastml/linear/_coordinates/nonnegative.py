@@ -4,7 +4,8 @@ import numpy as np
 
 from fastml._fitting.stopping import warn_not_converged
 from fastml.kernels.linear.coordinates import Penalty
-from fastml.linear._coordinates.paths import Squares, suits_gram
+from fastml.linear._coordinates.paths import Squares
+from fastml.linear._coordinates.products import suits_gram
 from fastml.linear._coordinates.solver import Stop
 from fastml.linear._squares.solution import Solution
 from fastml.linear._squares.summary import Summary

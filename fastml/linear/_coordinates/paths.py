@@ -8,10 +8,10 @@ from itertools import islice
 import numpy as np
 import scipy.sparse as sp
 
-from fastml.kernels.linear.cholesky import upper_factor
 from fastml.kernels.linear.coordinates import Penalty
 from fastml.linear._coordinates import gram
 from fastml.linear._coordinates.losses import ByColumns, GramSquares, SmoothLoss
+from fastml.linear._coordinates.products import Products, suits_gram
 from fastml.linear._coordinates.solver import Optimum, Stop, gap_at, minimise
 from fastml.linear._smooth.deviance import NORMAL, TargetRows
 from fastml.linear._smooth.likelihood import Loss
@@ -19,41 +19,10 @@ from fastml.linear._squares.summary import Summary
 from fastml.linear._squares.table import FLOAT64, Passes, Table
 from fastml.runtime import cost, pieces, team
 
-_SPARSE_COLUMNS = 256  # a Gram matrix of more would lose much by treating the zeros as values
-_LEAST_EIGENVALUE = 1e-3  # of the correlations, for float32's rounding to be far below it
-_FLOAT32_COLUMNS = 128  # with fewer, float64 costs little more
-
-# Beside the weights that are not zero, so many others mostly serve for so many penalties.
+# Beside the weights that are not zero, so many others mostly serve for so many penalties, or for
+# twice as many while the weights are few.
 _FEWEST_CANDIDATES, _MOST_AHEAD = 400, 6
 _BLOCK_VALUES = 1 << 19
-
-
-def suits_gram(table: Passes) -> bool:
-    if not isinstance(table, Table):
-        return True
-    most = _SPARSE_COLUMNS if sp.issparse(table.X) else gram.MOST_WEIGHTS
-    return table.X.shape[1] <= most and not table.is_wide
-
-
-def summary_of(table: Passes) -> Summary:
-    """In float32 if X is and that pays, holds the squares and tells the columns apart."""
-    _, columns, _, dtype = table.layout
-    if dtype != FLOAT64 and columns >= _FLOAT32_COLUMNS:
-        squares = (summary := table.gram(dtype)).matrix.diagonal()
-        lost = (squares == 0) & summary.matrix.any(1)
-        held = ((squares == 0) | ((squares > 1e-20) & (squares < 1e30))).all() and not lost.any()
-        if held and _is_well_conditioned(summary, table.n_jobs):
-            return summary
-    summary = table.gram(FLOAT64)
-    if not np.isfinite(summary.matrix).all():
-        raise FloatingPointError("The squares of X or y overflow float64. Scale them down.")
-    return summary
-
-
-def _is_well_conditioned(summary: Summary, n_jobs: int | None) -> bool:
-    products = summary.centred()[: summary.columns, : summary.columns]
-    diagonal = np.where(products.diagonal() > 0, (1 - _LEAST_EIGENVALUE) * products.diagonal(), 1)
-    return upper_factor(products, diagonal, n_jobs=n_jobs) is not None
 
 
 class Squares:
@@ -74,7 +43,7 @@ class Squares:
     @classmethod
     def of_table(cls, table: Passes) -> Iterable["Squares"]:
         if suits_gram(table):
-            return cls.of_summary(summary_of(table))
+            return cls.of_summary(Products.of(table).summary)
         assert isinstance(table, Table)
         return (WideSquares(table._replace(Y=y[:, None])) for y in table.Y.T)
 
@@ -139,7 +108,7 @@ class WideSquares(Squares):
         if count <= gram.MOST_WEIGHTS and not (stop.exact or sp.issparse(self._table.X)):
             urges = self._smooth.urges(theta[:, :-1], loss, waiting[0])[0]
             chosen = np.sort(np.argpartition(-urges, count - 1)[:count])
-            ahead = list(islice(waiting, _MOST_AHEAD))
+            ahead = list(islice(waiting, _MOST_AHEAD * (1 + (support < _FEWEST_CANDIDATES / 2))))
             for guess, own in zip(*self._guesses(chosen, ahead, theta, stop), strict=True):
                 if (gap := gap_at(self._smooth, waiting[0], guess, own)) > stop.tol * scale:
                     theta, loss = guess, own

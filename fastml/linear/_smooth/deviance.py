@@ -35,10 +35,12 @@ class TargetRows(Rows):
         return self._sum(self._y)
 
     def loss(self, theta: np.ndarray) -> Loss:
-        self._rows_at, data = np.empty(0), (self.X, self._y, self._weights, self._family)
-        value, gradient = deviance(*data, theta[0], self._centre, self._rows, self._n_jobs)
-        self._rows_at = theta.copy()
-        return Loss(math.inf if math.isnan(value) else value + self._constant, gradient[None])
+        if not np.array_equal(theta, self._rows_at):
+            self._rows_at, data = np.empty(0), (self.X, self._y, self._weights, self._family)
+            self._sums = deviance(*data, theta[0], self._centre, self._rows, self._n_jobs)
+            self._rows_at = theta.copy()
+        value, gradient = self._sums
+        return Loss(math.inf if math.isnan(value) else value + self._constant, np.array([gradient]))
 
     def by_row(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         slopes, curvatures = self._derivatives(theta)
@@ -49,8 +51,7 @@ class TargetRows(Rows):
         return curvatures.sum().reshape(1, 1), curvatures
 
     def _derivatives(self, theta: np.ndarray) -> RowDerivatives:
-        if not np.array_equal(theta, self._rows_at):
-            self.loss(theta)
+        self.loss(theta)
         return self._rows
 
     def _sum(self, values: np.ndarray) -> float:

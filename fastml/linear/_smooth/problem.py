@@ -90,6 +90,8 @@ class Problem:
 
     def start(self, given: np.ndarray | None) -> Point:
         """Zero, or `given` if that is better, without the parts that no step would remove."""
+        if given is not None and len(self.summary.class_weights) == 1:  # where zero is no guess
+            return self.at(self._without_constants(given.copy()))
         zero = self.at(np.zeros(self.shape))
         if given is None:
             return zero

@@ -77,7 +77,9 @@ def k_fold(
     return np.array(pieces.each(scores, splits, threads))
 
 
-def training_rows(table: Table, train: np.ndarray, whole: Summary) -> tuple[Table, Summary]:
+def training_rows(
+    table: Table, train: np.ndarray, whole: Summary, dtype: np.dtype = FLOAT64
+) -> tuple[Table, Summary]:
     """A fold's table and summary: that of all rows, less that of the others, if those are few."""
     rows = len(table.Y)
     chosen = training_weights(table.weights, train, rows)
@@ -85,7 +87,7 @@ def training_rows(table: Table, train: np.ndarray, whole: Summary) -> tuple[Tabl
     others = (1.0 if table.weights is None else table.weights) - chosen
     if others.min() < 0 or fold.total <= table.total / 3:
         return fold, fold.gram()
-    left_out = table._replace(weights=others).gram()
+    left_out = table._replace(weights=others).gram(dtype)
     return fold, whole._replace(matrix=whole.matrix - left_out.matrix, total=fold.total)
 
 
