@@ -21,12 +21,14 @@ KERNELS = [
 PRECISIONS = {"float32": 4, "float64": 8}
 
 AVX2 = ["-mavx2", "-mfma"]
+# No compiler emits the last on its own, and the kernels that do first ask the CPU.
+AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mavx512bf16"]
 # name: (bytes in a vector, compiler flags)
 ISAS = {
     "baseline": (16, []),
     "neon": (16, []),
     "avx2": (32, AVX2),
-    "avx512": (64, [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw"]),
+    "avx512": (64, AVX512),
     "avx2x16": (64, AVX2),  # the 16-lane code, for testing where there is no AVX-512
 }
 DEFAULT_ISAS = {"x86_64": "baseline,avx2,avx512", "aarch64": "neon", "arm64": "neon"}

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_info
 
 from fastml import __version__
 from fastml.kernels import _builds, compiled
+from fastml.kernels.nn import bfloat16
 from fastml.runtime.cpu import supported_isas, usable_cores
 
 _DEPENDENCIES = ("numpy", "scipy", "numba", "scikit-learn")
@@ -29,6 +30,7 @@ def configuration() -> dict[str, str]:
         "instruction sets built": ", ".join(_built_isas()),
         "instruction sets supported": ", ".join(supported_isas()),
         "instruction set active": compiled.active_isa(),
+        "bfloat16": bfloat16.support() or "computed in float32",
         "threads": str(usable_cores()),
         "BLAS": ", ".join(sorted(blas)) or "not detected",
     }

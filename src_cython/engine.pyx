@@ -18,6 +18,7 @@ from libc.string cimport memcmp, memcpy, memset
 from buffers cimport address
 from depthwise cimport TO_FILTERS, TO_IMAGE, TO_OUTPUTS, Channelwise, channelwise
 from pooled cimport Pooled, pooled_to_bank, pooled_to_image
+from rounded cimport PACKING_SIZE, multiply_rounded, pack_right, pairs_in, round_run, store_in_pairs
 from simd cimport (
     LANES, add_vectors, at_least, ceil_div, copy_vectors, if_equal, if_greater, lane_sum, load,
     prefetch, real, round_up, splat, store, transpose4, vec, vexp, vfma, vsigmoid, vtanh,
@@ -27,7 +28,7 @@ from team cimport (
     Chore, Member, atomic_int, barrier_wait, count_off, flush_denormals, restore_float_mode,
     wall_seconds,
 )
-from tile cimport PANEL, TILE_ROWS, Product, multiply, product
+from tile cimport EXACT, PANEL, RIGHT_IN_PAIRS, ROUNDED, TILE_ROWS, Product, multiply, product
 from winograd cimport (
     BLOCK_SIDE, PATCH_SIDE, POINTS, block_to_points, filters_to_points, patch_to_points,
     points_to_block, points_to_filters,
@@ -48,6 +49,7 @@ include "network/grid.pxi"
 include "network/moments.pxi"
 include "network/tensor.pxi"
 include "network/parameter.pxi"
+include "network/transposed.pxi"
 include "network/table.pxi"
 include "network/kernel.pxi"
 include "network/gradients.pxi"

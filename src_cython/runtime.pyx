@@ -15,12 +15,15 @@ include "runtime/sums.pxi"
 
 
 cdef extern from "cpu.h":
-    bint CPU_HAS_AVX2, CPU_HAS_AVX512, CPU_HAS_NEON
+    bint CPU_HAS_AVX2, CPU_HAS_AVX512, CPU_HAS_BFLOAT16, CPU_HAS_NEON
 
 
 def cpu_features():
     """Which vector units the CPU has and the operating system has enabled."""
-    return {"avx2": CPU_HAS_AVX2, "avx512": CPU_HAS_AVX512, "neon": CPU_HAS_NEON}
+    return {
+        "avx2": CPU_HAS_AVX2, "avx512": CPU_HAS_AVX512, "bfloat16": CPU_HAS_BFLOAT16,
+        "neon": CPU_HAS_NEON,
+    }
 
 
 def draw(uint64_t key, uint64_t counter):

@@ -4,6 +4,7 @@
  * That is why any split of C gives the same bits. Nothing is packed or allocated here. */
 #pragma once
 
+#include "bfloat16.h"
 #include "simd.h"
 
 enum {
@@ -30,8 +31,12 @@ enum {
     WIDEST_TILE = (1 + HAS_BROAD_TILE) * PANEL,
 };
 
+/* The operands are multiplied as they are, or in bfloat16 (rounded.h), which B may already be. */
+enum { EXACT, ROUNDED, RIGHT_IN_PAIRS };
+
 typedef struct {
     ptrdiff_t rows, columns, depth;
+    int format;
     /* A[i, k] is a[i * a_row + k * a_step]. A table, where given, replaces its stride:
      * a[row_offsets[i] + step_offsets[k]] reads image patches in place. */
     const real *a;
@@ -73,7 +78,7 @@ INLINE void move_sums(const Product *p, real *c, vec sum[8][8], const int rows, 
 }
 
 INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int rows,
-                 const int vectors, const int walk) {
+                 const int vectors, const int walk, const int pairs) {
     const real *a[8], *b = p->b + column / PANEL * p->b_panel;
     real *c = p->c + row * p->c_row + column + column / PANEL * p->c_gap;
     const ptrdiff_t a_step = p->a_step, b_step = p->b_step, b_panel = p->b_panel;
@@ -115,9 +120,12 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
         if (walk == TRANSPOSED) OPAQUE(across);
         if (walk == TRANSPOSED) prefetch(across + STEPS_AHEAD * a_step);
         UNROLLED for (int i = 0; i < rows; i++) {
-            vec left = splat(walk == TRANSPOSED ? across[i] : a[i][at]);
-            UNROLLED for (int v = 0; v < vectors; v++)
-                sum[i][v] = vfma(left, load(b + v / 2 * b_panel + v % 2 * LANES), sum[i][v]);
+            const real *from = walk == TRANSPOSED ? across + i : a[i] + at;
+            const vec left = pairs ? splat_pair(from) : splat(*from);
+            UNROLLED for (int v = 0; v < vectors; v++) {
+                const vec right = load(b + v / 2 * b_panel + v % 2 * LANES);
+                sum[i][v] = pairs ? add_pairs(left, right, sum[i][v]) : vfma(left, right, sum[i][v]);
+            }
         }
     }
 
@@ -141,12 +149,12 @@ INLINE void tile(const Product *p, ptrdiff_t row, ptrdiff_t column, const int ro
 /* Rows [row, end) of one panel. The last two tiles share their rows evenly, since a tile of one
  * or two rows would wait on FMA latency. */
 INLINE void tile_column(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_t column,
-                        const int most, const int vectors, const int walk) {
+                        const int most, const int vectors, const int walk, const int pairs) {
     while (row < end) {
         ptrdiff_t left = end - row;
         int rows = left <= most ? left : left < 2 * most - 2 ? (left + 1) / 2 : most;
-        if (rows == most) tile(p, row, column, most, vectors, walk);
-#define FEWER(n) else if (n < most && rows == n) tile(p, row, column, n, vectors, walk);
+        if (rows == most) tile(p, row, column, most, vectors, walk, pairs);
+#define FEWER(n) else if (n < most && rows == n) tile(p, row, column, n, vectors, walk, pairs);
         FEWER(7) FEWER(6) FEWER(5) FEWER(4) FEWER(3) FEWER(2) FEWER(1)
 #undef FEWER
         row += rows;
@@ -155,21 +163,20 @@ INLINE void tile_column(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_
 
 /* A function for each kind of column. Inlined into the loops around them, they would find too few
  * integer registers left for their rows' addresses. */
-#define COLUMN(name, most, vectors, walk)                                                         \
+#define COLUMN(name, most, vectors, walk, pairs)                                                  \
     static __attribute__((noinline)) void name(const Product *p, ptrdiff_t row, ptrdiff_t end,    \
                                                ptrdiff_t column) {                                \
-        tile_column(p, row, end, column, most, vectors, walk);                                    \
+        tile_column(p, row, end, column, most, vectors, walk, pairs);                             \
     }
-COLUMN(broad_strided, BROAD_ROWS, 4, STRIDED)
-COLUMN(broad_tabled, BROAD_ROWS, 4, TABLED)
-COLUMN(broad_transposed, BROAD_ROWS, 4, TRANSPOSED)
-COLUMN(streaming, BROAD_ROWS, WIDEST_TILE / LANES, STREAMING)
-COLUMN(wide_strided, TILE_ROWS, 2, STRIDED)
-COLUMN(wide_tabled, TILE_ROWS, 2, TABLED)
-COLUMN(wide_transposed, TILE_ROWS, 2, TRANSPOSED)
-COLUMN(narrow_strided, NARROW_ROWS, 1, STRIDED)
-COLUMN(narrow_tabled, NARROW_ROWS, 1, TABLED)
-#undef COLUMN
+COLUMN(broad_strided, BROAD_ROWS, 4, STRIDED, 0)
+COLUMN(broad_tabled, BROAD_ROWS, 4, TABLED, 0)
+COLUMN(broad_transposed, BROAD_ROWS, 4, TRANSPOSED, 0)
+COLUMN(streaming, BROAD_ROWS, WIDEST_TILE / LANES, STREAMING, 0)
+COLUMN(wide_strided, TILE_ROWS, 2, STRIDED, 0)
+COLUMN(wide_tabled, TILE_ROWS, 2, TABLED, 0)
+COLUMN(wide_transposed, TILE_ROWS, 2, TRANSPOSED, 0)
+COLUMN(narrow_strided, NARROW_ROWS, 1, STRIDED, 0)
+COLUMN(narrow_tabled, NARROW_ROWS, 1, TABLED, 0)
 
 INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_t column,
                        ptrdiff_t columns, const int tabled) {
@@ -177,10 +184,10 @@ INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_t
     /* With very few rows, independent sums have to come from several panels at once. */
     if (!tabled && end - row == 1)
         for (; column + 4 * PANEL <= columns; column += 4 * PANEL)
-            tile(p, row, column, 1, 8, STRIDED);
+            tile(p, row, column, 1, 8, STRIDED, 0);
     if (!tabled && end - row <= 2)
         for (; column + 2 * PANEL <= columns; column += 2 * PANEL)
-            tile_column(p, row, end, column, 2, 4, STRIDED);
+            tile_column(p, row, end, column, 2, 4, STRIDED, 0);
     if (!tabled && p->streams && column + WIDEST_TILE == columns) {
         streaming(p, row, end, column);
         return;
@@ -193,6 +200,16 @@ INLINE void tile_block(const Product *p, ptrdiff_t row, ptrdiff_t end, ptrdiff_t
     for (; column + PANEL <= columns; column += PANEL)
         (tabled ? wide_tabled : transposed ? wide_transposed : wide_strided)(p, row, end, column);
     if (column < columns) (tabled ? narrow_tabled : narrow_strided)(p, row, end, column);
+}
+
+/* Makes p's A at most `most` steps of the whole's, from k on. Only the last ones finish C. */
+INLINE void take_steps(Product *p, const Product *whole, ptrdiff_t k, ptrdiff_t most) {
+    const int last = k + most >= whole->depth;
+    p->depth = last ? whole->depth - k : most;
+    p->gain = last ? whole->gain : NULL, p->addend = last ? whole->addend : NULL;
+    p->relu = last && whole->relu, p->accumulate = k || whole->accumulate;
+    if (whole->step_offsets) p->step_offsets = whole->step_offsets + k;
+    else p->a = whole->a + k * whole->a_step;
 }
 
 /* Columns [first, stop), a block of the depth at a time. */
@@ -208,20 +225,15 @@ INLINE void multiply_strip(const Product *whole, ptrdiff_t first, ptrdiff_t stop
         row_block = BLOCK_ITEMS / depth_block / 24 * 24; /* whole tiles of either height */
 
     do {
-        p.depth = whole->depth - k < depth_block ? whole->depth - k : depth_block;
+        take_steps(&p, whole, k, depth_block);
         const int last = k + p.depth == whole->depth;
-        p.gain = last ? whole->gain : NULL, p.addend = last ? whole->addend : NULL;
-        p.relu = last && whole->relu;
         p.ahead = p.depth * p.b_step + last * (WIDEST_TILE / PANEL - 1) * p.b_panel;
         for (ptrdiff_t row = 0; row < p.rows; row += row_block) {
             ptrdiff_t end = row + row_block < p.rows ? row + row_block : p.rows;
             if (p.step_offsets) tile_block(&p, row, end, first, stop, 1);
             else tile_block(&p, row, end, first, stop, 0);
         }
-        if (p.step_offsets) p.step_offsets += p.depth;
-        else p.a += p.depth * p.a_step;
         p.b += p.depth * p.b_step;
-        p.accumulate = 1;
     } while ((k += p.depth) < whole->depth);
 }
 

@@ -7,8 +7,12 @@ from simd cimport real
 cdef extern from "tile.h" nogil:
     const ptrdiff_t PANEL, TILE_ROWS
 
+    enum:
+        EXACT, ROUNDED, RIGHT_IN_PAIRS
+
     ctypedef struct Product:
         ptrdiff_t rows, columns, depth
+        int format
         const real* a
         ptrdiff_t a_row, a_step
         const ptrdiff_t* row_offsets

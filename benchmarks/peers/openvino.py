@@ -1,4 +1,4 @@
-"""OpenVINO in float32, which it would otherwise leave for bfloat16, on the exported model.
+"""OpenVINO on the exported model, in the workload's precision: by itself it prefers bfloat16.
 
 It cannot share a process with scikit-learn-intelex, so no workload has both as peers.
 """
@@ -18,13 +18,14 @@ def contenders(workload, data):
     """One row may be faster on one thread."""
     single = getattr(workload, "batch_size", 1) == 1
     counts = {1, usable_cores()} if single else {usable_cores()}
-    return racing(lambda graph: dict(map(partial(_way, graph), counts)), workload, data)
+    hint = "bf16" if getattr(workload, "dtype", None) == "bfloat16" else "f32"
+    return racing(lambda graph: dict(map(partial(_way, graph, hint), counts)), workload, data)
 
 
-def _way(graph, threads):
+def _way(graph, hint, threads):
     core = openvino.Core()
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": hint,
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,  # the other contenders count these as cores too

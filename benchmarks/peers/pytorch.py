@@ -158,8 +158,9 @@ def fitting(workload, data, prepare=lambda model: model):
             losses = []
             for rows in torch.from_numpy(order).split(workload.batch_size):
                 optimizer.zero_grad()
-                logits = forward(X.index_select(0, rows))
-                loss = torch.nn.functional.cross_entropy(logits, y.index_select(0, rows))
+                with torch.autocast("cpu", enabled=workload.dtype == "bfloat16"):
+                    logits = forward(X.index_select(0, rows))
+                    loss = torch.nn.functional.cross_entropy(logits, y.index_select(0, rows))
                 loss.backward()
                 optimizer.step()
                 losses.append((loss.item(), len(rows)))

@@ -26,6 +26,7 @@ class NetworkWorkload(Workload):
     hidden: Sequence[nn.Layer]
     batch_size: int
     optimizer: nn.Adam = field(default=nn.Adam(learning_rate=1e-3), kw_only=True)
+    dtype: str = field(default="float32", kw_only=True)
 
     def layers(self, data: Split, output: str | None = "softmax") -> list[nn.Layer]:
         return [*self.hidden_layers(), nn.Dense(data.classes, output)]
@@ -46,6 +47,7 @@ class NetworkWorkload(Workload):
             "optimizer": self.optimizer,
             "epochs": epochs,
             "batch_size": batch_size,
+            "dtype": self.dtype,
             "random_state": SEED,
             "n_jobs": n_jobs,
         }

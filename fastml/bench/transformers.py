@@ -127,6 +127,7 @@ class Encoding(Workload):
     measure: ClassVar[str] = "least cosine"
 
     batch_size: int
+    dtype: str = field(default="float32", kw_only=True)
     spread: float = field(default=1e-4, kw_only=True)
     with_reference: bool = field(default=False, kw_only=True)
 
@@ -138,8 +139,8 @@ class Encoding(Workload):
         return Encoded([texts[i : i + self.batch_size] for i in starts], encoder.transform(texts))
 
     def ours(self, data: list[str], n_jobs: int | None) -> Contender:
-        encoder = TextEncoder(MINILM, n_jobs=n_jobs).fit()
-        return self.task(data, encoder).by(encoder.transform)
+        encoder = TextEncoder(MINILM, dtype=self.dtype, n_jobs=n_jobs).fit()
+        return self.task(data, TextEncoder(MINILM).fit()).by(encoder.transform)
 
     def reference(self, data: list[str]) -> Contender:
         encoder = TextEncoder(MINILM).fit()

@@ -133,6 +133,7 @@ def _average_network(model: Any, mean: Mean) -> None:
     weights, nodes = model.network_._weights, model.network_._graph.nodes
     for name in (name for node in nodes if node.training for name in node.weights):  # not frozen
         weights.packed(name)[:] = mean(lambda m, n=name: m.network_._weights.packed(n))  # type: ignore[misc]
+    weights.changed()
     for at, moment in enumerate(model._history.moments):
         if moment is not None:
             moment.flat[:] = mean(lambda m, at=at: m._history.moments[at].flat)  # type: ignore[misc]

@@ -42,7 +42,7 @@ def _convert(g: Graph, graph: nodes.Graph, network: nn.Network, x: str) -> tuple
     """A float64 network keeps float64 input so until a layer that runtimes have in float32 only."""
     if graph.prompted:
         raise ValueError("ONNX export does not cover the layer Prompt.")
-    wide = network.dtype == g.dtype == np.float64
+    wide = network._real == g.dtype == np.float64
     x = g.compute_in(x, np.float64 if wide else np.float32)
     values = {"X": _Tensor(g.reshape(x, shape_of(graph.input_shape)), g.real)}
     for node in passes.drop_idle_nodes(graph).nodes:

@@ -110,6 +110,6 @@ def _(model: fastml.nn.Network | NetworkEstimator) -> Scales:
     """A float32 network rounds its input as the file does. Others show it in a first BatchNorm."""
     network = model if isinstance(model, fastml.nn.Network) else model._network()
     weights = network.get_weights()
-    if network.dtype == np.float32 or "0.running_mean" not in weights:
+    if network._real == np.float32 or "0.running_mean" not in weights:
         return 0.0, 1.0
     return np.abs(weights["0.running_mean"]), np.sqrt(weights["0.running_variance"])

@@ -86,7 +86,7 @@ def _check_network(name: str, model: Any, network: Any) -> None:
     outputs = network.output_shape[-1]
     if hasattr(model, "classes_") and len(model.classes_) != max(2, outputs):
         raise ValueError(f"its {name} has {len(model.classes_)} classes, but {outputs} outputs.")
-    layout = [*network._graph.shapes.items()], network.dtype
+    layout = [*network._graph.shapes.items()], network._real
     for moment in model._history.moments if hasattr(model, "_history") else ():
         if moment and ([*moment.shapes.items()], moment.dtype) != layout:
             raise ValueError(f"the optimiser's state in its {name} does not fit the weights.")

@@ -15,6 +15,7 @@ from fastml.nn.graph.shapes import Shape, has_steps, width_of
 
 # The types that the engine converts batch by batch, led by the one that any other is cast to.
 INPUT_DTYPES = {dtype: (dtype, *KEPT_DTYPES) for dtype in KEPT_DTYPES[:2]}
+BFLOAT16 = "bfloat16"
 _ZEROS_PER_ENTRY = 20
 
 
@@ -49,10 +50,25 @@ class Examples(NamedTuple):
         return self.y[self.rows], None if weights is None else weights[self.rows]
 
 
+def is_bfloat16(dtype: Any) -> bool:
+    """NumPy has no such type, so it goes by its name, which other libraries' types share."""
+    return str(getattr(dtype, "__name__", dtype)) in (BFLOAT16, "torch.bfloat16")
+
+
 def network_dtype(dtype: Any) -> np.dtype:
+    """The type of a network's arrays, for its parameter `dtype`."""
+    if is_bfloat16(dtype):
+        return np.dtype(np.float32)
     if dtype is None or as_dtype(dtype) not in INPUT_DTYPES:
-        raise ValueError(f"dtype is {dtype!r}; networks compute in 'float32' or 'float64'.")
+        raise ValueError(
+            f"dtype is {dtype!r}; networks compute in 'float32', 'float64' or 'bfloat16'."
+        )
     return np.dtype(dtype)
+
+
+def precision(dtype: Any) -> Any:
+    """The parameter in its standard form."""
+    return BFLOAT16 if is_bfloat16(dtype) else network_dtype(dtype)
 
 
 def dense_samples(X: Matrix, rows: slice | np.ndarray, dtype: np.dtype) -> np.ndarray:

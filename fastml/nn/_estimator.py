@@ -20,7 +20,7 @@ from fastml._fitting.inputs import Matrix, as_matrix, check_X
 from fastml._storage import needed, optional, private
 from fastml.nn._admission import check_input_shape, planned_shape
 from fastml.nn._advice import warn_if_output_twice
-from fastml.nn._data import INPUT_DTYPES, Examples
+from fastml.nn._data import INPUT_DTYPES, Examples, precision
 from fastml.nn.graph.builder import build
 from fastml.nn.graph.layer import Layer
 from fastml.nn.graph.nodes import Graph
@@ -255,26 +255,28 @@ class NetworkEstimator(Estimator, ABC):
     def _resumed(self, dtype: np.dtype) -> Network:
         """A copy of the fitted network, under layers that may have changed since (in rate, say)."""
         fitted = self._network()
-        wanted = (self._layers(fitted.input_shape), self._head()[1], dtype)
-        if wanted == (fitted.layers, fitted.loss, fitted.dtype):
+        wanted = (self._layers(fitted.input_shape), self._head()[1], str(precision(self.dtype)))
+        if wanted == (fitted.layers, fitted.loss, str(fitted.dtype)):
             return fitted._copy()
-        network = self._new_network(fitted.input_shape, dtype)
-        if (network._graph.shapes, dtype) != (fitted._graph.shapes, fitted.dtype):
+        network = self._new_network(fitted.input_shape)
+        if (network._graph.shapes, dtype) != (fitted._graph.shapes, fitted._real):
             raise ValueError(
                 "Training cannot go on, since the layers or dtype have changed since the last fit. "
                 "Call fit with warm_start=False."
             )
-        network._weights.flat[:] = fitted._weights.flat
+        network._weights.assign(fitted._weights.flat)
         return network
 
     def _network_shape(self, sample_shape: Any) -> Any:
         """The network's `input_shape`, for such samples."""
         return sample_shape
 
-    def _new_network(self, sample_shape: Any, dtype: np.dtype) -> Network:
+    def _new_network(self, sample_shape: Any) -> Network:
         shape, (_, loss) = self._network_shape(sample_shape), self._head()
         layers, columns = self._layers(shape), self._columns(shape)
-        return Network(layers, shape, loss, dtype, self.random_state, self.n_jobs, columns=columns)
+        return Network(
+            layers, shape, loss, self.dtype, self.random_state, self.n_jobs, columns=columns
+        )
 
     def _columns(self, shape: Shape) -> list[str] | None:
         """The names along the last axis of the network's input."""

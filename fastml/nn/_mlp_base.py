@@ -169,8 +169,8 @@ class BaseMLP(Supervised):
                 layers.append(Dropout(self.dropout))
         return tuple(layers)
 
-    def _new_network(self, sample_shape: Shape, dtype: np.dtype) -> Network:
-        network = super()._new_network(sample_shape, dtype)
+    def _new_network(self, sample_shape: Shape) -> Network:
+        network = super()._new_network(sample_shape)
         dense = [node for node in network._graph.nodes if isinstance(node.operation, Dense)]
         # scikit-learn's start: biases are random too, and the range is narrower for a sigmoid.
         rng = np.random.default_rng(network._key)

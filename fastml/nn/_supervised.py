@@ -79,7 +79,7 @@ class Supervised(NetworkEstimator):
     def _outputs(self, X: Any, logits: bool = False) -> np.ndarray:
         network = self._network()
         X = admit(
-            self._check_X(X, network.dtype, network), network._graph, network.input_shape, "X"
+            self._check_X(X, network._real, network), network._graph, network.input_shape, "X"
         )
         return (network._logits if logits else network._predictor)(X, self.n_jobs)
 
@@ -128,7 +128,7 @@ class Supervised(NetworkEstimator):
         y, targets = self._target_rows(y, X, "y")
         if fresh:
             self._learn_targets(y, targets, classes)
-        network = self._new_network(X.shape[1:], dtype) if fresh else self._resumed(dtype)
+        network = self._new_network(X.shape[1:]) if fresh else self._resumed(dtype)
         X, y = network._admit(X), self._encode(y, targets, dtype)
         if fresh and getattr(self, "_multilabel", False):
             warn_if_one_hot(y)

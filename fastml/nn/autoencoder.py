@@ -125,7 +125,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
         """The samples that these codes stand for, in the shape that `fit` was given."""
         decoder, size = self._halves()[1], self._n_features_out
         X = in_output_order(self, X)
-        codes = as_matrix(X, INPUT_DTYPES[decoder.dtype], False, decoder.dtype, self.n_jobs)
+        codes = as_matrix(X, INPUT_DTYPES[decoder._real], False, decoder._real, self.n_jobs)
         if codes.shape[1] != size:
             raise ValueError(f"X has {codes.shape[1]} columns, but a code has {size}.")
         return decoder(codes, self.n_jobs).reshape(codes.shape[0], *self._sample_shape)
@@ -140,7 +140,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
         samples, network = self._admitted(X), self._network()
         errors, size = np.empty(samples.shape[0]), math.prod(network.input_shape)
         for run in pieces.of_size(len(errors), max(1, _VALUES_AT_ONCE // size)):
-            clean = dense_samples(samples, run, network.dtype)
+            clean = dense_samples(samples, run, network._real)
             wrong = network._predictor(clean, self.n_jobs).reshape(clean.shape) - clean
             errors[run] = np.einsum("ij,ij->i", wrong, wrong, dtype=np.float64) / size
         return errors
@@ -157,7 +157,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
         if self._starts_afresh(incremental):
             X = self._check_array(X, dtype, reset=True, folded=False, name="X")
             self._sample_shape = X.shape[1:]
-            network = self._new_network(self._sample_shape, dtype)
+            network = self._new_network(self._sample_shape)
         else:
             network = self._resumed(dtype)
             X = self._checked_for(network, X)
@@ -183,7 +183,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
         X, network, weights = examples.X, self.network_, examples.sample_weight
         if cause := units.odd_units(self, X, None):
             rows = examples.rows[units.probed_rows(len(examples.rows), math.prod(X.shape[1:]))]
-            clean = dense_samples(X, rows, network.dtype)
+            clean = dense_samples(X, rows, network._real)
             rebuilt = network._predictor(clean, self.n_jobs)
             # Without features the rival is the mean row, which a code of any size should beat.
             probe = units.Probe(
@@ -193,7 +193,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
 
     def _checked_for(self, network: Network, X: Any, name: str = "X") -> Matrix:
         folded = len(network.input_shape) > 1
-        return network._admit(self._check_array(X, network.dtype, False, folded, name), name)
+        return network._admit(self._check_array(X, network._real, False, folded, name), name)
 
     def _admitted(self, X: Any) -> Matrix:
         return self._checked_for(self._network(), X)
@@ -267,5 +267,5 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = [np.dtype(self.dtype).name]
+        tags.transformer_tags.preserves_dtype = [network_dtype(self.dtype).name]
         return tags

@@ -28,7 +28,7 @@ class MLPClassifier(Classification, BaseMLP):
     input_noise : float, default=0
         The standard deviation of the normal noise added to X in training.
     class_weight : dict, "balanced" or None, default=None
-    dtype : {"float32", "float64"}, default="float32"
+    dtype : {"float32", "float64", "bfloat16"}, default="float32"
     n_jobs : int or None, default=None
         The most threads to use; None for all cores. It never changes a result.
 

@@ -111,7 +111,7 @@ class NetClassifier(Classification, Net):
         The share of each target that is spread evenly over the classes.
     warm_start : bool, default=False
         Let `fit` go on from the last fit, with its optimiser state.
-    dtype : {"float32", "float64"}, default="float32"
+    dtype : {"float32", "float64", "bfloat16"}, default="float32"
     random_state : int, RandomState or None, default=None
     n_jobs : int or None, default=None
         The most threads to use; None for all cores. It never changes a result.

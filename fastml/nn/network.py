@@ -14,6 +14,7 @@ from fastml._fitting.inputs import Matrix, as_matrix
 from fastml._fitting.targets import check_real_targets, check_sample_weight
 from fastml._storage import Form, Stored, needed, private
 from fastml._storage.fields import require_names
+from fastml.kernels.nn import bfloat16
 from fastml.kernels.nn.panels import Panels
 from fastml.nn import _admission, _data, _initial, _sequences
 from fastml.nn._advice import warn_if_channels_first
@@ -44,7 +45,8 @@ class Network(Stored):
         "binary_log_loss" and "poisson". A loss is the mean over samples of the sum over their
         outputs. The log losses read the output as logits, unless the last layer ends in their own
         softmax or sigmoid. "poisson" reads it as the logarithm of the mean.
-    dtype : {"float32", "float64"}
+    dtype : {"float32", "float64", "bfloat16"}
+        With "bfloat16", weights and outputs are float32, and large products round their operands.
     random_state : int, RandomState or None
         Seeds the weights, dropout and noise.
     n_jobs : int or None
@@ -64,6 +66,7 @@ class Network(Stored):
     )
     _not_stored = (
         "output_shape",
+        "_real",
         "_graph",
         "_training_graph",
         "_fused_loss",
@@ -89,7 +92,7 @@ class Network(Stored):
         self._arrange(layers, input_shape, loss, dtype)
         warn_if_channels_first(self._graph)
         self.n_jobs, self._key = n_jobs, streams.key_from(random_state)
-        self._hold(Panels(self._graph.shapes, self.dtype))
+        self._hold(Panels(self._graph.shapes, self._real))
         _initial.draw(self._graph.weights, self._weights, self._key, n_jobs)
 
     @classmethod
@@ -100,7 +103,7 @@ class Network(Stored):
         network = object.__new__(cls)
         network._arrange(layers, input_shape, "squared_error", dtype)
         network.n_jobs, network._key = None, 0
-        network._hold(Panels(network._graph.shapes, network.dtype))
+        network._hold(Panels(network._graph.shapes, network._real))
         for name in network._graph.shapes:
             network._weights[name] = weights[name]
         return network
@@ -111,7 +114,7 @@ class Network(Stored):
         losses.require_loss(loss)
         if not self.layers or not self.input_shape:
             raise ValueError("A Network needs at least one layer and one input axis.")
-        self.dtype = _data.network_dtype(dtype)
+        self.dtype, self._real = _data.precision(dtype), _data.network_dtype(dtype)
         if self.columns is not None and len(self.columns) != self.input_shape[-1]:
             raise ValueError(
                 f"There are {len(self.columns)} columns, but input_shape is {self.input_shape}."
@@ -125,6 +128,7 @@ class Network(Stored):
         self._training_graph, self._fused_loss = losses.fuse(self._graph, self.loss)
 
     def _hold(self, weights: Panels) -> None:
+        weights.rounds = _data.is_bfloat16(self.dtype) and bfloat16.support() is not None
         self._weights, self._predictor = weights, Predictor(self._graph, weights)
         self._logits = Predictor(self._training_graph, weights)  # before the loss's link function
         self._parts: dict[tuple[int, int | None, bool], Predictor] = {}
@@ -156,7 +160,7 @@ class Network(Stored):
         if graph.stepwise:
             output_gradient = _sequences.joined_targets(output_gradient, checked.lengths, name)
             rows, shape = len(output_gradient), shape[1:]
-        given = check_real_targets(output_gradient, rows, self.dtype, multi_output=True, name=name)
+        given = check_real_targets(output_gradient, rows, self._real, multi_output=True, name=name)
         if given.shape[1:] != shape and not given[0].size == math.prod(shape) == 1:
             raise ValueError(
                 f"{name} has samples of shape {show(given.shape[1:])}, but the network's output is "
@@ -193,7 +197,7 @@ class Network(Stored):
             rows, shape = len(y), shape[1:]
         else:
             weights = check_sample_weight(sample_weight, samples), None
-        y = losses.check_targets(y, self._fused_loss, rows, shape, self.dtype)
+        y = losses.check_targets(y, self._fused_loss, rows, shape, self._real)
         examples = _data.Examples(X, y, weights[0], np.arange(samples), weights[1])
         gradients = self._weights.zeros_like()
         # On a copy of the weights, since a training pass moves the running statistics.
@@ -214,8 +218,19 @@ class Network(Stored):
             with np.errstate(over="ignore"):
                 staged[name] = values
             if not np.isfinite(staged.packed(name)).all():
-                raise ValueError(f"The weight {name!r} must be finite in {self.dtype}.")
-        self._weights.flat[:] = staged.flat
+                raise ValueError(f"The weight {name!r} must be finite in {self._real}.")
+        self._weights.assign(staged.flat)
+
+    def astype(self, dtype: DTypeLike) -> "Network":
+        """A copy that computes in "float32", "float64" or "bfloat16".
+
+        Only a change from float64 alters the weights, which are float32 in both the others.
+        """
+        twin = copy.copy(self)
+        twin._arrange(self.layers, self.input_shape, self.loss, dtype)
+        twin._hold(Panels(self._graph.shapes, twin._real))
+        twin.set_weights(self.get_weights())
+        return twin
 
     def summary(self) -> str:
         """A table of the layers, their output shapes and their numbers of trained parameters."""
@@ -241,7 +256,7 @@ class Network(Stored):
         self._key, arrays = int(np.uint64(self._key)), attributes["_weights"]
         if {name: array.shape for name, array in arrays.items()} != self._graph.shapes:
             raise ValueError("The network's weights do not have the shapes that its layers need.")
-        self._hold(Panels.of({name: arrays[name] for name in self._graph.shapes}, self.dtype))
+        self._hold(Panels.of({name: arrays[name] for name in self._graph.shapes}, self._real))
 
     def _copy(self) -> "Network":
         return self._holding(self._weights.copy())
@@ -288,10 +303,10 @@ class Network(Stored):
     def _read(self, X: Any) -> Matrix:
         if self._sequential and _sequences.is_collection(X):
             names = self._names_to_match(next(iter(X), None))
-            return _sequences.as_sequences(X, self.dtype, columns=names)
+            return _sequences.as_sequences(X, self._real, columns=names)
         if names := self._names_to_match(X):
             X = _sequences.in_order(X, X.columns, names, "X")
-        return as_matrix(X, _data.INPUT_DTYPES[self.dtype], True, self.dtype, self.n_jobs)
+        return as_matrix(X, _data.INPUT_DTYPES[self._real], True, self._real, self.n_jobs)
 
     def _names_to_match(self, frame: Any) -> list[str] | None:
         """The network's columns, if the frame has them in another order, or lacks needed ones."""
@@ -312,7 +327,7 @@ class Network(Stored):
         return _admission.admit(X, self._graph, self.input_shape, name)
 
     def _model(self, state: TrainingState, label_smoothing: float = 0.0) -> Model:
-        loss = losses.kernel_of(self._fused_loss, self.dtype, label_smoothing)
+        loss = losses.kernel_of(self._fused_loss, self._real, label_smoothing)
         return Model(self._training_graph, loss, self._key, self._weights, state)
 
 

@@ -17,6 +17,7 @@ from fastml.kernels import compiled
 from fastml.kernels.nn.panels import Panels
 from fastml.kernels.rl import worlds
 from fastml.kernels.rl.learners import converse
+from fastml.nn._data import network_dtype
 from fastml.nn.graph.binding import Capacity, TrainingState, bind
 from fastml.nn.graph.passes import Purpose, lower
 from fastml.nn.layers.embedding import MOST_TOKENS
@@ -97,7 +98,7 @@ class NeuralAgent(Agent):
             table = [nn.Embedding(self.spaces_.n_states, sizes[0]), nn.Flatten()]
             layers[:1] = [*table, nn.Activation(self.activation)] if hidden else table
         rng = np.random.default_rng(key)
-        network = nn.Network(layers, self._width, dtype=self.dtype, random_state=rng)
+        network = nn.Network(layers, self._width, dtype=network_dtype(self.dtype), random_state=rng)
         *inner, last = (node for node in network._graph.nodes if node.weights)
         for name, weight in last.weights.items():
             network._weights[name] = np.zeros(weight.shape)

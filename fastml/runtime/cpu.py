@@ -58,6 +58,10 @@ def _cpus_before_pinning() -> set[int]:
     return set().union(*places) if os.sched_getaffinity(0) in places else set()
 
 
+def has_bfloat16() -> bool:
+    return bool(cpu_features()["bfloat16"])
+
+
 def supported_isas() -> list[str]:
     """The instruction sets that this CPU runs, best first."""
     has = cpu_features()

@@ -27,7 +27,7 @@ class Decoder:
         self._decoder = network._part(prompt + 1, attention, logits=attention is None)
         self._head = None if attention is None else network._part(attention + 1, None, logits=True)
         self._table = network._weights[f"{prompt}.weight"]
-        self._dtype, self._n_jobs = network.dtype, n_jobs
+        self._dtype, self._n_jobs = network._real, n_jobs
 
     def search(self, sources: Sequences, width: int, limit: int) -> list[np.ndarray]:
         """The codes of each source's output, by `beam_search`."""

@@ -187,7 +187,7 @@ class LanguageModel(Optimized):
             self.vocabulary_ = list(self._tokens.tokens)
             if len(self.vocabulary_) < 2:
                 raise ValueError(f"There must be two tokens or more, not {self.vocabulary_}.")
-            network = self._new_network((None,), dtype)
+            network = self._new_network((None,))
         else:
             network = self._resumed(dtype)
         network._graph.require_causal("be a language model")

@@ -169,7 +169,7 @@ class Seq2Seq(Optimized):
             self._target, self._longest = Vocabulary.of(y, "y"), 0
             self.source_vocabulary_ = list(self._source.tokens)
             self.target_vocabulary_ = list(self._target.tokens)
-            network = self._new_network((None,), dtype)
+            network = self._new_network((None,))
         else:
             network = self._resumed(dtype)
         self._longest = max(self._longest, *map(len, y))

@@ -43,8 +43,8 @@ class _Stepwise(Net):
             raise ValueError(f"A step of X has shape {sample_shape[1:]}; flatten it to features.")
         return (None, *(sample_shape[1:] or ((1,) if self._reads_series() else ())))
 
-    def _new_network(self, sample_shape: Any, dtype: np.dtype) -> Network:
-        network = super()._new_network(sample_shape, dtype)
+    def _new_network(self, sample_shape: Any) -> Network:
+        network = super()._new_network(sample_shape)
         if not network._graph.stepwise:
             raise ValueError(
                 f"A {type(self).__name__} answers at every step, but a global pool among its "
@@ -86,7 +86,7 @@ class _Stepwise(Net):
 
     def _sequences(self, X: Any) -> Sequences:
         network = self._network()
-        return self._check_X(X, network.dtype, network)
+        return self._check_X(X, network._real, network)
 
     def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
         X = self._sequences(X)

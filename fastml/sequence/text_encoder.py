@@ -16,7 +16,7 @@ from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.estimator import Estimator
 from fastml._storage import needed, private, record
 from fastml.nn import published
-from fastml.nn._data import network_dtype
+from fastml.nn._data import precision
 from fastml.nn._sequences import Sequences
 from fastml.nn.published.files import Publication
 from fastml.sequence._sentences import Recipe, as_texts
@@ -40,7 +40,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Cut texts off at so many tokens, in place of the model's own setting.
     prefix : str, default=""
         Put before every text, for a model that expects it, as E5 does "query: ".
-    dtype : {"float32", "float64"}, default="float32"
+    dtype : {"float32", "float64", "bfloat16"}, default="float32"
     n_jobs : int or None, default=None
         The most threads to use; None for all cores. It never changes a result.
 
@@ -78,7 +78,7 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @atomic_fit
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Load the model. X may be left out."""
-        network = published.load(self.model, network_dtype(self.dtype))
+        network = published.load(self.model, precision(self.dtype))
         if not network._graph.vocabulary:
             raise ValueError(f"{self.model!r} is a model of images, and not of text.")
         self.network_, self._recipe = network, self._read_recipe()
@@ -89,11 +89,11 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """A row for each text of a list, a series or a table of one column."""
         check_is_fitted(self)
         network, tokens = self.network_, self._ids(X, self._recipe, self._tokenizer)
-        out = np.empty((len(tokens), self._n_features_out), network.dtype)
+        out = np.empty((len(tokens), self._n_features_out), network._real)
         lengths = np.fromiter(map(len, tokens), np.int64)
         cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // _TOKENS_AT_ONCE)) + 1
         for start, stop in pairwise([0, *cuts, len(tokens)] if tokens else ()):
-            values = np.fromiter(chain(*tokens[start:stop]), network.dtype)
+            values = np.fromiter(chain(*tokens[start:stop]), network._real)
             texts = network._admit(Sequences.of(values, lengths[start:stop]))
             out[start:stop] = self._recipe.pool(network._predictor(texts, self.n_jobs), texts)
         return out

@@ -9,13 +9,9 @@ cdef enum:
 
 @cython.final
 cdef class Dense(Linear):
-    """The product is source @ weight, row by row.
+    """The product is source @ weight, row by row."""
 
-    The source's gradient is computed from a transposed copy of the weights that `forward` takes.
-    That gives the tile its layout, and lets other threads update the weights in the same phase.
-    """
-
-    cdef real* transposed
+    cdef Transposed transposed
 
     def __init__(self, Tensor source, Tensor output, Parameter weight, Parameter bias):
         super().__init__(source, output, weight, bias)
@@ -23,7 +19,7 @@ cdef class Dense(Linear):
         if output.gradient:
             weight.reserve_parts(bias, weight.parts_of(source.most_rows))
         if source.gradient:
-            self.transposed = self.reals(weight.transposed_size())
+            self.transposed = Transposed(weight)
 
     cdef void forward(self, const Step* step) noexcept nogil:
         cdef bint measures = self.begin_moments(step)
@@ -32,13 +28,13 @@ cdef class Dense(Linear):
         while length(mine.rows):
             self.multiply_block(step, mine, measures)
             mine = next_block(step, rows, unit, self.output.width, &k)
-        if self.transposed and step.training:
-            self.weight.transpose(step, self.transposed)
+        if self.source.gradient and step.training:
+            self.transposed.take(step)
 
     cdef void multiply_block(self, const Step* step, Block mine, bint measures) noexcept nogil:
         cdef Product p = product(0, length(mine.columns), self.source.width)
         p.a_row = self.source.stride
-        p.b = self.weight.values + self.weight.offset(0, mine.columns.start)
+        self.weight.lend(&p, mine.columns.start)
         p.streams = self.weight.size * sizeof(real) > STREAMED_BYTES
         cdef bint reread = measures or self.output.activation > RELU
         cdef ptrdiff_t i, most = FINISHED_ROWS if reread else PLAIN_ROWS
@@ -59,7 +55,7 @@ cdef class Dense(Linear):
             step, self.weight, self.bias, self.source.values, self.source.stride,
             self.output.gradient, self.output.stride, rows,
         )
-        if self.transposed:
+        if self.source.gradient:
             mine = next_block(step, rows, 1, self.source.width, &k)
             while length(mine.rows):
                 self.pass_back(step, mine)
@@ -71,7 +67,7 @@ cdef class Dense(Linear):
         cdef ptrdiff_t most = FINISHED_ROWS if self.source.activation > RELU else PLAIN_ROWS
         cdef Product p = product(0, length(mine.columns), self.output.width)
         p.a_row, p.c_row = self.output.stride, self.source.stride
-        p.b = self.transposed + j * self.output.width
+        self.transposed.lend(&p, j)
         for i from mine.rows.start <= i < mine.rows.stop by most:
             p.a, p.c = self.output.gradient_row(i), self.source.gradient_row(i) + j
             p.rows = min(most, mine.rows.stop - i)

@@ -40,12 +40,12 @@ cdef ptrdiff_t collect_gradients(
         return 1
     cdef Product p = product(0, 0, rows)
     p.a, p.a_row, p.a_step = x, 1, x_stride
-    p.b, p.b_step, p.b_panel = g, g_stride, PANEL
+    p.b, p.b_step, p.b_panel, p.format = g, g_stride, PANEL, weight.gradient_format(rows)
     if weight.parts_of(rows) > 1:
         sum_in_parts(step, weight, bias, p)
         return weight.parts_of(rows)
     cdef Block mine = share_block(step, weight.rows, weight.columns)
-    if rows > DEEP:
+    if rows > DEEP or p.format == ROUNDED:
         deep_product(step, weight, p, mine, NULL)
     else:
         absorb_product(step, weight, p, mine)
@@ -136,7 +136,7 @@ cdef void deep_product(
     """A block of the gradient goes to `sums`, laid out as the weights are, or else to `weight`."""
     cdef Product whole = p
     cdef real* slab = step.scratch
-    cdef ptrdiff_t i, j, k
+    cdef ptrdiff_t i, j, k, slab_rows = SLAB_ROWS if p.format == EXACT else DEEP
     p.c, p.c_row = slab + SLAB_ROWS * (DEEP_BLOCK + row_stride(DEEP_BLOCK)), PANEL
     for i from mine.rows.start <= i < mine.rows.stop by DEEP_BLOCK:
         p.rows = min(DEEP_BLOCK, mine.rows.stop - i)
@@ -145,12 +145,12 @@ cdef void deep_product(
             p.columns = min(DEEP_BLOCK, mine.columns.stop - j)
             if sums:
                 p.c = sums + weight.offset(i, j)
-            for k from 0 <= k < whole.depth by SLAB_ROWS:
+            for k from 0 <= k < whole.depth by slab_rows:
                 if interrupted(step):
                     return
-                p.depth, p.accumulate = min(SLAB_ROWS, whole.depth - k), k > 0
+                p.depth, p.accumulate = min(slab_rows, whole.depth - k), k > 0
                 pack_slab(&p, &whole, i, j, k, slab)
-                multiply(&p)
+                multiply_in(step, &p)
             if not sums:
                 absorb_panels(step, weight, &p, i, j)
 
@@ -161,7 +161,7 @@ cdef inline void pack_slab(
     """Point p at its part of `whole`, or at copies if each row lies on a page of its own."""
     cdef real* b = slab + SLAB_ROWS * row_stride(DEEP_BLOCK)
     cdef ptrdiff_t r, c
-    if max(whole.a_step, whole.b_step) * sizeof(real) < PAGE:
+    if max(whole.a_step, whole.b_step) * sizeof(real) < PAGE or p.format == ROUNDED:
         p.a, p.b = whole.a + k * whole.a_step + i, whole.b + k * whole.b_step + j
         return
     p.a, p.a_step = slab, row_stride(p.rows)

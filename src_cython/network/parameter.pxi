@@ -8,6 +8,7 @@ cdef enum:
     GRADIENT_PARTS = 16
     GRADIENT_PART = 384
     GRADIENT_PARTS_BYTES = 4 << 20
+    ROUNDED_ROWS = 16  # a gradient of fewer is not worth rounding its operands
 
 
 cdef inline ptrdiff_t panel_offset(ptrdiff_t rows, ptrdiff_t i, ptrdiff_t j) noexcept nogil:
@@ -19,19 +20,22 @@ cdef class Parameter(Owner):
 
     The arrays belong to the caller and share that layout. Their padding is zero and stays so,
     because its gradient is zero. `gradient`, `first` and `second` may be None where unused.
+
+    A matrix whose products are in bfloat16 also has `pairs`, which each update keeps current.
     """
 
     cdef real* values
     cdef real* gradient
     cdef real* first
     cdef real* second
+    cdef real* pairs
     cdef real* part_sums  # (parts, size)
     cdef ptrdiff_t rows, columns, size, norm_parts
     cdef bint decays
     cdef readonly bint trainable
     cdef double squares[NORM_PARTS]
 
-    def __init__(self, rows, columns, decays, trainable, values, gradient, first, second):
+    def __init__(self, rows, columns, decays, trainable, values, gradient, first, second, pairs):
         self.rows, self.columns, self.decays, self.trainable = rows, columns, decays, trainable
         self.size = self.rows * round_up(columns, PANEL)
         self.norm_parts = min(ceil_div(self.size, NORM_PART), NORM_PARTS)
@@ -39,10 +43,23 @@ cdef class Parameter(Owner):
         self.gradient = <real*>self.hold(gradient, sizeof(real), self.size)
         self.first = <real*>self.hold(first, sizeof(real), self.size)
         self.second = <real*>self.hold(second, sizeof(real), self.size)
+        self.pairs = <real*>self.hold(pairs, sizeof(real), self.size // rows * pairs_in(rows))
 
     @cython.final
     cdef inline ptrdiff_t offset(self, ptrdiff_t i, ptrdiff_t j) noexcept nogil:
         return panel_offset(self.rows, i, j)
+
+    @cython.final
+    cdef inline void lend(self, Product* p, ptrdiff_t column) noexcept nogil:
+        """Be p's right operand, from this column on."""
+        p.b = self.values + self.offset(0, column)
+        if self.pairs:
+            p.format, p.b_panel = RIGHT_IN_PAIRS, pairs_in(self.rows) * PANEL
+            p.b = self.pairs + column // PANEL * p.b_panel
+
+    @cython.final
+    cdef inline int gradient_format(self, ptrdiff_t rows) noexcept nogil:
+        return ROUNDED if self.pairs and rows >= ROUNDED_ROWS else EXACT
 
     @cython.final
     cdef ptrdiff_t parts_of(
@@ -109,6 +126,8 @@ cdef class Parameter(Owner):
             &rule, self.values + at, self.first + at if self.first else NULL,
             self.second + at if self.second else NULL, gradient, count,
         )
+        if self.pairs:
+            round_into_pairs(self.pairs, self.values, self.rows, at, count)
 
     cdef void measure_gradient(self, const Step* step) noexcept nogil:
         """Fill `squares`, whose sum is the squared norm of the stored gradient."""
@@ -127,47 +146,35 @@ cdef class Parameter(Owner):
         self.descend(step.rule, mine.start, length(mine), self.gradient + mine.start)
 
     @cython.final
-    cdef void transpose(self, const Step* step, real* target) noexcept nogil:
-        """Write this thread's share of the transposed matrix, in panels, to `target`."""
-        self.transpose_runs(step, target, self.rows, round_up(self.rows, PANEL))
-
-    @cython.final
-    cdef void transpose_runs(
-        self, const Step* step, real* target, ptrdiff_t run, ptrdiff_t padded
-    ) noexcept nogil:
-        """As `transpose`, with each `run` rows spread over `padded` columns: whole vectors."""
-        cdef Block mine = share_block(step, ceil_div(self.columns, 4), self.rows // run * padded)
-        cdef ptrdiff_t i, j, row, count, strip = LANES if padded % PANEL else PANEL
-        for i from mine.columns.start <= i < mine.columns.stop by strip:
-            row, count = i // padded * run + i % padded, min(strip, run - i % padded)
-            for j in range(4 * mine.rows.start, 4 * mine.rows.stop, 4):
-                transpose_strip(
-                    target + panel_offset(self.columns, j, i), self.values + self.offset(row, j),
-                    count, min(4, self.columns - j),
-                )
-
-    @cython.final
     cdef void copy_column(self, ptrdiff_t j, real* target, const ptrdiff_t* places) noexcept nogil:
         cdef const real* column = self.values + self.offset(0, j)
         cdef ptrdiff_t i
         for i in range(self.rows):
             target[places[i]] = column[i * PANEL]
 
-    @cython.final
-    cdef ptrdiff_t transposed_size(self) noexcept:
-        return self.columns * round_up(self.rows, PANEL)
 
-
-cdef inline void transpose_strip(
-    real* target, const real* source, ptrdiff_t rows, ptrdiff_t columns
+cdef void round_into_pairs(
+    real* pairs, const real* values, ptrdiff_t rows, ptrdiff_t at, ptrdiff_t count
 ) noexcept nogil:
-    """From at most four columns of one panel to as many rows of another."""
-    cdef ptrdiff_t i, j, whole = rows // 4 * 4 if columns == 4 else 0
-    for i in range(0, whole, 4):
-        transpose4(target + i, PANEL, source + i * PANEL, PANEL)
-    for i in range(whole, rows):
-        for j in range(columns):
-            target[j * PANEL + i] = source[i * PANEL + j]
+    """Copy `count` elements of a matrix in panels, from `at` on, to its pairs of rows."""
+    cdef ptrdiff_t i = at // PANEL % rows, j = at % PANEL, end = at + count
+    pairs += at // PANEL // rows * pairs_in(rows) * PANEL
+    for at from at <= at < end by LANES:
+        store_in_pairs(pairs + (i >> 1) * PANEL + j, load(values + at), i & 1)
+        j += LANES
+        if j == PANEL:
+            i, j = i + 1, 0
+            if i == rows:
+                i, pairs = 0, pairs + pairs_in(rows) * PANEL
+
+
+def round_weights(values, pairs):
+    """Fill `pairs` from `values`, which is (panels, rows, PANEL)."""
+    cdef ptrdiff_t rows = values.shape[1], size = values.size
+    cdef real* target = <real*>address(pairs, sizeof(real), size // rows * pairs_in(rows))
+    cdef const real* source = <real*>address(values, sizeof(real), size)
+    with nogil:
+        round_into_pairs(target, source, rows, 0, size)
 
 
 cdef inline void scale(real* x, ptrdiff_t count, real factor) noexcept nogil:

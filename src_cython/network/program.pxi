@@ -22,13 +22,14 @@ cdef struct Request:
 cdef class Program(Owner):
     """Kernels in the order in which they run, with the working memory for `threads` threads.
 
-    `inputs` are tensors. The program's `data` are a tuple with an `Inputs` for each.
+    `inputs` are tensors. The program's `data` are a tuple with an `Inputs` for each. It `rounds`
+    if any kernel multiplies in bfloat16.
     """
 
     cdef Tensor batch  # the first input
     cdef Tensor output
     cdef Items inputs, forwards, backwards, parameters, lagging, folded
-    cdef ptrdiff_t scratch_size
+    cdef ptrdiff_t scratch_size, packing_size
     cdef real* scratch
     cdef double* losses
     cdef int64_t* ids
@@ -38,7 +39,9 @@ cdef class Program(Owner):
     cdef readonly int threads
     cdef readonly ptrdiff_t cache_width
 
-    def __init__(self, inputs, Tensor output, forwards, backwards, parameters, int threads):
+    def __init__(
+        self, inputs, Tensor output, forwards, backwards, parameters, int threads, bint rounds
+    ):
         self.batch, self.output, self.threads = inputs[0], output, threads
         self.inputs, self.parameters = self.listed(inputs), self.listed(parameters)
         self.forwards, self.backwards = self.listed(forwards), self.listed(backwards)
@@ -49,7 +52,8 @@ cdef class Program(Owner):
             self.scratch_size = max(self.scratch_size, (<Kernel?>kernel).scratch_size)
             (<Kernel>kernel).cache_at = self.cache_width
             self.cache_width += (<Kernel>kernel).cache_width
-        self.scratch_size = round_up(self.scratch_size + CACHE_LINE, CACHE_LINE)
+        self.packing_size = rounds * PACKING_SIZE
+        self.scratch_size = round_up(self.scratch_size + CACHE_LINE, CACHE_LINE) + self.packing_size
         self.scratch = self.reals(threads * self.scratch_size)
         self.losses = <double*>self.allocate(self.batch.capacity, sizeof(double))
         self.ids = <int64_t*>self.allocate(self.batch.capacity, sizeof(int64_t))
@@ -166,6 +170,7 @@ cdef class Program(Owner):
         if member:
             step.rank, step.threads = member.rank, member.threads
         step.scratch, step.common = self.scratch + step.rank * self.scratch_size, self.scratch
+        step.packing = step.scratch + self.scratch_size - self.packing_size
 
     cdef void train(self, TrainingRun run, Member* member) noexcept nogil:
         cdef Step step

@@ -16,6 +16,7 @@ cdef struct Head:
     real* keys  # transposed, in panels
     const real* values
     ptrdiff_t value_stride
+    bint rounds  # its products are in bfloat16, and what is packed is in pairs
 
 
 cdef struct Total:
@@ -30,10 +31,13 @@ cdef class SelfAttention(Kernel):
     The softmax runs along the keys: each block rescales what the earlier ones have summed. The
     backward pass makes the scores again, and needs only each row's `Total`. Whole vectors
     reach into the next head, so results are made in the scratch and then copied out.
+
+    With a cache it stays in float32, since a few queries would not repay the rounding.
     """
 
     cdef ptrdiff_t heads, depth, padded  # `depth` is a head's width, and `padded` in whole vectors
     cdef bint causal
+    cdef public bint rounds
     cdef real scale
     cdef Total* totals  # (heads, most_rows)
     cdef ptrdiff_t most_rows
@@ -45,7 +49,7 @@ cdef class SelfAttention(Kernel):
         self.most_rows, self.cache_width = source.most_rows, output.width + output.stride
         longest = round_up(source.positions if source.steps is None else self.most_rows, PANEL)
         self.scratch_size = BACKWARD_QUERIES * (2 * SCORE_ROW + self.padded)
-        self.scratch_size += longest * self.padded * (4 if output.gradient else 1)
+        self.scratch_size += longest * self.padded * (4 if output.gradient else 2)
         if output.gradient:
             self.totals = <Total*>self.allocate(heads * self.most_rows, sizeof(Total))
 
@@ -55,10 +59,11 @@ cdef class SelfAttention(Kernel):
         cdef ptrdiff_t column = piece % self.heads * self.depth, stride = self.source.stride
         cdef Span rows = self.source.rows_of(sample)
         cdef const real* queries = self.source.row(rows.start) + column
-        cdef Head head = Head(
-            rows, piece % self.heads, 0, queries, keys, queries + 2 * width, stride
-        )
         cdef Cache cache = step.cache
+        cdef Head head = Head(
+            rows, piece % self.heads, 0, queries, keys, queries + 2 * width, stride,
+            self.rounds and not cache.memory,
+        )
         cdef real* values
         if cache.memory:
             keys = cache.memory + (sample * cache.width + self.cache_at) * cache.room
@@ -70,9 +75,32 @@ cdef class SelfAttention(Kernel):
                 )
             head.past, head.keys = cache.past, keys + column * cache.room
             head.values, head.value_stride = values, self.output.stride
-        rows = Span(head.past, head.past + length(rows))
-        pack_transposed(head.keys, queries + width, stride, rows, self.depth)
+        self.pack(step, &head, head.keys, queries + width)
         return head
+
+    cdef void pack(
+        self, const Step* step, const Head* head, real* panels, const real* x
+    ) noexcept nogil:
+        """Make the head's keys or values, which begin at x, columns of `panels`."""
+        cdef ptrdiff_t i, j, steps = length(head.rows), stride = self.source.stride
+        if not head.rounds:
+            pack_transposed(panels, x, stride, Span(head.past, head.past + steps), self.depth)
+            return
+        for j from 0 <= j < steps by PANEL:
+            for i in range(min(PANEL, steps - j)):
+                round_run(step.scratch + i * self.padded, x + (j + i) * stride, self.depth)
+            pack_transposed(
+                panels, step.scratch, self.padded, Span(j, min(j + PANEL, steps)),
+                pairs_in(self.depth),
+            )
+
+    cdef Product mixing(self, const Head* head, real* pairs) noexcept nogil:
+        """A product whose B is the head's values."""
+        cdef Product p = product(0, self.depth, length(head.rows))
+        p.b, p.b_step, p.b_panel = head.values, head.value_stride, PANEL
+        if head.rounds:
+            pack_right(&p, pairs)
+        return p
 
     cdef void forward(self, const Step* step) noexcept nogil:
         cdef ptrdiff_t i, k = -1, heads = step.samples * self.heads
@@ -80,30 +108,34 @@ cdef class SelfAttention(Kernel):
         cdef ptrdiff_t turns = 1 if step.cache.memory else ceil_div(step.threads, heads)
         cdef real* keys = step.scratch + QUERY_BLOCK * (SCORE_ROW + self.padded)
         cdef Head head
+        cdef Product mixing
         while (k := claim(step, heads * turns, k)) < heads * turns:
             head = self.prepare(step, k // turns, keys)
+            mixing = self.mixing(&head, keys + round_up(length(head.rows), PANEL) * self.padded)
             for i from k % turns * QUERY_BLOCK <= i < length(head.rows) by turns * QUERY_BLOCK:
                 if interrupted(step):
                     return
-                self.attend(step.scratch, &head, Span(i, min(i + QUERY_BLOCK, length(head.rows))))
+                self.attend(step, &head, Span(i, min(i + QUERY_BLOCK, length(head.rows))), mixing)
 
     cdef inline ptrdiff_t visible(self, const Head* head, ptrdiff_t query) noexcept nogil:
         """How many keys it sees."""
         return head.past + (query + 1 if self.causal else length(head.rows))
 
-    cdef void attend(self, real* scores, const Head* head, Span queries) noexcept nogil:
+    cdef void attend(
+        self, const Step* step, const Head* head, Span queries, Product p
+    ) noexcept nogil:
         cdef real tops[QUERY_BLOCK]
         cdef real totals[QUERY_BLOCK]
+        cdef real* scores = step.scratch
         cdef real* sums = scores + QUERY_BLOCK * SCORE_ROW
         cdef ptrdiff_t i, first, row, end = self.visible(head, queries.stop - 1)
         cdef Span keys
         cdef real fading
-        cdef Product p = product(length(queries), self.depth, 0)
-        p.a, p.a_row, p.b_step, p.b_panel = scores, SCORE_ROW, head.value_stride, PANEL
-        p.c, p.c_row = sums, self.padded
+        cdef const real* own = head.queries + queries.start * self.source.stride
+        p.rows, p.a, p.a_row, p.c, p.c_row = length(queries), scores, SCORE_ROW, sums, self.padded
         for first from 0 <= first < end by KEY_BLOCK:
             keys = Span(first, min(first + KEY_BLOCK, end))
-            self.compare(scores, head.queries, self.source.stride, queries, head.keys, keys)
+            self.compare(step, head, scores, own, self.source.stride, p.rows, head.keys, keys)
             for i in range(p.rows):
                 if first == 0:
                     tops[i], totals[i] = -INFINITY, 0
@@ -113,9 +145,9 @@ cdef class SelfAttention(Kernel):
                 )
                 if first:
                     scale(sums + i * self.padded, self.depth, fading)
-            p.b, p.depth = head.values + first * p.b_step, length(keys)
-            p.accumulate = first > 0
-            multiply(&p)
+            p.depth, p.accumulate = length(keys), first > 0
+            multiply_in(step, &p)
+            p.b += (KEY_BLOCK >> head.rounds) * p.b_step
         for i in range(p.rows):
             row = head.rows.start + queries.start + i
             copy_scaled(
@@ -126,14 +158,16 @@ cdef class SelfAttention(Kernel):
                 self.totals[head.number * self.most_rows + row] = Total(tops[i], 1 / totals[i])
 
     cdef inline void compare(
-        self, real* scores, const real* rows, ptrdiff_t stride, Span queries, const real* packed,
-        Span keys,
+        self, const Step* step, const Head* head, real* scores, const real* rows, ptrdiff_t stride,
+        ptrdiff_t count, const real* packed, Span keys,
     ) noexcept nogil:
         """The products of some of a head's rows with some of its packed ones."""
-        cdef Product p = product(length(queries), length(keys), self.depth)
-        p.a, p.a_row, p.b = rows + queries.start * stride, stride, packed + keys.start * self.depth
+        cdef Product p = product(count, length(keys), self.depth)
+        if head.rounds:
+            p.format, p.b_panel = RIGHT_IN_PAIRS, pairs_in(self.depth) * PANEL
+        p.a, p.a_row, p.b = rows, stride, packed + keys.start // PANEL * p.b_panel
         p.c, p.c_row = scores, SCORE_ROW
-        multiply(&p)
+        multiply_in(step, &p)
 
     cdef void backward(self, const Step* step) noexcept nogil:
         cdef ptrdiff_t i, size, steps, k = -1, heads = step.samples * self.heads
@@ -145,12 +179,12 @@ cdef class SelfAttention(Kernel):
             steps = length(head.rows)
             size = round_up(steps, PANEL) * self.padded
             # After the keys come the values, likewise packed, and the gradients of both.
-            pack_transposed(keys + size, head.values, head.value_stride, Span(0, steps), self.depth)
+            self.pack(step, &head, keys + size, head.values)
             memset(keys + 2 * size, 0, 2 * size * sizeof(real))
             for i from 0 <= i < steps by BACKWARD_QUERIES:
                 if interrupted(step):
                     return
-                self.retreat(step.scratch, &head, Span(i, min(i + BACKWARD_QUERIES, steps)), size)
+                self.retreat(step, &head, Span(i, min(i + BACKWARD_QUERIES, steps)), size)
             for i in range(steps):
                 row = self.source.gradient_row(head.rows.start + i) + head.number * self.depth
                 row += self.output.width
@@ -159,17 +193,19 @@ cdef class SelfAttention(Kernel):
                 copy_scaled(row, keys + 3 * size + i * self.padded, self.depth, 1)
 
     cdef void retreat(
-        self, real* shares, const Head* head, Span queries, ptrdiff_t size
+        self, const Step* step, const Head* head, Span queries, ptrdiff_t size
     ) noexcept nogil:
         """With the shares P and the output's gradient G, the scores' gradient is
         S = P * (G V' - rowsum(G * output)). Then V gets P' G, K gets S' Q, and Q gets S K."""
         cdef real baselines[BACKWARD_QUERIES]
+        cdef real* shares = step.scratch
         cdef real* slopes = shares + BACKWARD_QUERIES * SCORE_ROW
         cdef real* sums = slopes + BACKWARD_QUERIES * SCORE_ROW
         cdef ptrdiff_t i, first, end = self.visible(head, queries.stop - 1), count = length(queries)
         cdef ptrdiff_t row = head.rows.start + queries.start, column = head.number * self.depth
         cdef ptrdiff_t stride = self.source.stride, g_stride = self.output.stride
         cdef const real* g = self.output.gradient_row(row) + column
+        cdef const real* own = head.queries + queries.start * stride
         cdef const Total* totals = self.totals + head.number * self.most_rows + row
         cdef Span keys
         cdef Product p
@@ -177,8 +213,8 @@ cdef class SelfAttention(Kernel):
             baselines[i] = dot(g + i * g_stride, self.output.row(row + i) + column, self.depth)
         for first from 0 <= first < end by KEY_BLOCK:
             keys = Span(first, min(first + KEY_BLOCK, end))
-            self.compare(shares, head.queries, stride, queries, head.keys, keys)
-            self.compare(slopes, g, g_stride, Span(0, count), head.keys + size, keys)
+            self.compare(step, head, shares, own, stride, count, head.keys, keys)
+            self.compare(step, head, slopes, g, g_stride, count, head.keys + size, keys)
             for i in range(count):
                 softmax_slopes(
                     shares + i * SCORE_ROW, slopes + i * SCORE_ROW,
@@ -186,18 +222,19 @@ cdef class SelfAttention(Kernel):
                     totals[i], baselines[i],
                 )
             p = product(length(keys), self.depth, count)
+            p.format = ROUNDED if head.rounds else EXACT
             p.a_row, p.a_step, p.b_panel = 1, SCORE_ROW, PANEL
             p.c_row, p.accumulate = self.padded, True
             p.a, p.b, p.b_step = shares, g, g_stride
             p.c = head.keys + 3 * size + first * self.padded
-            multiply(&p)
-            p.a, p.b, p.b_step = slopes, head.queries + queries.start * stride, stride
+            multiply_in(step, &p)
+            p.a, p.b, p.b_step = slopes, own, stride
             p.c -= size
-            multiply(&p)
+            multiply_in(step, &p)
             p.rows, p.depth, p.a_row, p.a_step = count, length(keys), SCORE_ROW, 1
             p.b, p.c = head.queries + self.output.width + first * stride, sums
             p.accumulate = first > 0
-            multiply(&p)
+            multiply_in(step, &p)
         for i in range(count):
             copy_scaled(
                 self.source.gradient_row(row + i) + column, sums + i * self.padded, self.depth,

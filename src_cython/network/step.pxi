@@ -27,6 +27,7 @@ cdef struct Step:
     ptrdiff_t claims_stride
     real* scratch  # private to the thread, and free for any kernel to use within one phase
     real* common  # rank 0's scratch, which a kernel may have the whole team use instead
+    real* packing  # private too, for the operands of a product in bfloat16
     ptrdiff_t samples
     const int64_t* ids  # the samples' numbers in the data set
     ptrdiff_t known  # how many `ids` there are, with those of the batches to come
@@ -54,6 +55,14 @@ cdef inline void synchronize(const Step* step) noexcept nogil:
         if step.watch and step.member.rank == 0:
             step.watch.waiting_in = step.member.team.phases
         barrier_wait(step.member)
+
+
+cdef inline void multiply_in(const Step* step, const Product* p) noexcept nogil:
+    """`multiply`, in any format."""
+    if sizeof(real) == 4 and p.format != EXACT:
+        multiply_rounded(p, step.packing)
+    else:
+        multiply(p)
 
 
 cdef inline Span part(ptrdiff_t count, ptrdiff_t number, ptrdiff_t parts) noexcept nogil:

@@ -41,8 +41,7 @@ cdef class Sweep(Owner):
     cdef ptrdiff_t column, state_at  # where its part of an output row and of `step.state` begins
     cdef ptrdiff_t state_size, state_stride, width, du_at, gate_stride, tape_stride, scratch_size
     cdef real* tape
-    cdef real* input_transposed
-    cdef real* state_transposed
+    cdef Transposed input_transposed, state_transposed
 
     def __init__(
         self, Tensor source, Tensor output, weights, Cell cell, every_step, bint reverse, state_at
@@ -65,12 +64,12 @@ cdef class Sweep(Owner):
         )
         if output.gradient:
             self.tape = self.reals(source.most_rows * self.tape_stride)
-            self.state_transposed = self.reals(self.state_weight.transposed_size())
+            self.state_transposed = Transposed(self.state_weight)
             rows = source.most_rows
             self.input_weight.reserve_parts(self.bias, self.input_weight.parts_of(rows))
             self.state_weight.reserve_parts(self.state_bias, self.state_weight.parts_of(rows))
         if source.gradient:
-            self.input_transposed = self.reals(self.input_weight.transposed_size())
+            self.input_transposed = Transposed(self.input_weight)
 
     cdef bint is_joint(self, const Step* step) noexcept nogil:
         cdef ptrdiff_t products = step.samples * self.state_weight.size
@@ -106,10 +105,10 @@ cdef class Sweep(Owner):
 
     cdef void forward(self, const Step* step) noexcept nogil:
         self.sweep(step, False)
-        if self.state_transposed and step.training:
-            self.state_weight.transpose(step, self.state_transposed)
-        if self.input_transposed and step.training:
-            self.input_weight.transpose(step, self.input_transposed)
+        if self.output.gradient and step.training:
+            self.state_transposed.take(step)
+        if self.source.gradient and step.training:
+            self.input_transposed.take(step)
 
     cdef void advance(self, const Step* step, const Group* group) noexcept nogil:
         cdef real* states = step.common
@@ -123,7 +122,7 @@ cdef class Sweep(Owner):
         cdef Span mine, columns = share(step, self.width, PANEL)
         cdef Product p = product(0, length(columns), h)
         p.a, p.a_row = states, self.state_stride
-        p.b = self.state_weight.values + self.state_weight.offset(0, columns.start)
+        self.state_weight.lend(&p, columns.start)
         p.c_row, p.accumulate = self.gate_stride, self.state_bias is None
         if self.state_bias is not None:
             p.bias = self.state_bias.values + columns.start
@@ -135,10 +134,10 @@ cdef class Sweep(Owner):
                 return
             alive = running(group, t, alive)
             if t == ready:
-                z, ready = projected, self.project(group, t, alive, columns, projected)
+                z, ready = projected, self.project(step, group, t, alive, columns, projected)
             p.rows, p.c = alive, z + self.du_at + columns.start
             p.depth = h if t or step.state else 0
-            multiply(&p)
+            multiply_in(step, &p)
             synchronize(step)
             mine = share(step, alive)
             for k in range(mine.start, mine.stop):
@@ -162,7 +161,8 @@ cdef class Sweep(Owner):
         memset(step.common + mine.start * stride, 0, length(mine) * stride * sizeof(real))
 
     cdef ptrdiff_t project(
-        self, const Group* group, ptrdiff_t t, ptrdiff_t alive, Span columns, real* z
+        self, const Step* step, const Group* group, ptrdiff_t t, ptrdiff_t alive, Span columns,
+        real* z,
     ) noexcept nogil:
         """Fill z with the inputs' part of as many steps from t on as fit. Returns the next step."""
         cdef ptrdiff_t offsets[GROUP]
@@ -174,9 +174,9 @@ cdef class Sweep(Owner):
             p.rows, t = p.rows + alive, t + 1
             alive = running(group, t, alive)
         p.a, p.row_offsets = self.source.values, offsets
-        p.b = self.input_weight.values + self.input_weight.offset(0, columns.start)
+        self.input_weight.lend(&p, columns.start)
         p.bias, p.c, p.c_row = self.bias.values + columns.start, z + columns.start, self.gate_stride
-        multiply(&p)
+        multiply_in(step, &p)
         return t
 
     cdef void exchange_states(self, const Step* step, const Group* group, bint out) noexcept nogil:
@@ -201,7 +201,7 @@ cdef class Sweep(Owner):
         cdef Span mine, columns = share(step, h, PANEL)
         cdef Product p = product(0, length(columns), self.width)
         p.a, p.a_row = gradients + self.du_at, self.gate_stride
-        p.b = self.state_transposed + columns.start * self.width
+        self.state_transposed.lend(&p, columns.start)
         p.c, p.c_row, p.accumulate = step.common + columns.start, self.state_stride, self.cell.skips
 
         self.clear_states(step, group)
@@ -224,7 +224,7 @@ cdef class Sweep(Owner):
                 copy_vectors(record + self.state_size, dz, self.du_at + self.width)
             synchronize(step)
             if t:
-                multiply(&p)
+                multiply_in(step, &p)
 
     cdef void absorb(self, const Step* step) noexcept nogil:
         cdef ptrdiff_t rows = self.source.rows(step), stride = self.tape_stride
@@ -243,6 +243,7 @@ cdef class Sweep(Owner):
         cdef ptrdiff_t i = block.rows.start, j = block.columns.start
         cdef Product p = product(length(block.rows), length(block.columns), self.width)
         p.a, p.a_row = self.tape + i * self.tape_stride + self.state_size, self.tape_stride
-        p.b, p.accumulate = self.input_transposed + j * self.width, self.direction == -1
+        self.input_transposed.lend(&p, j)
+        p.accumulate = self.direction == -1
         p.c, p.c_row = self.source.gradient_row(i) + j, self.source.stride
         multiply_watched(step, &p)

@@ -41,9 +41,9 @@ cdef void look_while_waiting(void* context) noexcept nogil:
 
 
 cdef inline void multiply_watched(const Step* step, const Product* whole) noexcept nogil:
-    """`multiply`, for rows that lie a stride apart."""
+    """`multiply_in`, for rows that lie a stride apart."""
     if not step.watch:
-        multiply(whole)
+        multiply_in(step, whole)
         return
     cdef Product p = whole[0]
     cdef ptrdiff_t i, rows = round_up(WATCHED_PRODUCTS // (p.columns * p.depth + 1) + 1, 24)
@@ -53,4 +53,4 @@ cdef inline void multiply_watched(const Step* step, const Product* whole) noexce
         p.a, p.c, p.rows = whole.a + i * p.a_row, whole.c + i * p.c_row, min(rows, whole.rows - i)
         if p.addend:
             p.addend = whole.addend + i * p.c_row
-        multiply(&p)
+        multiply_in(step, &p)

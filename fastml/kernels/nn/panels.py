@@ -15,7 +15,12 @@ class Panels:
 
     An array of shape (..., columns) is stored as (panels, rows, panel width), padded with zeros.
     The width depends on the CPU, so indexing and pickling go through the plain shapes.
+
+    If it `rounds`, the arrays that ask for `pairs` have a copy in bfloat16 too. Its methods and the
+    engine's optimiser keep those current. Whoever else writes to an array must call `changed`.
     """
+
+    rounds = False
 
     def __init__(self, shapes: Mapping[str, tuple[int, ...]], dtype: np.dtype) -> None:
         self.shapes, self.dtype = shapes, dtype
@@ -26,6 +31,7 @@ class Panels:
             for name, shape in shapes.items()
         }
         self.flat = aligned_zeros(sum(map(math.prod, layouts.values())), dtype)
+        self._pairs: dict[str, np.ndarray] = {}
         self._packed, start = {}, 0
         for name, layout in layouts.items():
             self._packed[name] = self.flat[start : start + math.prod(layout)].reshape(layout)
@@ -46,6 +52,28 @@ class Panels:
     def packed(self, name: str) -> np.ndarray:
         return self._packed[name]
 
+    def pairs(self, name: str) -> np.ndarray:
+        """In panels whose every item holds two consecutive rows, rounded."""
+        if name not in self._pairs:  # two threads may both get here, and then one copy is kept
+            panels, rows, width = self._packed[name].shape
+            pairs = aligned_zeros(panels * -(-rows // 2) * width, self.dtype)
+            self._pairs.setdefault(name, self._round(name, pairs))
+        return self._pairs[name]
+
+    def changed(self, *names: str) -> None:
+        """These arrays, or by default all."""
+        for name, pairs in list(self._pairs.items()):
+            if name in names or not names:
+                self._round(name, pairs)
+
+    def _round(self, name: str, pairs: np.ndarray) -> np.ndarray:
+        compiled.load("engine", self.dtype).round_weights(self._packed[name], pairs)
+        return pairs
+
+    def assign(self, flat: np.ndarray) -> None:
+        self.flat[:] = flat
+        self.changed()
+
     def __getitem__(self, name: str) -> np.ndarray:
         """A copy, in the plain shape."""
         packed, shape = self._packed[name], self.shapes[name]
@@ -58,6 +86,7 @@ class Panels:
         if values.shape != shape:
             raise ValueError(f"The weight {name!r} has shape {shape}, not {values.shape}.")
         self._pack(values, packed, packed.shape[1], shape[-1])
+        self.changed(name)
 
     def set_block(self, name: str, rows: slice, column: int, values: np.ndarray) -> None:
         """Write `values` to these rows of the array as a matrix, from a panel's first column on."""
@@ -69,12 +98,15 @@ class Panels:
         panels[:whole] = by_panel.transpose(1, 0, 2)
         if rest:
             panels[whole, :, :rest] = values[:, -rest:]
+        self.changed(name)
 
     def unpacked(self) -> dict[str, np.ndarray]:
         return {name: self[name] for name in self.shapes}
 
     def zeros_like(self) -> "Panels":
-        return Panels(self.shapes, self.dtype)
+        twin = Panels(self.shapes, self.dtype)
+        twin.rounds = self.rounds
+        return twin
 
     def copy(self) -> "Panels":
         twin = self.zeros_like()

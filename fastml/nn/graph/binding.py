@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.kernels import compiled
+from fastml.kernels.nn import bfloat16
 from fastml.kernels.nn.panels import Panels
 from fastml.nn.graph import buffers
 from fastml.nn.graph.nodes import Graph, Node, Value
@@ -52,9 +53,12 @@ def bind(
         terms[value.name].append(tensors.new(value, view=view))
         return terms[value.name][-1]
 
-    def parameter(name: str, weight: Weight) -> Any:
+    def parameter(name: str, weight: Weight, rounds: bool = False) -> Any:
         trainable = weight.trainable and state is not None
         arrays = [part and part.packed(name) for part in (weights, *(state or TrainingState()))]
+        arrays.append(
+            weights.pairs(name) if rounds and bfloat16.repays_weight(weight.shape) else None
+        )
         size = math.prod(weight.shape[:-1]), weight.shape[-1]
         stored = getattr(engine, weight.storage)(*size, weight.decays, trainable, *arrays)
         trained.extend([stored] * trainable)
@@ -64,8 +68,11 @@ def bind(
         name, *settings = node.operation._kernel(node)
         operands = node.inputs[: len(node.inputs) - node.adds]
         sources = [read(value, (at, position)) for position, value in enumerate(operands)]
-        output, parameters = made[node.output.name], starmap(parameter, node.weights.items())
+        output, rounds = made[node.output.name], weights.rounds and node.operation._rounds(node)
+        parameters = (parameter(*named, rounds) for named in node.weights.items())
         kernel = getattr(engine, name)(*sources, output, *parameters, *settings)
+        if rounds and not node.weights:
+            kernel.rounds = True
         if node.norm:
             norm: Any = node.norm.operation
             statistics = starmap(parameter, node.norm.weights.items())
@@ -85,7 +92,9 @@ def bind(
         if name in terms:
             backwards.append(engine.Fork(made[name], tuple(terms[name])))
     inputs = [made[value.name] for value in graph.inputs]
-    return engine.Program(inputs, output, forwards, backwards[::-1], trained, threads)
+    return engine.Program(
+        inputs, output, forwards, backwards[::-1], trained, threads, weights.rounds
+    )
 
 
 def sample_bytes(graph: Graph, dtype: np.dtype) -> int:

@@ -91,6 +91,10 @@ class Operation(Layer):
         """Roughly the floating-point operations of one sample's forward pass."""
         return 8 * math.prod(shape)
 
+    def _rounds(self, node: Node) -> bool:
+        """Whether its kernel multiplies in bfloat16 when asked, by the weights that repay it."""
+        return False
+
     def _state_size(self) -> int:
         """How many values it carries from step to step."""
         return 0

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastml._fitting.alerts import warn
 from fastml._fitting.arguments import require_choice, require_count, require_number
+from fastml.kernels.nn import bfloat16
 from fastml.nn.graph.builder import Builder
 from fastml.nn.graph.layer import Export, Layer, Operation
 from fastml.nn.graph.nodes import Node, Value
@@ -71,6 +72,9 @@ class Heads(Operation):
 
     def _operations(self, shape: Shape) -> int:
         return 2 * math.prod(shape) * (_USUAL_STEPS if has_steps(shape) else shape[0])
+
+    def _rounds(self, node: Node) -> bool:
+        return bfloat16.repays_head(node.shape[1] // 3 // int(self.heads))
 
     def _kernel(self, node: Node) -> tuple[Any, ...]:
         return "SelfAttention", int(self.heads), self.causal

@@ -81,6 +81,9 @@ class Convolution(Sliding):
         sizes = self._channels(shape), int(self.filters), int(self.groups)
         return strategies.choose(self._window(shape), *sizes)
 
+    def _rounds(self, node: Node) -> bool:
+        return self._strategy(node.shape) in ("Dense", "Direct")
+
     def _unstrided(self) -> tuple[Pooling, "Convolution"] | None:
         """If it skips pixels and reads one at a time: a layer that picks those, and the rest."""
         plain = self._pair(self.size, 1) == (1, 1) and self.padding in (0, "valid", "same")

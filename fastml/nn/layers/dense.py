@@ -51,6 +51,9 @@ class Dense(Operation):
     def _operations(self, shape: Shape) -> int:
         return 2 * math.prod(shape) * int(self.units)
 
+    def _rounds(self, node: Node) -> bool:
+        return True
+
     def _kernel(self, node: Node) -> tuple[Any, ...]:
         return ("Dense",)
 
@@ -65,6 +68,9 @@ class SparseDense(Dense):
     def _operations(self, shape: Shape) -> int:
         """Besides those for each entry."""
         return int(self.units)
+
+    def _rounds(self, node: Node) -> bool:
+        return False
 
     def _kernel(self, node: Node) -> tuple[Any, ...]:
         return ("SparseDense",)

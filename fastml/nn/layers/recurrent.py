@@ -61,6 +61,9 @@ class _Cell(Operation):
     def _at_every_step(self) -> Layer:
         return replace(self, return_sequences=True)
 
+    def _rounds(self, node: Node) -> bool:
+        return True
+
     def _kernel(self, node: Node, both_ways: bool = False) -> tuple[Any, ...]:
         cell = self._kind, self.units, getattr(self, "activation", None)
         return "Recurrent", (*cell, self.return_sequences, both_ways, node.state_at)
@@ -177,6 +180,9 @@ class Bidirectional(Operation):
 
     def _at_every_step(self) -> Layer:
         return Bidirectional(replace(self.layer, return_sequences=True))
+
+    def _rounds(self, node: Node) -> bool:
+        return True
 
     def _kernel(self, node: Node) -> tuple[Any, ...]:
         return self.layer._kernel(node, both_ways=True)

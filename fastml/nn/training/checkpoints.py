@@ -52,7 +52,7 @@ class Checkpoints:
         self._spare = self._spare or tuple(part and part.zeros_like() for part in arrays)
         for part, spare in zip(arrays, self._spare, strict=True):
             if part and spare:
-                spare.flat[:] = part.flat
+                spare.assign(part.flat)
         self._mark = _Mark(self._spare, *self._mark[1:])
 
     def copy(self) -> Checkpoint:
@@ -65,7 +65,7 @@ class Checkpoints:
         assert self._mark is not None
         checkpoint = self._checkpoint(self._mark, list(self._mark.arrays))
         if self._mark.best is not None:
-            checkpoint.network._weights.flat[:] = self._mark.best
+            checkpoint.network._weights.assign(self._mark.best)
         return checkpoint
 
     def _checkpoint(self, mark: _Mark, arrays: list) -> Checkpoint:

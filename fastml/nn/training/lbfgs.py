@@ -24,9 +24,10 @@ class FullBatchTrainer:
     def __init__(
         self, network: Network, history: History, examples: Examples, settings: Settings, calls: int
     ) -> None:
-        self.checkpoints, self._weights = Checkpoints(network, False), network._weights.flat
+        self.checkpoints, self._weights = Checkpoints(network, False), network._weights
         self._history, self._settings, self._calls = history, settings, calls
-        self._trial, samples = network._copy(), len(examples.rows)
+        # Never in bfloat16, since a line search needs a smooth objective.
+        self._trial, samples = network.astype(network._real), len(examples.rows)
         self._gradient, self._decaying = (network._weights.zeros_like() for _ in range(2))
         for name, weight in network._graph.weights.items():
             self._decaying.packed(name)[:] = weight.decays
@@ -57,7 +58,7 @@ class FullBatchTrainer:
 
         options = {"maxiter": settings.epochs, "maxfun": self._calls, "gtol": settings.tol}
         with Progress(settings.verbose, settings.epochs, "iteration") as bar:
-            start = self._weights.astype(np.float64)
+            start = self._weights.flat.astype(np.float64)
             result = minimize(
                 self._objective,
                 start,
@@ -83,7 +84,7 @@ class FullBatchTrainer:
         ):
             raise stopping.diverged(iterations + 1)
         self.checkpoints.set_aside()
-        self._weights[:] = result.x
+        self._weights.assign(result.x)
         self.checkpoints.mark(self._history, iterations, float(result.fun))
 
     @np.errstate(all="ignore")

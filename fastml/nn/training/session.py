@@ -139,6 +139,7 @@ class Session:
         # The pace of other batches says little about these.
         uneven = graph.ragged and graph.step_seconds(program.most_rows) > cost.LONGEST_CALL / 10
         unforeseen = uneven or graph.sparse or graph.prompted or self._model.loss.function
+        tables = [name for name, w in graph.weights.items() if w.storage == "LaggingTable"]
         for batches in pacer.slices(len(bounds) - 1):
             steps = np.arange(first_step + batches.start, first_step + batches.stop)
             record, watched = np.empty((len(steps), 2)), unforeseen or len(steps) <= _FEW_BATCHES
@@ -158,6 +159,8 @@ class Session:
                 check=sharing.raise_if_cancelled if watched else None,
             )
             team.run_native(run, team.uncrowded(program.threads))
+            if tables and descent:  # these are updated without their copies in bfloat16
+                self._model.weights.changed(*tables)
             run.raise_if_interrupted()
             if (failure := targets.failure()) is not None:
                 self._model.loss.function.explain(*failure)

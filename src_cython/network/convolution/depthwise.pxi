@@ -31,12 +31,14 @@ cdef class Depthwise(Sliding):
         )
         channelwise(&p, result)
 
-    cdef void convolve(self, const Band* band, Block block) noexcept nogil:
+    cdef void convolve(self, const Step* step, const Band* band, Block block) noexcept nogil:
         cdef real* filters = self.weight.values + self.weight.offset(0, block.columns.start)
         self.run(TO_OUTPUTS, band, block, filters, self.output.values)
         self.finish(block, self.start())
 
-    cdef void add_to_weights(self, const Band* band, Span rows, WeightBlock* to) noexcept nogil:
+    cdef void add_to_weights(
+        self, const Step* step, const Band* band, Span rows, WeightBlock* to
+    ) noexcept nogil:
         self.run(TO_FILTERS, band, Block(rows, to.filters), to.sums, self.output.gradient)
 
     cdef void derive(self, const Step* step) noexcept nogil:

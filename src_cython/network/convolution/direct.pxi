@@ -7,18 +7,17 @@ cdef enum:
 
 
 cdef class Direct(Sliding):
-    cdef real* transposed  # a column for each lane of a patch's lines
+    cdef Transposed transposed  # a column for each lane of a patch's lines
 
     def __init__(self, Tensor source, Tensor output, Parameter weight, Parameter bias, tables):
         super().__init__(source, output, weight, bias, tables)
         self.reserve(scatter_size())
         if source.gradient and self.patches.window == 1:
-            columns = round_up(self.patches.line_count * LANES, PANEL)
-            self.transposed = self.reals(output.width * columns)
+            self.transposed = Transposed(weight, self.patches.run, LANES)
 
-    cdef void convolve(self, const Band* band, Block block) noexcept nogil:
+    cdef void convolve(self, const Step* step, const Band* band, Block block) noexcept nogil:
         cdef Product p = self.of_patches(band, block)
-        multiply(&p)
+        multiply_in(step, &p)
         self.finish_aimed(block)
 
     @cython.final
@@ -28,16 +27,18 @@ cdef class Direct(Sliding):
         )
         p.a, p.row_offsets = band.image, self.patches.origins_of(band, block.rows.start)
         p.step_offsets = self.patches.taps
-        p.b = self.weight.values + self.weight.offset(0, block.columns.start)
+        self.weight.lend(&p, block.columns.start)
         self.aim(&p, block)
         return p
 
-    cdef void add_to_weights(self, const Band* band, Span rows, WeightBlock* to) noexcept nogil:
-        self.add_product(band, rows, self.output.gradient_row(rows.start), to)
+    cdef void add_to_weights(
+        self, const Step* step, const Band* band, Span rows, WeightBlock* to
+    ) noexcept nogil:
+        self.add_product(step, band, rows, self.output.gradient_row(rows.start), to)
 
     @cython.final
     cdef void add_product(
-        self, const Band* band, Span rows, const real* gradient, WeightBlock* to
+        self, const Step* step, const Band* band, Span rows, const real* gradient, WeightBlock* to
     ) noexcept nogil:
         """`gradient` has a row for each patch."""
         cdef ptrdiff_t tap, channels = length(to.channels)
@@ -48,21 +49,22 @@ cdef class Direct(Sliding):
         p.a, p.step_offsets = band.image, self.patches.origins_of(band, rows.start)
         p.b, p.b_step, p.b_panel = gradient + to.filters.start, self.output.stride, PANEL
         p.c_row, p.c_gap, p.accumulate = PANEL, (to.rows - 1) * PANEL, True
+        p.a_row = 1
+        p.format = self.weight.gradient_format(self.output.rows(step) * self.patches.window)
         for tap in range(to.rows // p.rows):
             p.row_offsets = self.patches.taps + tap * self.depth + to.channels.start
             p.c = to.sums + tap * p.rows * PANEL
-            multiply(&p)
+            multiply_in(step, &p)
 
     cdef void derive(self, const Step* step) noexcept nogil:
-        cdef ptrdiff_t run = self.patches.run
-        self.weight.transpose_runs(step, self.transposed, run, round_up(run, LANES))
+        self.transposed.take(step)
 
     cdef void add_to_band(self, const Step* step, const Band* band, Span rows) noexcept nogil:
         cdef ptrdiff_t first, lines = self.patches.line_count
         cdef Product p = product(length(rows), 0, self.output.width)
         p.a, p.a_row = self.output.gradient_row(rows.start), self.output.stride
         for first from 0 <= first < lines by SCATTER_LINES:
-            p.b = self.transposed + first * LANES * p.depth
+            self.transposed.lend(&p, first * LANES)
             p.columns = min(SCATTER_LINES, lines - first) * LANES
             scatter(
                 step, p, band.scratch, band.image, self.patches.origins_of(band, rows.start),
@@ -86,7 +88,7 @@ cdef void scatter(
         if interrupted_every(step, first):
             return
         p.rows = min(SCATTER_PATCHES, rows - first)
-        multiply(&p)
+        multiply_in(step, &p)
         p.a += SCATTER_PATCHES * p.a_row
         for i in range(p.rows):
             for v in range(p.columns // LANES):

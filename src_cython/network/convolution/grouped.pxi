@@ -66,7 +66,7 @@ cdef class Grouped(Sliding):
                         store(own, load(own) + x)
                 joined += self.union_row()
 
-    cdef void convolve(self, const Band* band, Block block) noexcept nogil:
+    cdef void convolve(self, const Step* step, const Band* band, Block block) noexcept nogil:
         cdef ptrdiff_t j
         cdef Product p = product(length(block.rows), 0, 0)
         p.row_offsets, p.step_offsets = self.patches.origins_of(band, block.rows.start), self.taps
@@ -80,7 +80,9 @@ cdef class Grouped(Sliding):
             multiply(&p)
         self.finish_aimed(block)
 
-    cdef void add_to_weights(self, const Band* band, Span rows, WeightBlock* to) noexcept nogil:
+    cdef void add_to_weights(
+        self, const Step* step, const Band* band, Span rows, WeightBlock* to
+    ) noexcept nogil:
         cdef ptrdiff_t j
         cdef Product p = product(0, 0, length(rows))
         p.row_offsets, p.step_offsets = self.taps, self.patches.origins_of(band, rows.start)

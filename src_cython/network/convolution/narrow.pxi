@@ -44,9 +44,9 @@ cdef class Narrow(PooledDirect):
                     column[self.bundle_taps * self.bundle_row] = self.start()[f]
                 column += 1
 
-    cdef void convolve(self, const Band* band, Block block) noexcept nogil:
+    cdef void convolve(self, const Step* step, const Band* band, Block block) noexcept nogil:
         if not self.copies:
-            PooledDirect.convolve(self, band, block)
+            PooledDirect.convolve(self, step, band, block)
             return
         cdef ptrdiff_t i, k, each = self.row_unit, size = self.window * self.output.width
         cdef Product p = product(length(block.rows) // each, each * size, self.bundle_taps)

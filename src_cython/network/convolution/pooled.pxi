@@ -39,14 +39,14 @@ cdef class PooledDirect(Direct):
             self.skips_zeros * output.width * self.bank_row,
         ))
 
-    cdef void convolve(self, const Band* band, Block block) noexcept nogil:
+    cdef void convolve(self, const Step* step, const Band* band, Block block) noexcept nogil:
         cdef ptrdiff_t i, size = self.window * self.output.stride
         if self.window == 1:
-            Direct.convolve(self, band, block)
+            Direct.convolve(self, step, band, block)
             return
         cdef Product p = self.of_patches(band, block)
         p.c = band.scratch
-        multiply(&p)
+        multiply_in(step, &p)
         for i in range(length(block.rows)):
             self.pool(block.rows.start + i, block.columns, p.c + i * size, self.slots)
         self.finish_aimed(block)
@@ -75,9 +75,11 @@ cdef class PooledDirect(Direct):
         if self.skips_zeros:
             memset(band.scratch, 0, self.output.width * self.bank_row * sizeof(real))
 
-    cdef void add_to_weights(self, const Band* band, Span rows, WeightBlock* to) noexcept nogil:
+    cdef void add_to_weights(
+        self, const Step* step, const Band* band, Span rows, WeightBlock* to
+    ) noexcept nogil:
         if self.window == 1:
-            Direct.add_to_weights(self, band, rows, to)
+            Direct.add_to_weights(self, step, band, rows, to)
             return
         cdef Pooled p = self.terms(band, rows, to.filters, band.scratch)
         cdef real* unpooled = band.scratch + to.filters.start
@@ -92,7 +94,7 @@ cdef class PooledDirect(Direct):
                         store(unpooled + (i * p.window + s) * p.stride + j, if_equal(
                             load(p.winners + at), splat(s), load(p.gradient + at), splat(0)
                         ))
-            self.add_product(band, rows, band.scratch, to)
+            self.add_product(step, band, rows, band.scratch, to)
 
     cdef void end_weights(self, const Band* band, WeightBlock* to) noexcept nogil:
         cdef ptrdiff_t f, k

@@ -49,10 +49,12 @@ cdef class Sliding(Linear):
     cdef void begin_forward(self, const Band* band) noexcept nogil:
         pass
 
-    cdef void convolve(self, const Band* band, Block block) noexcept nogil:
+    cdef void convolve(self, const Step* step, const Band* band, Block block) noexcept nogil:
         """Write and finish a block of the output."""
 
-    cdef void add_to_weights(self, const Band* band, Span rows, WeightBlock* to) noexcept nogil:
+    cdef void add_to_weights(
+        self, const Step* step, const Band* band, Span rows, WeightBlock* to
+    ) noexcept nogil:
         """Add patches^T gradient, for these rows of the output."""
 
     cdef void begin_weights(self, const Band* band) noexcept nogil:
@@ -91,7 +93,7 @@ cdef class Sliding(Linear):
                 if interrupted(step):
                     return
                 block.rows = Span(i, min(i + rows_at_once, piece.rows.stop))
-                self.convolve(&band, block)
+                self.convolve(step, &band, block)
                 if measures:
                     self.take_moments(block)
         if self.source.gradient and step.training:
@@ -147,7 +149,7 @@ cdef class Sliding(Linear):
                 if interrupted(step):
                     return
                 piece = Span(i, min(i + self.piece, rows.stop))
-                self.add_to_weights(band, piece, to)
+                self.add_to_weights(step, band, piece, to)
                 if with_bias:
                     sum_columns(
                         bias_sums, self.output.gradient_row(i) + to.filters.start, length(piece),

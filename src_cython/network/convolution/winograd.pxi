@@ -46,7 +46,7 @@ cdef class Winograd(Linear):
     """The source's gradient reads a transposed copy of each tap, which `forward` takes."""
 
     cdef Correlation ahead, back
-    cdef real* transposed
+    cdef Transposed transposed
 
     def __init__(self, Tensor source, Tensor output, Parameter weight, Parameter bias, window):
         super().__init__(source, output, weight, bias)
@@ -60,11 +60,12 @@ cdef class Winograd(Linear):
         )
         self.scratch_size = correlation_scratch(&self.ahead, output.capacity)
         if source.gradient:
-            self.transposed = self.reals(9 * tap)
+            self.transposed = Transposed(weight, source.width)
             self.back = Correlation(
                 maps_of(output, output.gradient, window.output),
                 maps_of(source, source.gradient, window.image),
-                2 - top, 2 - left, zeros, self.transposed + 8 * tap, -tap, output.width * PANEL,
+                2 - top, 2 - left, zeros, self.transposed.values + 8 * tap, -tap,
+                output.width * PANEL,
             )
             size = correlation_scratch(&self.back, output.capacity)
             self.scratch_size = max(self.scratch_size, size)
@@ -76,11 +77,10 @@ cdef class Winograd(Linear):
         return ceil_div(samples * blocks_in(self.ahead.target), BLOCK_UNIT)
 
     cdef void forward(self, const Step* step) noexcept nogil:
-        cdef ptrdiff_t channels = self.source.width
         self.begin_moments(step)
         self.correlate(step, &self.ahead)
-        if self.transposed and step.training:
-            self.weight.transpose_runs(step, self.transposed, channels, round_up(channels, PANEL))
+        if self.source.gradient and step.training:
+            self.transposed.take(step)
 
     cdef void backward(self, const Step* step) noexcept nogil:
         cdef ptrdiff_t k = -1, parts = self.parts_of(step.samples)
@@ -88,7 +88,7 @@ cdef class Winograd(Linear):
         cdef ptrdiff_t each = piece_count(grid), pieces = self.weight.trainable * parts * each
         while (k := claim(step, pieces, k)) < pieces:
             self.sum_weight_gradient(step, piece_of(grid, k % each), k // each, parts)
-        if self.transposed:
+        if self.source.gradient:
             self.correlate(step, &self.back)
         absorb_collected(step, self.weight, self.bias, parts)
 
