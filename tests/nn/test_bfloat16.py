@@ -142,7 +142,8 @@ def test_a_recurrence_rounds_its_input_and_state_at_every_step(build):
     weights, state, states = net.get_weights(), np.zeros((5, 65), np.float32), net.forward(X)
     for t in range(3):
         z = product(X[:, t], weights["0.input_weight"]) + product(state, weights["0.state_weight"])
-        assert error(state := states[:, t], np.tanh(z + weights["0.bias"])) < 5e-6
+        state = states[:, t]
+        assert error(state, np.tanh(z + weights["0.bias"])) < 5e-6
 
 
 def test_attention_rounds_queries_keys_shares_and_values(build):
@@ -174,7 +175,8 @@ def test_values_and_gradients_stay_near_those_of_float64(build, name):
     X = normal(17 if name == "dense" else 4, *net.input_shape)
     found, exact = every_result(net, X), every_result(net.astype("float64"), X)
     errors = [error(found[key], exact[key]) for key in exact if exact[key].any()]
-    assert 1e-4 < errors[0] and max(errors) < 0.03
+    assert errors[0] > 1e-4
+    assert max(errors) < 0.03
     assert {array.dtype for array in found.values()} == {FLOAT32}
 
 
@@ -337,5 +339,6 @@ def test_text_vectors_keep_their_direction(rounding, published):
         fastml.TextEncoder(name, dtype=dtype).fit_transform(texts)
         for dtype in ("float32", "bfloat16")
     )
-    assert found.dtype == FLOAT32 and error(found, plain) > 1e-5
+    assert found.dtype == FLOAT32
+    assert error(found, plain) > 1e-5
     assert np.einsum("ij,ij->i", found, plain).min() > 0.9999
