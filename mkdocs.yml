@@ -39,6 +39,7 @@ nav:
       - transformers.md
       - pretrained.md
       - autoencoders.md
+      - bfloat16.md
   - Unsupervised:
       - clustering.md
       - decomposition.md

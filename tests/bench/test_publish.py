@@ -29,7 +29,7 @@ def test_a_partial_run_replaces_the_whole_table(tmp_path):
     stopped, default = (line for line in block.splitlines() if line.startswith("| `"))
     assert "sklearn not run; Intel 3.00 s, **3.00x** (5)" in stopped
     assert "stopped early, at 17 iterations" in stopped
-    assert "Intel 3.00 s, 3.00x (1)" in default
+    assert "Intel 3.00 s, **3.00x** (4)" in default
     assert "One run on Abacus" in block
     assert "`vgg` died of SIGKILL, at a peak of 9.0 GB." in block
     assert "`lenet`" in block.partition("Not run:")[2]
