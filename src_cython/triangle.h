@@ -6,5 +6,5 @@
 
 static __attribute__((noinline)) void narrow_transposed(const Product *p, ptrdiff_t row,
                                                         ptrdiff_t end, ptrdiff_t column) {
-    tile_column(p, row, end, column, NARROW_ROWS, 1, TRANSPOSED);
+    tile_column(p, row, end, column, NARROW_ROWS, 1, TRANSPOSED, 0);
 }
