@@ -125,7 +125,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Optimized):
         """The samples that these codes stand for, in the shape that `fit` was given."""
         decoder, size = self._halves()[1], self._n_features_out
         X = in_output_order(self, X)
-        codes = as_matrix(X, INPUT_DTYPES[decoder._real], False, decoder._real, self.n_jobs)
+        codes = as_matrix(X, INPUT_DTYPES[decoder.dtype], False, decoder.dtype, self.n_jobs)
         if codes.shape[1] != size:
             raise ValueError(f"X has {codes.shape[1]} columns, but a code has {size}.")
         return decoder(codes, self.n_jobs).reshape(codes.shape[0], *self._sample_shape)
