@@ -18,6 +18,7 @@ _SUBPACKAGES = (
     "generative",
     "linear",
     "mdp",
+    "neighbors",
     "nn",
     "ranking",
     "recommend",
@@ -58,6 +59,7 @@ _EXPORTS = {
         "TweedieRegressor",
         "inference",
     ),
+    "neighbors": ("KNeighborsClassifier", "NearestNeighbors"),
     "nn": ("Autoencoder", "MLPClassifier", "MLPRegressor", "NetClassifier", "NetRegressor"),
     "recommend": ("ContentRecommender", "MatrixFactorization"),
     "ranking": ("PairwiseRanker",),
@@ -66,8 +68,9 @@ _EXPORTS = {
     "unsupervised": (
         "GaussianMixture",
         "KMeans",
-        "PCA",
         "KernelDensity",
+        "PCA",
+        "TruncatedSVD",
     ),
     "validation": ("cross_validate",),
 }

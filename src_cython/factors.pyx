@@ -10,12 +10,14 @@ from libc.string cimport memset
 
 from buffers cimport address
 from simd cimport (
-    LANES, ceil_div, lane_sum, load, prefetch, real, reals, round_up, splat, store, vec, vfma,
-    vsqrt,
+    LANES, at_least, ceil_div, copy_vectors, dot, lane_max, lane_sum, load, prefetch, real, reals,
+    round_up, splat, store, vec, vfma, vsqrt,
 )
 from team cimport flush_denormals, restore_float_mode
 from tile cimport PANEL, TILE_ROWS, Product, multiply, product
 from transposed cimport transpose
+
+lanes = LANES
 
 
 cdef inline void prefetch_row(const real* row, ptrdiff_t count) noexcept nogil:
@@ -27,4 +29,5 @@ cdef inline void prefetch_row(const real* row, ptrdiff_t count) noexcept nogil:
 include "factors/cholesky.pxi"
 include "factors/ridges.pxi"
 include "factors/ridge_loop.pxi"
+include "factors/conjugate.pxi"
 include "factors/pairs.pxi"

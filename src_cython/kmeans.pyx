@@ -8,7 +8,7 @@ triangle inequality loosens the bounds. Then, from cheapest to dearest:
 1. If no group is open, that is, has its bound below the upper one, the row is not even read.
 2. If few are, their centres are measured.
 3. If many are, the tile renews all the bounds from |x|^2 - 2 x.c + |c|^2, and what it leaves open
-   is measured.
+   is measured. Given sketches, it multiplies those instead, which yields looser bounds sooner.
 
 Every bound allows for rounding, so the labels do not depend on the route.
 """
@@ -18,7 +18,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from buffers cimport address
 from simd cimport (
@@ -38,6 +38,7 @@ cdef extern from "simd.h" nogil:
 include "kmeans/distances.pxi"
 include "kmeans/centres.pxi"
 include "kmeans/transfer.pxi"
+include "kmeans/trials.pxi"
 
 
 cdef enum:
@@ -48,12 +49,12 @@ cdef enum:
     MEASURING_COST = 4
     MEASURING_DELAY = 100
 
-lanes, panel = LANES, PANEL
+lanes, panel, block_rows = LANES, PANEL, BLOCK_ROWS
 
 
-cdef inline uint64_t open_lanes(vec lower, real upper) noexcept nogil:
-    """Bit i says whether lower[i] is below `upper`, or either is NaN."""
-    cdef uint64_t closed = equal_lanes(at_least(splat(upper), lower), lower)
+cdef inline uint64_t open_lanes(vec lower, vec upper) noexcept nogil:
+    """Bit i says whether lower[i] is below upper[i], or either is NaN."""
+    cdef uint64_t closed = equal_lanes(at_least(upper, lower), lower)
     return closed ^ ((<uint64_t>1 << LANES) - 1)
 
 
@@ -84,6 +85,8 @@ cdef class Pass(Distances):
 
     cdef object scores
     cdef Product tile
+    cdef const real* sketches  # of the rows, or NULL
+    cdef real* sketch_block
     cdef ptrdiff_t[BLOCK_ROWS] waiting  # which rows are in `block`, waiting for the tile
     cdef char[128] gap  # keeps these writes out of the cache lines of the next thread's Pass
 
@@ -99,6 +102,14 @@ cdef class Pass(Distances):
         self.tile.a, self.tile.a_row, self.tile.bias = self.block, self.width, self.norms
         self.tile.b = reals(centres.panels, self.padded_k * self.columns)
         self.tile.c, self.tile.c_row = reals(self.scores, 0), self.padded_k
+
+    def use_sketches(self, rows, panels, block):
+        """`panels` holds -2 times the centres' sketches, and `block` is this thread's own."""
+        cdef ptrdiff_t depth = rows.shape[1]
+        self.sketches = reals(rows, self.rows * depth)
+        self.tile.a = self.sketch_block = reals(block, BLOCK_ROWS * depth)
+        self.tile.b = reals(panels, round_up(self.k, PANEL) * depth)
+        self.tile.depth, self.tile.a_row, self.tile.b_panel = depth, depth, depth * PANEL
 
     cdef inline real above(self, real square) noexcept nogil:
         return <real>sqrt(square + self.tiny) * self.grow
@@ -117,7 +128,7 @@ cdef class Pass(Distances):
     cdef inline uint64_t open_groups(self, ptrdiff_t row, ptrdiff_t first) noexcept nogil:
         if self.groups == 1:
             return not self.lower[row] >= self.upper[row]
-        return open_lanes(load(self.lower + row * self.groups + first), self.upper[row])
+        return open_lanes(load(self.lower + row * self.groups + first), splat(self.upper[row]))
 
     cdef inline ptrdiff_t count_open(self, ptrdiff_t row) noexcept nogil:
         cdef ptrdiff_t first, count = 0
@@ -167,6 +178,27 @@ cdef class Pass(Distances):
         scores[j] = INFINITY
         return j
 
+    cdef int32_t sift(
+        self, ptrdiff_t row, const real* x, real norm, real* scores, int32_t label
+    ) noexcept nogil:
+        """From sketches' scores: measure each centre that they leave open, and raise its score."""
+        cdef real square, least = self.measure(x, label), common = norm * self.shrink
+        cdef ptrdiff_t first
+        cdef int32_t j, loser
+        cdef uint64_t rest
+        for first from 0 <= first < self.padded_k by LANES:
+            rest = open_lanes(load(scores + first), splat(least - common))
+            while rest:
+                j = first + lowest_bit(rest)
+                rest &= rest - 1
+                if j < self.k and j != label:
+                    square, loser = self.measure(x, j), j
+                    if square < least or (square == least and j < label):
+                        square, loser, least, label = least, label, square, j
+                    scores[loser] = square * self.shrink - norm
+        scores[label], self.upper[row] = INFINITY, self.above(least)
+        return label
+
     cdef inline void renew(self, ptrdiff_t row, real norm, const real* scores) noexcept nogil:
         """Make the other scores the lower bounds."""
         cdef real* lower = self.lower + row * self.groups
@@ -186,12 +218,20 @@ cdef class Pass(Distances):
         cdef real[BLOCK_ROWS] norms
         cdef int32_t[BLOCK_ROWS] labels
         cdef ptrdiff_t i, row, rows = self.tile.rows
+        cdef ptrdiff_t depth = self.tile.depth
         cdef real* x
+        cdef real* scores
+        for i in range(rows if self.sketches else 0):
+            x = self.sketch_block + i * depth
+            memcpy(x, self.sketches + self.waiting[i] * depth, depth * sizeof(real))
         multiply(&self.tile)
         for i in range(rows):
             norms[i] = self.squared_norm(self.block + i * self.width)
         for i in range(rows):
             labels[i] = self.favour(self.waiting[i], norms[i], self.tile.c + i * self.padded_k)
+        for i in range(rows if self.sketches else 0):
+            x, scores = self.block + i * self.width, self.tile.c + i * self.padded_k
+            labels[i] = self.sift(self.waiting[i], x, norms[i], scores, labels[i])
         for i in range(rows):
             self.renew(self.waiting[i], norms[i], self.tile.c + i * self.padded_k)
         for i in range(rows):
@@ -213,7 +253,7 @@ cdef class Pass(Distances):
     cdef inline ptrdiff_t affordable_groups(self) noexcept nogil:
         """How many groups can be measured in the time that the tile takes for a row."""
         cdef ptrdiff_t one = MEASURING_COST * self.width // LANES + MEASURING_DELAY
-        return self.padded_k // LANES * self.columns // (one * ceil_div(self.k, self.groups))
+        return self.padded_k // LANES * self.tile.depth // (one * ceil_div(self.k, self.groups))
 
     cdef void assign_run(self, ptrdiff_t start, ptrdiff_t stop) noexcept nogil:
         cdef ptrdiff_t[RUN] doubtful

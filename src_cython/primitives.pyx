@@ -3,7 +3,9 @@
 from libc.stddef cimport ptrdiff_t
 from libc.string cimport memcpy
 
-from simd cimport LANES, ceil_div, lane_sum, load, real, reals, round_up, splat, vec, vfma
+from simd cimport (
+    LANES, ceil_div, lane_sum, load, prefetch, real, reals, round_up, splat, store, vec, vfma,
+)
 from tile cimport PANEL, Product, multiply, product
 from transposed cimport transpose
 
@@ -11,7 +13,12 @@ from transposed cimport transpose
 cdef enum:
     BLOCK_ROWS = 256
     BLOCK_COLUMNS = 16
+    # A centred block is whole tiles each way and a quarter of L2. Its rows are an odd number of
+    # cache lines apart.
+    CENTRED_SIDE = 192
+    CENTRED_ROW = CENTRED_SIDE + 16
 
+block_size = CENTRED_SIDE * CENTRED_ROW
 lanes = LANES
 panel = PANEL
 
@@ -56,6 +63,51 @@ def matmul(a, panels, out, bias=None, bint relu=False):
     p.bias, p.relu = reals(bias, p.columns), relu
     with nogil:
         multiply(&p)
+
+
+def centred_product(X, origin, real scale, bint transposed, panels, block, out, ptrdiff_t first):
+    """Rows from `first` on of Z @ B or Z.T @ B, where Z = (X - origin) * scale and B is packed.
+
+    Z is made a `block` at a time. `out` has a whole number of vectors a row.
+    """
+    cdef ptrdiff_t stride = X.shape[1], depth = X.shape[not transposed], rows = len(out), i, k
+    if out.shape[1] % LANES or not 0 <= first <= X.shape[transposed] - rows:
+        raise ValueError(f"The product has no block of shape {out.shape} from row {first}.")
+    cdef Product p = product(0, out.shape[1], depth)
+    cdef const real* x = reals(X, X.size)
+    cdef const real* centre = reals(origin, stride)
+    cdef const real* b = reals(panels, depth * round_up(p.columns, PANEL))
+    cdef real* c = reals(out, rows * p.columns)
+    cdef real* z = reals(block, block_size)
+    p.a, p.c_row = z, p.columns
+    p.a_row, p.a_step = 1 if transposed else CENTRED_ROW, CENTRED_ROW if transposed else 1
+    with nogil:
+        for i from first <= i < first + rows by CENTRED_SIDE:
+            p.rows, p.c = min(CENTRED_SIDE, first + rows - i), c + (i - first) * p.columns
+            for k from 0 <= k < depth by CENTRED_SIDE:
+                p.depth, p.b, p.accumulate = min(CENTRED_SIDE, depth - k), b + k * PANEL, k > 0
+                if transposed:
+                    centre_block(z, x + k * stride + i, stride, p.depth, p.rows, centre + i, scale)
+                else:
+                    centre_block(z, x + i * stride + k, stride, p.rows, p.depth, centre + k, scale)
+                multiply(&p)
+
+
+cdef void centre_block(
+    real* z, const real* x, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t columns,
+    const real* origin, real scale,
+) noexcept nogil:
+    """Rows are too short for the processor to see the next coming, so they are prefetched."""
+    cdef ptrdiff_t i, j, whole = columns // LANES * LANES
+    cdef const real* ahead
+    for i in range(rows):
+        ahead = x + min(4, rows - 1 - i) * stride
+        for j from 0 <= j < whole by LANES:
+            prefetch(ahead + j)
+            store(z + j, (load(x + j) - load(origin + j)) * splat(scale))
+        for j in range(whole, columns):
+            z[j] = (x[j] - origin[j]) * scale
+        z, x = z + CENTRED_ROW, x + stride
 
 
 cdef real scan(const real* x, ptrdiff_t count, real gain, real weight) noexcept nogil:

@@ -42,6 +42,25 @@ cdef inline ptrdiff_t round_up(ptrdiff_t count, ptrdiff_t unit) noexcept nogil:
     return ceil_div(count, unit) * unit
 
 
+cdef inline real dot(const real* a, const real* b, ptrdiff_t count) noexcept nogil:
+    """Long rows take four chains, so that a sum need not await the last."""
+    cdef ptrdiff_t j = 0
+    cdef vec first = splat(0), second = first, third = first, fourth = first
+    cdef real rest = 0
+    while j + 4 * LANES <= count:
+        first = vfma(load(a + j), load(b + j), first)
+        second = vfma(load(a + j + LANES), load(b + j + LANES), second)
+        third = vfma(load(a + j + 2 * LANES), load(b + j + 2 * LANES), third)
+        fourth = vfma(load(a + j + 3 * LANES), load(b + j + 3 * LANES), fourth)
+        j += 4 * LANES
+    while j + LANES <= count:
+        first = vfma(load(a + j), load(b + j), first)
+        j += LANES
+    for j in range(j, count):
+        rest += a[j] * b[j]
+    return lane_sum((first + second) + (third + fourth)) + rest
+
+
 cdef inline void copy_vectors(real* target, const real* source, ptrdiff_t count) noexcept nogil:
     """Like `add_vectors`, it goes on past `count` to the end of the last vector."""
     cdef ptrdiff_t j

@@ -3,6 +3,9 @@
 B is packed for the tile a strip at a time, and every row of the call meets a strip before the next
 is packed. A block of scores is scanned while it is in cache: one vector comparison with the row's
 k-th best dismisses nearly all of it. The rest goes to a heap, which is the row of the result.
+
+The tile may multiply sketches instead, whose products are never below those of the whole rows.
+What passes the comparison is then scored in full.
 """
 
 cimport cython
@@ -11,7 +14,7 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from buffers cimport address
-from simd cimport LANES, at_least, load, real, reals, round_up, splat, vec
+from simd cimport LANES, at_least, dot, load, real, reals, round_up, splat, vec
 from team cimport flush_denormals, restore_float_mode
 from tile cimport PANEL, Product, multiply, product
 from transposed cimport transpose
@@ -31,6 +34,13 @@ cdef enum:
 cdef struct Heap:  # the worst entry is at the root; of equal scores, the later column is worse
     real* scores
     int64_t* columns
+
+
+cdef struct Whole:  # the rows behind the sketches: one of A, and all of B
+    const real* a
+    const real* b
+    const real* bias
+    ptrdiff_t depth  # 0 without sketches
 
 
 cdef inline bint worse(real score, int64_t column, real other, int64_t other_column) noexcept nogil:
@@ -63,7 +73,7 @@ cdef void sort_best_first(Heap heap, ptrdiff_t size) noexcept nogil:
 
 
 cdef inline bint offer(
-    Heap heap, ptrdiff_t k, const real* scores, int64_t first, ptrdiff_t count
+    Heap heap, ptrdiff_t k, real* scores, int64_t first, ptrdiff_t count, const Whole* whole
 ) noexcept nogil:
     """Offer the scores of the columns from `first` on. Returns whether none was NaN."""
     cdef ptrdiff_t start, j
@@ -77,6 +87,9 @@ cdef inline bint offer(
         while rest:
             j = start + lowest_bit(rest)
             rest &= rest - 1
+            if whole.depth and scores[j] > heap.scores[0]:
+                scores[j] = dot(whole.a, whole.b + (first + j) * whole.depth, whole.depth)
+                scores[j] += whole.bias[first + j]
             if scores[j] > heap.scores[0]:
                 replace_root(heap, k, scores[j], first + j)
             elif scores[j] != scores[j]:
@@ -95,6 +108,7 @@ cdef class Search:
     cdef const real* b
     cdef const real* bias
     cdef const int32_t* excluded
+    cdef Whole whole
     cdef object scratch
     cdef real* panels  # (STRIP / PANEL, depth, PANEL)
     cdef real* strip_bias  # (STRIP,)
@@ -109,6 +123,10 @@ cdef class Search:
         self.panels = reals(self.scratch, 0)
         self.strip_bias = self.panels + self.depth * STRIP
         self.block = self.strip_bias + STRIP
+
+    def stand_for(self, B):
+        """Take the rows as sketches of those of this B, which has a bias."""
+        self.whole.b, self.whole.bias, self.whole.depth = reals(B, B.size), self.bias, B.shape[1]
 
     cdef void pack(self, int64_t first, ptrdiff_t count) noexcept nogil:
         cdef ptrdiff_t j, depth = self.depth
@@ -133,14 +151,16 @@ cdef class Search:
             at += 1
         span[0] = at
 
-    def run(self, A, spans, int64_t start, int64_t stop, columns, scores):
+    def run(self, A, whole_A, spans, int64_t start, int64_t stop, columns, scores):
         """Fill `columns` and `scores` (rows, k) from B[start:stop]; returns False on a NaN.
 
         Row i leaves out excluded[spans[i, 0]:spans[i, 1]]; `spans` is used up. A place that no
-        column fills gets the column -1 and the score -inf.
+        column fills gets the column -1 and the score -inf. `whole_A` is what A stands for, or A.
         """
         cdef ptrdiff_t rows = len(A), k = scores.shape[1], row, i, count
         cdef const real* a = reals(A, rows * self.depth)
+        cdef Whole whole = self.whole
+        cdef const real* whole_a = reals(whole_A, rows * whole.depth)
         cdef int64_t* span = <int64_t*>address(spans, 8, 2 * rows)
         cdef real* best = reals(scores, rows * k)
         cdef int64_t* chosen = <int64_t*>address(columns, 8, rows * k)
@@ -164,9 +184,10 @@ cdef class Search:
                         for i in range(p.rows):
                             self.strike(self.block + i * STRIP, first, count, span + 2 * (row + i))
                     for i in range(row, row + p.rows):
+                        whole.a = whole_a + i * whole.depth
                         sound &= offer(
                             Heap(best + i * k, chosen + i * k), k,
-                            self.block + (i - row) * STRIP, first, count,
+                            self.block + (i - row) * STRIP, first, count, &whole,
                         )
             for i in range(rows):
                 sort_best_first(Heap(best + i * k, chosen + i * k), k)

@@ -115,6 +115,7 @@ def test_regressors(export, model, y):
         fastml.StandardScaler(),
         fastml.StandardScaler(with_mean=False),
         fastml.PCA(3, whiten=True),
+        fastml.TruncatedSVD(3, random_state=0),
         fastml.KMeans(4, random_state=0),
     ],
     ids=repr,

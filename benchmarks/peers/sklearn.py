@@ -23,7 +23,13 @@ from fastml.bench.logistic import Logistic
 from fastml.bench.networks import Inference, SparseTraining
 from fastml.bench.regression import Squares
 from fastml.bench.spreading import Spreading
-from fastml.bench.unsupervised import Clustering, Decomposition, RandomizedDecomposition
+from fastml.bench.unsupervised import (
+    Clustering,
+    Decomposition,
+    RandomizedDecomposition,
+    Searching,
+    Truncation,
+)
 from fastml.bench.workload import predicting
 from fastml.runtime.cpu import usable_cores
 
@@ -169,3 +175,13 @@ def principal_components(workload: Decomposition, data):
 @contenders.register
 def randomized_components(workload: RandomizedDecomposition, data):
     return {"scikit-learn": workload.fitting(decomposition, data, svd_solver="randomized")}
+
+
+@contenders.register
+def truncation(workload: Truncation, data):
+    return {"scikit-learn": workload.fitting(decomposition, data)}
+
+
+@contenders.register
+def searching(workload: Searching, data):
+    return {"scikit-learn": workload.fitting(neighbors, data, n_jobs=usable_cores())}

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.signal import lfilter
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
@@ -141,11 +142,24 @@ class Noise:
 
     rows: int
     columns: int
+    test_rows: int = 0
 
     def __call__(self, source: Source) -> Split:
-        shape = source.rows(self.rows), self.columns
-        X = np.random.default_rng(0).standard_normal(shape, np.float32)
-        return Split.at(len(X), X, np.zeros(len(X), int))
+        rows = source.rows(self.rows)
+        X = np.random.default_rng(0).standard_normal((rows + self.test_rows, self.columns), "f4")
+        return Split.at(rows, X, np.zeros(len(X), int))
+
+
+class MessageWeights:
+    """The float64 TF-IDF weights of 5,574 short messages, with no labels."""
+
+    def __call__(self, source: Source) -> Split:
+        if source.real:
+            X = sp.csr_array(TfidfVectorizer().fit_transform(messages()))
+        else:
+            words = np.random.default_rng(0).zipf(1.2, (5574, 15)) % 20_000
+            X = sp.csr_array(TfidfVectorizer(analyzer=list).fit_transform(words))
+        return Split.at(rows := source.rows(X.shape[0]), X[:rows], np.zeros(rows, int))
 
 
 @dataclass(frozen=True)

@@ -186,12 +186,15 @@ _NO_LOSS: dict[str, Any] = {"targets": {"cmfrec": 1}, "spread": 0.02}
 _SAME_LISTS: dict[str, Any] = {"targets": {"implicit": 1}, "spread": 0}
 
 WORKLOADS = [
-    Factoring("als", MANY, targets={"cmfrec": 2.5}, spread=0.02, scaling=0.8),
+    Factoring("als", MANY, targets={"cmfrec": 3}, spread=0.02, scaling=0.8),
     Factoring("als_narrow", FEW, 7, **_NO_LOSS),
     Factoring("als_wide", FEW, 101, **_NO_LOSS),
     Factoring("als_thin", THIN, 19, **_NO_LOSS),
     Feedback("als_implicit", MANY, targets={"implicit": 1}),
-    Feedback("ials_256", MANY, 256, sweeps=5, targets={"implicit": 1}, with_reference=False),
+    *(
+        Feedback(f"ials_{n}", MANY, n, sweeps=5, targets={"implicit": 2.5}, with_reference=False)
+        for n in (64, 256)
+    ),
     Descending("factor_sgd", FEW, targets={"surprise": 1}, spread=0.1),
     Listing("top_k", MANY, targets={"implicit": 4}, spread=0, scaling=0.8),
     Listing("top_k_long", FEW, 101, 100, **_SAME_LISTS),

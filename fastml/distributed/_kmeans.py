@@ -60,9 +60,9 @@ class _Clusters:
         self._steps += (step,)
         return float(self._chances.sum())
 
-    def audition(self, candidates: np.ndarray) -> np.ndarray:
+    def try_out(self, candidates: np.ndarray) -> np.ndarray:
         self._candidates = candidates
-        self._inertias = np.array(self._blocks.each(_ask, self._steps, Rows.audition, candidates))
+        self._inertias = np.array(self._blocks.each(_ask, self._steps, Rows.try_out, candidates))
         return self._inertias.sum(0)
 
     def admit(self, candidate: int) -> None:
@@ -128,5 +128,5 @@ def _exclude(part: _Part, rows: np.ndarray) -> float:
 
 
 def _admit(part: _Part, centre: np.ndarray) -> None:
-    part.audition(centre)
+    part.try_out(centre)
     part.admit(0)

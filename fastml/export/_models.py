@@ -30,8 +30,8 @@ def convert(model: Any, dtype: np.dtype) -> onnx.ModelProto:
             kind, place = type(step), " before another step" * (converters is transform)
             raise ValueError(
                 f"ONNX export does not cover {kind.__name__} (from {kind.__module__}){place}. It "
-                "covers fastml's linear models, StandardScaler, PCA, KMeans, and networks that "
-                "classify, regress, tag or encode."
+                "covers fastml's linear models, StandardScaler, PCA, TruncatedSVD, KMeans, and "
+                "networks that classify, regress, tag or encode."
             )
         if not isinstance(step, fastml.nn.Network):
             check_is_fitted(step)
@@ -92,6 +92,12 @@ def _(model: fastml.PCA, g: Graph, x: str) -> str:
 
 
 @transform.register
+def _(model: fastml.TruncatedSVD, g: Graph, x: str) -> str:
+    x = g.compute_in(x, np.result_type(g.dtype, model.components_))
+    return g("MatMul", x, model._checked_axes().T)
+
+
+@transform.register
 def _(model: fastml.KMeans, g: Graph, x: str) -> str:
     """|x - c|^2 = |x|^2 - 2 x.c + |c|^2, about the centres' mean, where little cancels."""
     centres = np.asarray(model.cluster_centers_, np.float64)
@@ -107,7 +113,11 @@ def _(model: fastml.Autoencoder, g: Graph, x: str) -> str:
 
 
 @finish.register
-def _(model: fastml.StandardScaler | fastml.PCA | fastml.Autoencoder, g: Graph, x: str) -> None:
+def _(
+    model: fastml.StandardScaler | fastml.PCA | fastml.TruncatedSVD | fastml.Autoencoder,
+    g: Graph,
+    x: str,
+) -> None:
     g.output("transformed", transform(model, g, x), (len(model.get_feature_names_out()),))
 
 

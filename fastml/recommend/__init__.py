@@ -3,5 +3,6 @@
 from fastml.recommend.content import ContentRecommender
 from fastml.recommend.factorization import MatrixFactorization
 from fastml.recommend.scoring import RankingScorer
+from fastml.recommend.splitting import LeaveLastOut
 
-__all__ = ["ContentRecommender", "MatrixFactorization", "RankingScorer"]
+__all__ = ["ContentRecommender", "LeaveLastOut", "MatrixFactorization", "RankingScorer"]

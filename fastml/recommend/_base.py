@@ -16,9 +16,10 @@ from fastml._fitting.alerts import warn
 from fastml._fitting.estimator import Estimator
 from fastml._fitting.ids import find_ids
 from fastml._storage import Field, either, needed, private, record
-from fastml.kernels.grouping import Entries
+from fastml.kernels.grouping import Entries, starts_of
 from fastml.kernels.recommend import factors
 from fastml.kernels.recommend.top_k import Excluded, top_k
+from fastml.recommend import _candidates
 from fastml.recommend._objectives import Explicit, Implicit, Objective
 from fastml.recommend._ratings import History, id_columns, read_ratings
 
@@ -35,10 +36,10 @@ _FACTORS = record(
     factors.Factors,
     *needed("mean user_bias:u item_bias:i user_factors:uk item_factors:ik stranger:k"),
 )
-_OBJECTIVE = either(
-    explicit=record(Explicit, *needed("mean alpha bias_alpha")),
-    implicit=record(Implicit, *needed("alpha confidence")),
-)
+OBJECTIVES = {
+    "explicit": record(Explicit, *needed("mean alpha bias_alpha")),
+    "implicit": record(Implicit, *needed("alpha confidence")),
+}
 
 
 class _Fitted:
@@ -79,7 +80,7 @@ class Recommender(RegressorMixin, Estimator):
     _stores: ClassVar[tuple[Field, ...]] = (
         private("rating history", "_history", _HISTORY),
         private("factor model", "_model", _FACTORS),
-        private("fitted objective", "_objective", _OBJECTIVE),
+        private("fitted objective", "_objective", either(**OBJECTIVES)),
     )
 
     def predict(self, X: Any) -> np.ndarray:
@@ -123,8 +124,8 @@ class Recommender(RegressorMixin, Estimator):
         k : int, default=10
         exclude_seen : bool, default=True
             Whether to leave out what the user rated, in `fit` or `partial_fit`.
-        items : array-like of ids, optional
-            Choose among these only.
+        items : array-like of ids, or a list of those for each user, optional
+            Choose among these only. The lists may differ in length.
 
         Returns
         -------
@@ -134,6 +135,8 @@ class Recommender(RegressorMixin, Estimator):
         self._require_fit()
         model, seen, k = self._model, self._history.by_user, self._length(k)
         at = find_ids(users, "user", self._history.user_ids)
+        if (lists := _candidates.lists_in(items)) is not None:
+            return self._named(*self._best_of(lists, at, k, exclude_seen))
         strangers = at < 0
         tastes, own = model.user_factors[at], model.user_bias[at]
         tastes[strangers], own[strangers] = model.stranger, 0
@@ -163,6 +166,17 @@ class Recommender(RegressorMixin, Estimator):
             directions /= np.where(norms > 0, norms, 1)
         itself = Excluded(at, np.arange(len(at))[:, None] + [0, 1])
         return self._named(*top_k(directions[at], directions, k, None, itself, self.n_jobs))
+
+    def _best_of(self, lists: list, users: np.ndarray, k: int, exclude_seen: bool) -> Lists:
+        if len(lists) != len(users):
+            raise ValueError(f"items has {len(lists)} lists of candidates for {len(users)} users.")
+        items = self._known_items(_candidates.end_to_end(lists))
+        offered = Entries(starts_of(np.fromiter(map(len, lists), int)), items, items, None)
+        seen = self._history.by_user
+        # The row after the last is empty, for strangers.
+        seen = seen._replace(starts=np.append(seen.starts, seen.starts[-1]))
+        own = seen.take(users % (len(seen.starts) - 1)) if exclude_seen else None
+        return _candidates.best_of(self._model, users, offered, own, k, self.n_jobs)
 
     def _length(self, k: Any) -> int:
         if isinstance(k, bool) or not isinstance(k, Integral):

@@ -5,16 +5,27 @@ import numpy as np
 from fastml.kernels.grouping import starts_of
 from fastml.kernels.recommend.factors import Factors
 from fastml.recommend._objectives import Objective, solve_rows
+from fastml.recommend._priors import Priors
 from fastml.recommend._ratings import History, Rows, places, spread
+from fastml.recommend._regressions import Half, joined
+from fastml.recommend._tables import require_described
 
 
 def fold_in(
-    history: History, model: Factors, rows: Rows, objective: Objective, n_jobs: int | None
+    history: History,
+    model: Factors,
+    rows: Rows,
+    objective: Objective,
+    priors: Priors,
+    n_jobs: int | None,
 ) -> tuple[History, Factors]:
     """Solve for the new items, and for users who are new or have rated a known item anew.
 
     A user or an item is new until it has a rating.
     """
+    for prior, ids in zip(priors, (rows.users, rows.items), strict=True):
+        if prior:
+            require_described(ids, prior.ids)
     grown = history.extended(rows, n_jobs)
     user_ids, item_ids = (history.user_ids, grown.user_ids), (history.item_ids, grown.item_ids)
     U, user_bias = spread(model.user_factors, *user_ids), spread(model.user_bias, *user_ids)
@@ -26,6 +37,8 @@ def fold_in(
     users = np.unique(raters[~has_rated[raters] | is_old[rated]])
     items = np.unique(rated[~is_old[rated]])
     theirs = objective.observed(grown.by_user.take(users))
+    user_centre = priors[0].of(grown.user_ids[users]) if priors[0] else None
+    item_centre = priors[1].of(grown.item_ids[items]) if priors[1] else None
 
     if len(items):
         # The users are first placed by the old items alone, so that they can place the new ones.
@@ -36,10 +49,17 @@ def fold_in(
             values=theirs.values[kept],
             weights=None if theirs.weights is None else theirs.weights[kept],
         )
-        U[users], user_bias[users] = solve_rows(objective, on_old, V, item_bias, n_jobs)
+        old = _evidence(V, item_bias, is_old)
+        U[users], user_bias[users] = solve_rows(objective, on_old, old, n_jobs, user_centre)
         of_new = objective.observed(grown.by_user.transposed(len(V), n_jobs).take(items))
-        active = grown.by_user.lengths() > 0  # the others hold a stand-in, which is no evidence
-        tastes = U if active.all() else U * active[:, None]
-        V[items], item_bias[items] = solve_rows(objective, of_new, tastes, user_bias, n_jobs)
-    U[users], user_bias[users] = solve_rows(objective, theirs, V, item_bias, n_jobs)
-    return grown, Factors(model.mean, user_bias, item_bias, U, V, model.stranger)
+        active = _evidence(U, user_bias, grown.by_user.lengths() > 0)
+        V[items], item_bias[items] = solve_rows(objective, of_new, active, n_jobs, item_centre)
+        is_old[items] = True
+    known = _evidence(V, item_bias, is_old)
+    U[users], user_bias[users] = solve_rows(objective, theirs, known, n_jobs, user_centre)
+    return grown, joined(model, Half(U, user_bias), Half(V, item_bias))
+
+
+def _evidence(factors: np.ndarray, bias: np.ndarray, rated: np.ndarray) -> Half:
+    """Those without ratings hold a guess, which must not count as empty cells do."""
+    return Half(factors if rated.all() else factors * rated[:, None], bias)

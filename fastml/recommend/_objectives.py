@@ -1,4 +1,4 @@
-"""The two objectives of a factorisation, each with its exact minimum over one side."""
+"""The two objectives of a factorisation, each with its minimum over one side."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,11 @@ import numpy as np
 import scipy.linalg
 
 from fastml.kernels.grouping import Entries, starts_of
+from fastml.kernels.products import product
 from fastml.kernels.recommend.factors import Factors, predict, squared_error, sum_of_squares
-from fastml.kernels.recommend.ridges import RidgeSolver
 from fastml.kernels.summaries.gram import scatter
-from fastml.runtime import blas, cost, pieces, team
-
-_ROWS_PER_PIECE = 4096
+from fastml.recommend._regressions import Half, Regressions
+from fastml.runtime import blas
 
 
 class Explicit(NamedTuple):
@@ -27,15 +26,12 @@ class Explicit(NamedTuple):
         first = _first_of_pairs(ratings)
         return ratings if first is None else _merged(ratings, first)
 
-    @staticmethod
-    def solver(matrix: Entries, width: int, n_jobs: int | None) -> RidgeSolver:
-        return RidgeSolver(matrix, width, True, n_jobs)
-
     def minimise(
-        self, solver: RidgeSolver, factors: np.ndarray, bias: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The best factors and biases of the solver's rows, given those of its columns."""
-        return solver.solve(factors, self.alpha, bias + self.mean, self.bias_alpha)
+        self, solver: Regressions, other: Half, start: Half | None, centre: Half | None
+    ) -> Half:
+        """The half of the solver's rows, given the `other`. The penalties pull towards `centre`."""
+        problem = other.factors, self.alpha, other.bias + self.mean, self.bias_alpha
+        return solver.solve(problem, start, centre)
 
     def error(
         self, model: Factors, users: np.ndarray, by_user: Entries, n_jobs: int | None
@@ -51,14 +47,15 @@ class Explicit(NamedTuple):
 
 
 class Implicit(NamedTuple):
-    """The squared error of every cell, against 1 where it has a count and 0 where it has none.
+    """The squared error of every cell, against p = 1 where its count is above 0, and else p = 0.
 
-    A cell's weight is 1 + w, with w = confidence * count. A row x then solves
+    A cell's weight is 1 + w, with w = confidence * |count|. A row x then solves
 
-        (F'F + alpha I + sum(w f f')) x = sum((1 + w) f),
+        (F'F + alpha I + sum(w f f')) x = sum((1 + w) p f),
 
     where the sums are over its counts alone. In coordinates that turn F'F + alpha I into the
-    identity, that is a ridge regression with the penalty 1, weights w and targets (1 + w) / w.
+    identity, that is a ridge regression with the penalty 1, weights w and targets p (1 + w) / w.
+    They also suit conjugate gradients, for which only the row's own counts are left to resolve.
     """
 
     alpha: float
@@ -70,24 +67,24 @@ class Implicit(NamedTuple):
         first = np.flatnonzero(np.diff(rows, prepend=-1) | np.diff(columns, prepend=-1))
         values = counts.values if counts.weights is None else counts.values * counts.weights
         weights = float(self.confidence) * np.add.reduceat(values, first)
-        counted = weights >= np.finfo(weights.dtype).tiny
+        counted = abs(weights) >= np.finfo(weights.dtype).tiny
         first, weights = first[counted], weights[counted]
         starts = starts_of(np.bincount(rows[first], minlength=len(counts.starts) - 1))
-        return Entries(starts, columns[first], 1 + 1 / weights, weights)
-
-    @staticmethod
-    def solver(matrix: Entries, width: int, n_jobs: int | None) -> RidgeSolver:
-        return RidgeSolver(matrix, width, False, n_jobs)
+        return Entries(starts, columns[first], (1 + 1 / abs(weights)) * (weights > 0), abs(weights))
 
     def minimise(
-        self, solver: RidgeSolver, factors: np.ndarray, bias: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        n_jobs = solver.n_jobs
+        self, solver: Regressions, other: Half, start: Half | None, centre: Half | None
+    ) -> Half:
+        def times(half: Half, matrix: np.ndarray) -> Half:
+            return half._replace(factors=product(half.factors, matrix, solver.n_jobs))
+
         with blas.single_threaded():
-            spectrum, axes = scipy.linalg.eigh(_gram(factors, n_jobs))
-        whiten = (axes / np.sqrt(spectrum.clip(0) + self.alpha)).astype(factors.dtype)
-        solved, zeros = solver.solve(_product(factors, whiten, n_jobs), 1)
-        return _product(solved, whiten.T, n_jobs), zeros
+            spectrum, axes = scipy.linalg.eigh(_gram(other.factors, solver.n_jobs))
+        roots = np.sqrt(spectrum.clip(0) + self.alpha)
+        start = times(start, axes * roots) if start and solver.steps else None
+        centre = times(centre, axes * (self.alpha / roots)) if centre else None
+        solved = solver.solve((times(other, axes / roots).factors, 1), start, centre)
+        return times(solved, (axes / roots).T)
 
     def error(
         self, model: Factors, users: np.ndarray, by_user: Entries, n_jobs: int | None
@@ -95,7 +92,10 @@ class Implicit(NamedTuple):
         U, V = model.user_factors, model.item_factors
         scores = predict(model, users, by_user.columns, n_jobs)
         as_if_empty = (_gram(U, n_jobs) * _gram(V, n_jobs)).sum()
-        counted = (by_user.weights * (1 - scores) ** 2 + 1 - 2 * scores).sum(dtype=float)
+        liked = by_user.values > 0
+        counted = (by_user.weights * (liked - scores) ** 2 + liked * (1 - 2 * scores)).sum(
+            dtype=float
+        )
         return float(as_if_empty + counted)
 
     def penalty(self, model: Factors, n_jobs: int | None) -> float:
@@ -110,10 +110,16 @@ Objective = Explicit | Implicit
 
 
 def solve_rows(
-    objective: Objective, matrix: Entries, factors: np.ndarray, bias: np.ndarray, n_jobs: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The best factors and biases of the rows of `matrix`, given those of its columns."""
-    return objective.minimise(objective.solver(matrix, factors.shape[1], n_jobs), factors, bias)
+    objective: Objective,
+    matrix: Entries,
+    other: Half,
+    n_jobs: int | None,
+    centre: Half | None = None,
+) -> Half:
+    """The best half for the rows of `matrix`, given that of its columns."""
+    biased, width = isinstance(objective, Explicit), other.factors.shape[1]
+    solver = Regressions(matrix, width, biased, n_jobs, centred=centre is not None)
+    return objective.minimise(solver, other, None, centre)
 
 
 def disagreement(ratings: Entries) -> float:
@@ -149,14 +155,3 @@ def _squares(n_jobs: int | None, *arrays: np.ndarray) -> float:
 
 def _gram(factors: np.ndarray, n_jobs: int | None) -> np.ndarray:
     return scatter(factors, np.zeros(factors.shape[1]), None, n_jobs)[1]
-
-
-def _product(tall: np.ndarray, square: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    result = np.empty_like(tall)
-    with blas.single_threaded():
-        pieces.each(
-            lambda rows: np.matmul(tall[rows], square, result[rows]),
-            pieces.of_size(len(tall), _ROWS_PER_PIECE),
-            team.threads_for(n_jobs, cost.seconds(products=len(tall) * square.size)),
-        )
-    return result

@@ -120,11 +120,6 @@ def read_rows(
         raise ValueError("X has no ratings.")
     y = np.ones(len(users), np.float32) if counts and y is None and not sp.issparse(X) else y
     ratings = read_ratings(X, y, len(users), dtype)
-    if counts and ratings.min() < 0:
-        raise ValueError(
-            f"Implicit feedback is a count, but row {ratings.argmin()} has {ratings.min()}. "
-            "Drop such rows, or use implicit=False."
-        )
     weights = check_sample_weight(sample_weight, len(ratings))
     weights = None if weights is None else _finite(weights, ratings.dtype, "weight")
     n_jobs = estimator.n_jobs

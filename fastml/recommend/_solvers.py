@@ -8,6 +8,8 @@ from fastml.kernels.grouping import Entries, group
 from fastml.kernels.recommend.factor_sgd import Side, descend
 from fastml.kernels.recommend.factors import Factors
 from fastml.recommend._objectives import Explicit, Objective
+from fastml.recommend._priors import Expectation
+from fastml.recommend._regressions import Regressions, halves, joined
 from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_copy
 from fastml.runtime.streams import draw, shuffled
@@ -20,22 +22,49 @@ _MANY_RATINGS = 50
 
 
 class Alternation:
-    """Each sweep ends with the users, who are then just as if they had been folded in."""
+    """Each sweep ends with the users, who if solved exactly are just as if they had been folded in.
+
+    `steps` is that of `Regressions`. The users, and the items, may each have an `Expectation`.
+    """
 
     def __init__(
-        self, model: Factors, by_user: Entries, objective: Objective, n_jobs: int | None
+        self,
+        model: Factors,
+        by_user: Entries,
+        objective: Objective,
+        steps: int,
+        expectations: list[Expectation | None],
+        n_jobs: int | None,
     ) -> None:
-        self._model, (items, width) = model, model.item_factors.shape
-        self._items = objective.solver(by_user.transposed(items, n_jobs), width, n_jobs)
-        self._users = objective.solver(by_user, width, n_jobs)
+        self._model, self._expectations = model, expectations
+        (items, width), biased = model.item_factors.shape, isinstance(objective, Explicit)
+        self._solvers = [
+            Regressions(matrix, width, biased, n_jobs, steps, expected is not None)
+            for matrix, expected in zip(
+                (by_user, by_user.transposed(items, n_jobs)), expectations, strict=True
+            )
+        ]
 
     def iterate(self, objective: Objective) -> Factors:
-        """The next sweep overwrites the model's arrays."""
-        old = self._model
-        V, item_bias = objective.minimise(self._items, old.user_factors, old.user_bias)
-        U, user_bias = objective.minimise(self._users, V, item_bias)
-        self._model = Factors(old.mean, user_bias, item_bias, U, V, old.stranger)
+        """The next sweep may overwrite the model's arrays."""
+        sides = list(halves(self._model))
+        for side in (1, 0):
+            expected = self._expectations[side]
+            centre = expected.centre if expected else None
+            sides[side] = objective.minimise(
+                self._solvers[side], sides[not side], sides[side], centre
+            )
+            if expected:
+                expected.learn(sides[side])
+        self._model = joined(self._model, *sides)
         return self._model
+
+    def penalised(self, model: Factors) -> Factors:
+        """What the penalties apply to."""
+        sides = zip(halves(model), self._expectations, strict=True)
+        return joined(
+            model, *(own if prior is None else prior.penalised(own) for own, prior in sides)
+        )
 
 
 class Descent:
@@ -60,10 +89,9 @@ class Descent:
         self._unit = 1 if weights is None else float(weights.mean(dtype=float))  # steps suit 1
         self._counts = by_user.lengths(), np.bincount(by_user.columns)
         self._starts, self._columns = self._blocks(by_user, n_jobs)
-        halves = (model.user_factors, model.user_bias), (model.item_factors, model.item_bias)
         self._sides = [
             Side(aligned_copy(factors / spread**0.5), np.repeat(bias[:, None] / spread, 4, axis=1))
-            for factors, bias in halves
+            for factors, bias in halves(model)
         ]
         per_step = cost.seconds(steps=1, streamed=2 * model.stranger.nbytes)
         self._threads = team.threads_for(n_jobs, count / self._strata * per_step)
@@ -80,6 +108,9 @@ class Descent:
         U, V = (side.factors * spread**0.5 for side in self._sides)
         user_bias, item_bias = (side.scalars[:, 0] * spread for side in self._sides)
         return Factors(self._model.mean, user_bias, item_bias, U, V, self._model.stranger)
+
+    def penalised(self, model: Factors) -> Factors:
+        return model
 
     def _run(self, block: int) -> None:
         rows = slice(self._starts[block], self._starts[block + 1])

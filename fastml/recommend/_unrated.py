@@ -14,22 +14,22 @@ _MOST_UNRATED = 1_000_000
 
 
 def with_unrated(
-    history: History, model: Factors, X: Any, items: bool = True
+    history: History, model: Factors, X: Any, users: bool = True, items: bool = True
 ) -> tuple[History, Factors]:
-    """Add every row of a sparse X and, with `items`, every column. They score as strangers do."""
+    """Add the rows of a sparse X as `users`, and its columns as `items`. They are as strangers."""
     if not sp.issparse(X):
         return history, model
     most = max(_MOST_UNRATED, len(history.by_user.values))
-    user_ids = _filled(history.user_ids, X.shape[0], most)
+    user_ids = _filled(history.user_ids, X.shape[0] if users else 0, most)
     item_ids = _filled(history.item_ids, X.shape[1] if items else 0, most)
-    users, known = (history.user_ids, user_ids), (history.item_ids, item_ids)
-    if all(len(old) == len(new) for old, new in (users, known)):
+    raters, known = (history.user_ids, user_ids), (history.item_ids, item_ids)
+    if all(len(old) == len(new) for old, new in (raters, known)):
         return history, model
     U = np.tile(model.stranger, (len(user_ids), 1))
-    U[places(*users)] = model.user_factors
+    U[places(*raters)] = model.user_factors
     return history.renumbered(user_ids, item_ids), model._replace(
         user_factors=U,
-        user_bias=spread(model.user_bias, *users),
+        user_bias=spread(model.user_bias, *raters),
         item_factors=spread(model.item_factors, *known),
         item_bias=spread(model.item_bias, *known),
     )

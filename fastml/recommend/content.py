@@ -4,23 +4,20 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval
 
-from fastml._fitting.alerts import warn
 from fastml._fitting.atomic import atomic_fit, atomic_reads
-from fastml._fitting.columns import labels_of
-from fastml._fitting.ids import Ids, read_ids
-from fastml._fitting.inputs import as_matrix
 from fastml._storage import optional, private
 from fastml.kernels.grouping import Entries
 from fastml.kernels.recommend.factors import Factors
+from fastml.kernels.rows import dense_rows
 from fastml.linear import Ridge
 from fastml.recommend._base import Recommender
 from fastml.recommend._objectives import Explicit, solve_rows
 from fastml.recommend._ratings import History, Rows, read_rows, spread
+from fastml.recommend._regressions import Half, halves
 from fastml.recommend._start import mean_rating
+from fastml.recommend._tables import Described, read_table, require_described
 from fastml.recommend._unrated import with_unrated
 
 
@@ -104,16 +101,16 @@ class ContentRecommender(Recommender):
             The rows' ids; by default a pandas frame's index, and otherwise their numbers.
         """
         rows = read_rows(self, X, y, sample_weight, None)
-        self._feature_names = _names(item_features)
-        ids, features = self._read_items(item_features, item_ids)
-        known, features = np.sort(ids.distinct), features[np.argsort(ids.sorted().places)]
-        _require_described(rows, known)
+        table = read_table(self, "item", item_features, item_ids)
+        self._feature_names, (known, features) = table.names, table.sorted()
+        features = dense_rows(features, slice(None))
+        require_described(rows.items, known)
         history = History.of(rows, self.n_jobs, known)
         mean = mean_rating(history.by_user)
         self.centre_, self.shared_coef_ = self._pool(history.by_user, features)
         self._objective = Explicit(mean, float(self.alpha), float(self.bias_alpha))
-        V, item_bias = self._describe(features, rows.ratings.dtype)
-        U, user_bias = solve_rows(self._objective, history.by_user, V, item_bias, self.n_jobs)
+        V, item_bias = items = self._describe(features, rows.ratings.dtype)
+        U, user_bias = solve_rows(self._objective, history.by_user, items, self.n_jobs)
         model = Factors(mean, user_bias, item_bias, U, V, np.zeros_like(V[0]))
         self._adopt(*with_unrated(history, model, X, items=False))
         return self
@@ -135,23 +132,16 @@ class ContentRecommender(Recommender):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight, item_features=item_features, item_ids=item_ids)
         if item_features is not None or X is None:
-            self._add_items(*self._read_items(item_features, item_ids))
+            self._add_items(read_table(self, "item", item_features, item_ids, self._feature_names))
         if X is not None:
             rows = read_rows(self, X, y, sample_weight, self._model.item_bias.dtype)
             self._adopt(*with_unrated(*self._with_ratings(rows), X, items=False))
         return self
 
-    def _add_items(self, ids: Ids, features: np.ndarray) -> None:
+    def _add_items(self, table: Described) -> None:
         old, model = self._history, self._model
-        if features.shape[1] != len(self.centre_):
-            raise ValueError(
-                f"There are {features.shape[1]} item features; the fit had {len(self.centre_)}."
-            )
-        if (at := ids.among(old.item_ids).max()) >= 0:
-            raise ValueError(
-                f"The item {old.item_ids[at].item()!r} has features already. Pass new items only, "
-                "with their item_ids, or fit again."
-            )
+        table.require_new(old.item_ids, len(self.centre_))
+        ids, features = table.ids, dense_rows(table.features, slice(None))
         known = ids.joined(old.item_ids)
         V, bias = (spread(a, old.item_ids, known) for a in (model.item_factors, model.item_bias))
         V[ids.among(known)], bias[ids.among(known)] = self._describe(features, V.dtype)
@@ -159,41 +149,14 @@ class ContentRecommender(Recommender):
         self._adopt(old.renumbered(old.user_ids, known), model)
 
     def _with_ratings(self, rows: Rows) -> tuple[History, Factors]:
-        _require_described(rows, self._history.item_ids)
+        require_described(rows.items, self._history.item_ids)
         grown, model = self._history.extended(rows, self.n_jobs), self._model
         ids = self._history.user_ids, grown.user_ids
         U, bias = spread(model.user_factors, *ids), spread(model.user_bias, *ids)
         users = np.unique(rows.users.among(grown.user_ids))
-        U[users], bias[users] = solve_rows(
-            self._objective,
-            grown.by_user.take(users),
-            model.item_factors,
-            model.item_bias,
-            self.n_jobs,
-        )
+        theirs, items = grown.by_user.take(users), halves(model)[1]
+        U[users], bias[users] = solve_rows(self._objective, theirs, items, self.n_jobs)
         return grown, model._replace(user_factors=U, user_bias=bias)
-
-    def _read_items(self, table: Any, ids: Any) -> tuple[Ids, np.ndarray]:
-        if table is None:
-            raise ValueError("Pass item_features, a table with a row of numbers for each item.")
-        for column in getattr(self, "feature_names_in_", [])[1:]:
-            if column in _names(table):
-                raise ValueError(
-                    f"item_features has the ids, {column!r}, among its features. Make them its "
-                    f"index, with set_index({column!r}), or drop them and pass item_ids."
-                )
-        table = _in_order(table, self._feature_names)
-        features = as_matrix(table, n_jobs=self.n_jobs, name="item_features")
-        features = features.toarray() if sp.issparse(features) else features
-        if ids is None:
-            ids = table.index if hasattr(table, "iloc") else np.arange(len(features))
-        ids = read_ids(ids, "item")
-        if len(ids.places) != len(features):
-            raise ValueError(f"There are {len(ids.places)} item_ids for {len(features)} rows.")
-        if len(ids.distinct) < len(features):
-            twice = ids.distinct[np.bincount(ids.places).argmax()].item()
-            raise ValueError(f"The item {twice!r} has several rows of features; keep one.")
-        return ids, features.astype(np.float64, copy=False)
 
     def _pool(self, ratings: Entries, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centre, and one regression on all ratings, for which each item's mean suffices."""
@@ -206,40 +169,8 @@ class ContentRecommender(Recommender):
         means = sums / np.where(totals > 0, totals, 1)
         return centre, Ridge(self.alpha, n_jobs=self.n_jobs).fit(features, means, totals).coef_
 
-    def _describe(self, features: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    def _describe(self, features: np.ndarray, dtype: np.dtype) -> Half:
         centred = features - self.centre_
         with np.errstate(over="ignore"):  # `_adopt` reports it
             biases = np.einsum("ij,j", centred, self.shared_coef_)
-            return centred.astype(dtype), biases.astype(dtype)
-
-
-def _names(table: Any) -> list[str]:
-    return labels_of(table) if hasattr(table, "columns") else []
-
-
-def _in_order(table: Any, fitted: list[str]) -> Any:
-    """A frame's columns by name. Those that pandas numbered for want of names go by position."""
-    names = _names(table)
-    if not names or not fitted or names == fitted:
-        return table
-    if sorted(names) == sorted(fitted):
-        places = {name: place for place, name in enumerate(names)}
-        if len(places) < len(names):
-            raise ValueError("item_features repeats a column's name; keep the order of the fit.")
-        return _safe_indexing(table, [places[name] for name in fitted], axis=1)
-    if list(map(str, range(len(names)))) not in (names, fitted):
-        odd = sorted({*names} ^ {*fitted})
-        fault = f"item_features and those of the fit differ in the columns {odd}."
-        if all(isinstance(name, str) for name in table.columns):
-            raise ValueError(fault)
-        warn(f"{fault} They are taken by position; if that is meant, pass an array and item_ids.")
-    return table
-
-
-def _require_described(rows: Rows, known: np.ndarray) -> None:
-    row = (at := rows.items.among(known)).argmin()
-    if at[row] < 0:
-        raise ValueError(
-            f"The item {rows.items.distinct[rows.items.places[row]].item()!r} in row {row} has no "
-            "features. Add it to item_features, whose ids are item_ids or the frame's index."
-        )
+            return Half(centred.astype(dtype), biases.astype(dtype))

@@ -1,7 +1,8 @@
 """Collaborative filtering by a product of low rank."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -9,20 +10,41 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import warn_not_converged
-from fastml._storage import optional
+from fastml._storage import either, needed, optional, private, record
 from fastml.kernels.grouping import Entries
 from fastml.kernels.recommend.factors import Factors
-from fastml.recommend._base import Recommender
+from fastml.recommend._base import OBJECTIVES, Recommender
 from fastml.recommend._folding import fold_in
 from fastml.recommend._objectives import Explicit, Implicit, Objective, disagreement
+from fastml.recommend._priors import Expectation, Prior, with_described
 from fastml.recommend._ratings import History, read_rows
+from fastml.recommend._regressions import halves
 from fastml.recommend._solvers import Alternation, Descent
 from fastml.recommend._start import AutomaticAlpha, Baseline, baseline, first_model
+from fastml.recommend._tables import Described, read_table
 from fastml.recommend._unrated import with_unrated
 from fastml.runtime.streams import draw, key_from
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _IMPLICIT_ALPHA = 10.0  # targets are 0 and 1 whatever the data
+# From so many factors on, so many steps of conjugate gradients take less time than an exact solve.
+_MANY_IMPLICIT, _MANY_EXPLICIT, _STEPS = 48, 96, 3
+
+
+class _Informed(NamedTuple):
+    """How an objective is stored whose penalties pull towards what features say."""
+
+    plain: Objective
+    users: Prior | None
+    items: Prior | None
+
+
+_PRIOR = record(Prior, *needed("names ids coefficients means"))
+_INFORMED = record(
+    _Informed,
+    private("plain", "plain", either(**OBJECTIVES)),
+    *(private(side, side, _PRIOR) for side in ("users", "items")),
+)
 
 
 @atomic_reads
@@ -36,8 +58,10 @@ class MatrixFactorization(Recommender):
     Parameters
     ----------
     n_factors : int, default=32
-    solver : {"als", "sgd"}, default="als"
-        Exact alternating least squares, or stochastic gradient descent.
+    solver : {"als", "cholesky", "cg", "sgd"}, default="als"
+        Alternating least squares solves each user and item exactly ("cholesky"), or takes a few
+        steps of conjugate gradients ("cg"); "als" picks the quicker for `n_factors`. "sgd" is
+        stochastic gradient descent.
     alpha : float or "auto", default="auto"
         "auto" follows the number of ratings for each user and item, and falls with the training
         error. With `implicit` it is 10.
@@ -52,9 +76,10 @@ class MatrixFactorization(Recommender):
         SGD's first step size, for ratings of spread 1. It falls linearly over `max_iter`.
     implicit : bool, default=False
         Whether y holds counts of plays, clicks or purchases. U @ V.T, with no mean or biases, is
-        then fitted to 1 where there is a count and to 0 everywhere else. It needs ALS.
+        then fitted to 1 where the count is above 0, and to 0 everywhere else. It needs ALS.
     confidence : float, default=10
-        With `implicit`, a cell's weight is 1 + confidence * count.
+        With `implicit`, a cell's weight is 1 + confidence * |count|, so a negative count is a
+        dislike: a 0 that is trusted more than an empty cell.
     random_state : int, RandomState or Generator, default=None
     n_jobs : int, default=None
         The most threads to use; None for all cores.
@@ -76,7 +101,7 @@ class MatrixFactorization(Recommender):
 
     _parameter_constraints: ClassVar[dict] = {
         "n_factors": [Interval(Integral, 1, None, closed="left")],
-        "solver": [StrOptions({"als", "sgd"})],
+        "solver": [StrOptions({"als", "cholesky", "cg", "sgd"})],
         "alpha": [_POSITIVE, StrOptions({"auto"})],
         "bias_alpha": [_POSITIVE],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
@@ -88,7 +113,11 @@ class MatrixFactorization(Recommender):
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
-    _stores = optional("alpha_ loss_curve_ n_iter_")
+    _priors: Sequence[Prior | None] = (None, None)  # of the users, and of the items
+    _stores = (
+        *optional("alpha_ loss_curve_ n_iter_"),
+        private("fitted objective", "_objective", either(**OBJECTIVES, informed=_INFORMED)),
+    )
 
     def __init__(
         self,
@@ -120,46 +149,118 @@ class MatrixFactorization(Recommender):
         self.verbose = verbose
 
     @atomic_fit
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        item_features: Any = None,
+        item_ids: Any = None,
+        user_features: Any = None,
+        user_ids: Any = None,
+    ) -> Self:
         """Fit to pairs X (n, 2) of user and item ids, and their ratings y (n,).
 
         X may instead be a sparse matrix of users by items, whose stored entries are the ratings.
         Its empty rows and columns are users and items without ratings.
         With `implicit`, each pair counts once if there is no y.
+
+        Parameters
+        ----------
+        item_features, user_features : array-like or sparse matrix, optional
+            A row of numbers for each item, or user, that has ratings or is to be scored without.
+        item_ids, user_ids : array-like, optional
+            Those rows' ids; by default a pandas frame's index, and otherwise their numbers.
         """
-        if self.implicit and self.solver != "als":
+        given = (user_features, user_ids), (item_features, item_ids)
+        if self.solver == "sgd" and self.implicit:
             raise ValueError("implicit=True fits every cell, which needs solver='als'.")
-        history = History.of(read_rows(self, X, y, sample_weight, None, self.implicit), self.n_jobs)
+        rows = read_rows(self, X, y, sample_weight, None, self.implicit)
+        tables, history = self._read_tables(given), History.of(rows, self.n_jobs)
+        if self.solver == "sgd" and any(tables):
+            raise ValueError("Features of items or users need solver='als'.")
         self._objective, by_user, start, automatic = self._survey(history)
         key = key_from(self.random_state)
         model = first_model(start, self.n_factors, by_user.values.dtype, draw(key, 0), self.n_jobs)
+        expectations = [
+            Expectation(table, rated, own, self.n_jobs) if table else None
+            for table, rated, own in zip(tables, rows[:2], halves(model), strict=True)
+        ]
         solver: Alternation | Descent
         if self.solver == "sgd":
             rates = self.learning_rate * np.linspace(1, 0, self.max_iter, endpoint=False)
             solver = Descent(model, by_user, rates, start.spread, draw(key, 1), self.n_jobs)
         else:
-            solver = Alternation(model, by_user, self._objective, self.n_jobs)
+            steps = self._steps()
+            solver = Alternation(model, by_user, self._objective, steps, expectations, self.n_jobs)
         repeats = not self.implicit and by_user is not history.by_user
         floor = disagreement(history.by_user) if repeats else 0.0
         model = self._iterate(solver, by_user, automatic, floor)
         model = model._replace(stranger=self._objective.stranger(model.user_factors))
-        self._adopt(*with_unrated(history, model, X))
+        self._priors = [
+            expected.prior(own) if expected else None
+            for expected, own in zip(expectations, halves(model), strict=True)
+        ]
+        self._adopt_all(*with_described(history, model, self._priors), X)
         return self
 
     @atomic_fit
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fold in more ratings without a refit; on an unfitted model, `fit`.
+    def partial_fit(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        item_features: Any = None,
+        item_ids: Any = None,
+        user_features: Any = None,
+        user_ids: Any = None,
+    ) -> Self:
+        """Fold in more ratings, or the features of newcomers, or both; on an unfitted model, `fit`.
 
         A new item, a new user, and a known user who rates a known item each get the exact solution
         for all their ratings so far. Everything else stays as it is, penalties included.
         """
         if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, sample_weight)
-        counts = isinstance(self._objective, Implicit)
-        rows = read_rows(self, X, y, sample_weight, self._model.item_bias.dtype, counts)
-        history, model = fold_in(self._history, self._model, rows, self._objective, self.n_jobs)
-        self._adopt(*with_unrated(history, model, X))
+            users = {"user_features": user_features, "user_ids": user_ids}
+            return self.fit(
+                X, y, sample_weight, item_features=item_features, item_ids=item_ids, **users
+            )
+        tables = self._read_tables(((user_features, user_ids), (item_features, item_ids)), False)
+        self._priors = [
+            prior.extended(table) if prior and table else prior
+            for prior, table in zip(self._priors, tables, strict=True)
+        ]
+        fitted = with_described(self._history, self._model, self._priors)
+        if X is not None or not any(tables):
+            counts = isinstance(self._objective, Implicit)
+            rows = read_rows(self, X, y, sample_weight, self._model.item_bias.dtype, counts)
+            fitted = fold_in(*fitted, rows, self._objective, self._priors, self.n_jobs)
+        self._adopt_all(*fitted, X)
         return self
+
+    def _read_tables(self, given: tuple, first: bool = True) -> list[Described | None]:
+        """From the users' features and ids, and the items'."""
+        tables: list[Described | None] = []
+        for kind, (table, ids), prior in zip(("user", "item"), given, self._priors, strict=True):
+            if table is None and ids is None:
+                tables.append(None)
+            elif first or prior:
+                names = prior.names if prior and not first else None
+                tables.append(read_table(self, kind, table, ids, names))
+            else:
+                raise ValueError(f"The fit had no {kind}_features; to use them, fit again.")
+        return tables
+
+    def _adopt_all(self, history: History, model: Factors, X: Any) -> None:
+        """A side that has features takes its ids from those, and not from a sparse X's shape."""
+        self._adopt(*with_unrated(history, model, X, *(prior is None for prior in self._priors)))
+
+    def _steps(self) -> int:
+        """Of conjugate gradients, or 0 for exact solutions."""
+        many = self.n_factors >= (_MANY_IMPLICIT if self.implicit else _MANY_EXPLICIT)
+        return _STEPS if self.solver == "cg" or (self.solver == "als" and many) else 0
 
     def _survey(
         self, history: History
@@ -194,7 +295,8 @@ class MatrixFactorization(Recommender):
                 model = solver.iterate(self._objective)
                 with np.errstate(over="ignore", invalid="ignore"):
                     error = self._objective.error(model, users, by_user, self.n_jobs)
-                    loss = floor + error + self._objective.penalty(model, self.n_jobs)
+                    penalty = self._objective.penalty(solver.penalised(model), self.n_jobs)
+                    loss = floor + error + penalty
                 if not np.isfinite(loss):
                     raise FloatingPointError(
                         f"The fit diverged in iteration {iteration}. Scale the ratings and their "
@@ -213,3 +315,14 @@ class MatrixFactorization(Recommender):
         if self.tol is not None:
             warn_not_converged("max_iter", self.max_iter)
         return model
+
+    def _attributes_to_store(self) -> dict[str, Any]:
+        attributes = super()._attributes_to_store()
+        if any(priors := attributes.pop("_priors", ())):
+            attributes["_objective"] = _Informed(attributes["_objective"], *priors)
+        return attributes
+
+    def _take_attributes(self, attributes: dict[str, Any]) -> None:
+        super()._take_attributes(attributes)
+        if isinstance(whole := attributes.get("_objective"), _Informed):
+            self._objective, self._priors = whole.plain, [whole.users, whole.items]

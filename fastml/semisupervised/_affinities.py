@@ -15,7 +15,7 @@ from sklearn.utils.extmath import row_norms
 
 from fastml._fitting.inputs import Matrix
 from fastml.kernels.unsupervised.gaussians import affinity_product
-from fastml.kernels.unsupervised.neighbours import centre_of, in_one_layout, largest_value
+from fastml.kernels.unsupervised.points import centre_of, in_one_layout, largest_value
 from fastml.kernels.unsupervised.propagation import propagate
 from fastml.runtime import blas, cost, pieces, team
 from fastml.semisupervised._graphs import check_weights, inverse_roots, neighbour_graph, scaled

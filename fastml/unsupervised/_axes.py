@@ -1,4 +1,4 @@
-"""The principal axes of a table, by the route that suits its shape. All work is in float64."""
+"""The principal axes of a table, by the route that suits its shape."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,7 +10,8 @@ from scipy.special import gammaln
 from fastml.kernels.rows import dense_rows
 from fastml.kernels.scan import all_finite
 from fastml.kernels.summaries.gram import row_products
-from fastml.kernels.summaries.moments import column_moments
+from fastml.kernels.summaries.moments import Moments, column_moments
+from fastml.kernels.summaries.randomized import Centred, randomized_svd
 from fastml.kernels.summaries.residuals import residual_sums
 from fastml.runtime import blas, cost, pieces, team
 from fastml.unsupervised._lanczos import lanczos
@@ -50,6 +51,13 @@ def wants_passes(X: np.ndarray, count: int) -> bool:
     """Whether the passes that Lanczos is likely to need cost less than a Gram matrix in float64."""
     passes, side = 20 + 4 * count, min(X.shape)
     return side > max(_LEAST_SIDE, passes * X.itemsize * _COLUMNS_PER_PASS_BYTE)
+
+
+def wants_sketch(X: Any, width: int, iterations: int) -> bool:
+    """Whether its products cost less than the exact answer: a Gram matrix and its eigenvectors."""
+    side, entries = min(X.shape), X.size
+    gram = entries * min(side, entries / max(X.shape)) / 2
+    return (2 * iterations + 2) * width * (entries + sum(X.shape) * width) < gram + 4 * side**3
 
 
 def from_scatter(scatter: Scatter, count: int) -> Axes:
@@ -92,18 +100,44 @@ def from_svd(X: Any, count: int) -> Axes:
 
 def from_passes(X: Any, count: int, n_jobs: int | None) -> Axes:
     """For a few axes of a large table: Lanczos, with a pass over the rows for each product."""
-    dense = isinstance(X, np.ndarray)
-    if not all_finite(X if dense else X.data, n_jobs=n_jobs):
-        raise NotFiniteError
-    moments = column_moments(X, n_jobs=n_jobs)
+    moments = _finite_moments(X, n_jobs)
     (rows, columns), mean = X.shape, moments.means
-    total = finite(rows * moments.variances.sum())
-    times = (_dense_covariance if dense else _sparse_covariance)(X, mean, n_jobs)
+    total, times = finite(rows * moments.variances.sum()), scatter_product(X, mean, n_jobs)
     varies = moments.variances > 0  # a large constant would drown the other columns' scores
     squares, vectors = lanczos(
         lambda v: varies * times(varies * v), columns, count, total, np.finfo(X.dtype).eps
     )
     return Axes(rows, mean, total, squares, vectors.T)
+
+
+def from_sketch(
+    X: Any, count: int, spare: int, iterations: int, rng: np.random.RandomState, n_jobs: int | None
+) -> Axes:
+    """An approximation, from a few products with a block of `count + spare` random vectors."""
+    moments = _finite_moments(X, n_jobs)
+    total, centred = finite(X.shape[0] * moments.variances.sum()), Centred(X, moments.means, n_jobs)
+    singular, directions = randomized_svd(centred, count, spare, iterations, rng)
+    return Axes(X.shape[0], moments.means, total, singular**2, directions)
+
+
+def oriented(directions: np.ndarray) -> np.ndarray:
+    """Each row with the sign that makes its largest entry positive."""
+    sizes = np.abs(directions)
+    # Of entries that differ only by rounding, the first decides, so every route agrees.
+    largest = (sizes >= (1 - 1e-10) * sizes.max(1, keepdims=True)).argmax(1)
+    return directions * np.sign(np.take_along_axis(directions, largest[:, None], 1))
+
+
+def scatter_product(X: Any, centre: np.ndarray, n_jobs: int | None) -> Callable:
+    """v -> Z' Z v, where Z = X - centre."""
+    dense = isinstance(X, np.ndarray)
+    return (_dense_covariance if dense else _sparse_covariance)(X, centre, n_jobs)
+
+
+def _finite_moments(X: Any, n_jobs: int | None) -> Moments:
+    if not all_finite(X if isinstance(X, np.ndarray) else X.data, n_jobs=n_jobs):
+        raise NotFiniteError
+    return column_moments(X, n_jobs=n_jobs)
 
 
 def _dense_covariance(X: np.ndarray, mean: np.ndarray, n_jobs: int | None) -> Callable:

@@ -16,12 +16,14 @@ from fastml.kernels.rows import dense_rows
 from fastml.kernels.summaries.moments import Moments, column_moments
 from fastml.kernels.unsupervised import kmeans
 from fastml.kernels.unsupervised.assignment import assignment
-from fastml.kernels.unsupervised.kmeans import Frame, over_rows
+from fastml.kernels.unsupervised.kmeans import Frame, Sketches, over_rows
+from fastml.kernels.unsupervised.seeding import Seeding
 from fastml.runtime import pieces
 
 T = TypeVar("T")
 
 _LEAST_REMAINDER = 1e-5  # of a sum's peak, which leaves it eleven digits
+_MANY_CENTRES = 128  # with fewer, sketches save less than their looser bounds cost later
 
 
 class Tally(NamedTuple):
@@ -70,11 +72,11 @@ class Clusters(Protocol):
     def exclude(self, rows: np.ndarray) -> float:
         """Take these rows' chances away. Returns the total that is left."""
 
-    def audition(self, candidates: np.ndarray) -> np.ndarray:
+    def try_out(self, candidates: np.ndarray) -> np.ndarray:
         """The inertia of the centres admitted so far, together with each candidate."""
 
     def admit(self, candidate: int) -> None:
-        """Keep one of the last audition. A row's chance becomes its part of the inertia."""
+        """Keep one of the last candidates. A row's chance becomes its part of the inertia."""
 
     def assign(self, centres: np.ndarray) -> Tally:
         """Give each row to its nearest centre."""
@@ -97,6 +99,7 @@ class Rows:
     def __init__(self, X: Any, weights: np.ndarray | None, n_jobs: int | None) -> None:
         self.X, self.weights, self.n_jobs = X, weights, n_jobs
         self.shape, self.dtype = X.shape, X.dtype
+        self._sketches: dict[tuple, Sketches | None] = {}  # by the last frame that asked
 
     def moments(self) -> Moments:
         return column_moments(self.X, n_jobs=self.n_jobs)
@@ -107,12 +110,13 @@ class Rows:
     def begin(self, frame: Frame) -> float:
         self._frame = frame
         self._assignment: Any = None
-        self._closest: Any = None  # the squared distances to the centres admitted
-        self._trials: list[np.ndarray] = []
+        self._seeding: Any = None
         self._excluded = np.empty(0, np.intp)
         return float(self.shape[0] if self.weights is None else self.weights.sum())
 
     def locate(self, draws: np.ndarray) -> np.ndarray:
+        if self._seeding and self._seeding.has_centres:
+            return self._seeding.locate(draws)
         totals = self._chances()
         np.cumsum(totals, out=totals)
         return np.minimum(totals.searchsorted(draws, "right"), totals.searchsorted(totals[-1]))
@@ -121,29 +125,22 @@ class Rows:
         self._excluded = np.append(self._excluded, rows)
         return float(self._chances().sum())
 
-    def audition(self, candidates: np.ndarray) -> np.ndarray:
-        centres = kmeans.prepare(self.X, candidates, self._frame)
-
-        def trial(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-            squares = kmeans.squares(self.X[rows], centres)
-            if self._closest is not None:
-                np.minimum(squares, self._closest[rows], out=squares)
-            return squares, self._weighted_sum(squares, rows)
-
-        found = over_rows(trial, self.X, len(candidates), self.n_jobs)
-        self._trials = [squares for squares, _ in found]
-        return pieces.add_in_order([inertias for _, inertias in found], 1)
+    def try_out(self, candidates: np.ndarray) -> np.ndarray:
+        if self._seeding is None:
+            self._seeding = Seeding(self.X, self._frame, self.weights, self._sketched, self.n_jobs)
+        return self._seeding.try_out(candidates)
 
     def admit(self, candidate: int) -> None:
-        self._closest = np.concatenate([squares[candidate] for squares in self._trials])
-        self._trials = []
+        self._seeding.admit(candidate)
 
     def assign(self, centres: np.ndarray) -> Tally:
         if self._assignment is None:
+            k, self._seeding = len(centres), None
+            sketches = self._sketched() if k >= _MANY_CENTRES else None
             self._assignment = assignment(
-                self.X, len(centres), self._frame, self.weights, self.n_jobs
+                self.X, k, self._frame, self.weights, self.n_jobs, sketches
             )
-            self._peaks, self._closest = np.zeros((2, len(centres))), None
+            self._peaks = np.zeros((2, k))
         moves, sums = self._assignment.assign(centres), self._assignment.sums
         # Sums are kept up to date by the rows that move. If most of one has left it, what remains
         # is largely rounding error, so all are taken afresh.
@@ -175,10 +172,18 @@ class Rows:
     def _chances(self) -> np.ndarray:
         chances = np.ones(self.shape[0]) if self.weights is None else self.weights.copy()
         chances[self._excluded] = 0
-        return chances if self._closest is None else np.multiply(chances, self._closest, chances)
+        return chances
+
+    def _sketched(self) -> Sketches | None:
+        """A start and its iterations mostly have the same frame, and then share them."""
+        key = self._frame.origin.tobytes(), self._frame.scale
+        if key not in self._sketches:
+            self._sketches.clear()
+            self._sketches[key] = kmeans.sketches_of(self.X, self._frame, self.n_jobs)
+        return self._sketches[key]
 
     def _own_squares(self, rows: slice) -> np.ndarray:
-        return kmeans.squares(self.X[rows], self._assignment.centres, self.labels()[rows])
+        return kmeans.squares(self.X, self._assignment.centres, rows, self.labels()[rows])
 
     def _weighted_sum(self, values: np.ndarray, rows: slice) -> np.ndarray:
         if self.weights is None:

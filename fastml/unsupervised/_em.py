@@ -47,6 +47,7 @@ class Run(NamedTuple):
 
 class Solver(NamedTuple):
     X: np.ndarray
+    row_weights: np.ndarray | None  # of mean 1
     kind: str
     ridge: float
     n_jobs: int | None
@@ -60,7 +61,7 @@ class Solver(NamedTuple):
             )
             mixture = self.maximise(shares, mixture.means)
             del shares  # before the next step makes its own
-            bounds.append(float(totals.mean()))
+            bounds.append(float(np.average(totals, weights=self.row_weights)))
             bar.show(likelihood=bounds[-1])
             bar.advance()
             if abs(bounds[-1] - bounds[-2]) < tol:
@@ -102,6 +103,7 @@ class Solver(NamedTuple):
 
         def one(k: int) -> tuple[Any, ...]:
             weights = np.ascontiguousarray(shares[k], np.float64)
+            weights = weights if self.row_weights is None else weights * self.row_weights
             return measure(weights, guesses[k], 1 if whole else self.n_jobs)
 
         found = pieces.each(one, range(len(shares)), threads if whole else 1)

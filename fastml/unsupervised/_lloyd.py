@@ -40,7 +40,7 @@ def draw_start(data: Clusters, method: str, k: int, rng: np.random.RandomState) 
     else:
         while len(chosen) < k and total > 0:
             rows = data.locate(rng.uniform(size=2 + int(np.log(k)) if chosen else 1) * total)
-            inertias = data.audition(frame.enter(data.take(rows)))
+            inertias = data.try_out(frame.enter(data.take(rows)))
             best = int((inertias * _CLEARLY_LOWER <= inertias.min()).argmax())
             total = require_finite(inertias[best], data.dtype)
             data.admit(best)

@@ -57,17 +57,20 @@ def _first_shares(
     solver: Solver, count: int, method: str, rng: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each component's shares of the rows, and a guess at its mean."""
-    X = solver.X
+    X, weights = solver.X, solver.row_weights
     if method == "random":
         draws = rng.uniform(size=(len(X), count))
         return (draws / draws.sum(1, keepdims=True)).T, np.tile(rough_centre(X), (count, 1))
     if method == "kmeans":
-        clusters = KMeans(count, n_init=1, random_state=rng, n_jobs=solver.n_jobs).fit(X)
+        clusters = KMeans(count, n_init=1, random_state=rng, n_jobs=solver.n_jobs)
+        clusters.fit(X, sample_weight=weights)
         return clusters.labels_ == np.arange(count)[:, None], clusters.cluster_centers_
     if method == "k-means++":
-        rows = kmeans_plusplus(X - rough_centre(X), count, random_state=rng)[1]
+        rows = kmeans_plusplus(X - rough_centre(X), count, sample_weight=weights, random_state=rng)[
+            1
+        ]
     else:
-        rows = rng.choice(len(X), count, replace=False)
+        rows = rng.choice(len(X), count, False, None if weights is None else weights / len(X))
     return np.arange(len(X)) == rows[:, None], X[rows]
 
 

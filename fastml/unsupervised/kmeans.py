@@ -147,7 +147,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         """The number of each row's nearest centre."""
         matrix, centres, k, _ = self._prepared(X)
         found = kmeans.over_rows(
-            lambda rows: kmeans.nearest(matrix[rows], centres), matrix, k, self.n_jobs
+            lambda rows: kmeans.nearest(matrix, centres, rows), matrix, k, self.n_jobs
         )
         for _, farthest in found:
             _lloyd.require_finite(farthest, matrix.dtype)
@@ -160,7 +160,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
         def measure(rows: slice) -> float:
             with np.errstate(over="ignore"):
-                out[rows] = (np.sqrt(kmeans.squares(matrix[rows], centres)) / scale).T
+                out[rows] = (np.sqrt(kmeans.squares(matrix, centres, rows)) / scale).T
             return out[rows].max()
 
         _lloyd.require_finite(

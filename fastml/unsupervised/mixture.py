@@ -18,6 +18,7 @@ from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import check_dense_X
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import warn_not_converged
+from fastml._fitting.targets import check_sample_weight
 from fastml._storage import needed, optional
 from fastml.kernels.unsupervised.gaussians import Scores, score_rows
 from fastml.runtime import blas
@@ -130,16 +131,18 @@ class GaussianMixture(DensityMixin, Estimator):
         self.n_jobs = n_jobs
 
     @atomic_fit
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Fit to X (n_samples, n_features)."""
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to X (n_samples, n_features). A row of weight 2 counts as two rows."""
         warm = self.warm_start and hasattr(self, "converged_")
         rows = self._rows_for(self._mixture(), X) if warm else check_dense_X(self, X, reset=True)
-        if len(rows) < (least := max(2, self.n_components)):
+        weights = _of_mean_one(check_sample_weight(sample_weight, len(rows)))
+        count = len(rows) if weights is None else np.count_nonzero(weights)
+        if count < (least := max(2, self.n_components)):
             raise ValueError(
                 f"A mixture with n_components={self.n_components} needs at least {least} rows, "
-                f"but n_samples={len(rows)}."
+                f"but n_samples={count}{'' if weights is None else ' have a weight above 0'}."
             )
-        solver = Solver(rows, self.covariance_type, self.reg_covar, self.n_jobs)
+        solver = Solver(rows, weights, self.covariance_type, self.reg_covar, self.n_jobs)
         rng, starts = check_random_state(self.random_state), 1 if warm else self.n_init
         bound = self.lower_bound_ if warm else -math.inf
         with (
@@ -159,9 +162,11 @@ class GaussianMixture(DensityMixin, Estimator):
         self._warn_if_drowned(rows)
         return self
 
-    def fit_predict(self, X: ArrayLike, y: object = None) -> np.ndarray:
-        """`fit(X).predict(X)`."""
-        return self.fit(X).predict(X)
+    def fit_predict(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        """`fit`, and then `predict(X)`."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest component of each row."""
@@ -175,9 +180,13 @@ class GaussianMixture(DensityMixin, Estimator):
         """The log density at each row."""
         return self._score(X).totals
 
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The mean log density of the rows."""
-        return float(self.score_samples(X).mean())
+        logs = self.score_samples(X)
+        weights = _of_mean_one(check_sample_weight(sample_weight, len(logs)))
+        return float(np.average(logs, weights=weights))
 
     def bic(self, X: ArrayLike) -> float:
         """The Bayesian information criterion on X; lower is better."""
@@ -257,3 +266,10 @@ class GaussianMixture(DensityMixin, Estimator):
         triangle = d * (d + 1) // 2
         spreads = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
         return k - 1 + k * d + spreads[self.covariance_type]
+
+
+def _of_mean_one(weights: np.ndarray | None) -> np.ndarray | None:
+    if weights is None:
+        return None
+    shares = weights / weights.max()  # whose sum cannot overflow
+    return shares / shares.mean()

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from fastml._fitting.atomic import atomic_fit, atomic_reads
@@ -51,9 +51,17 @@ class PCA(Subspace):
         Whether `transform` scales each coordinate to variance 1.
     svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}, default="auto"
         "full" makes `fit` take the SVD of a centred copy, which resolves the smallest variances.
+        "randomized" lets `fit` approximate a whole number of components, where that is quicker.
         The others all mean the fastest exact method for the shape of X.
-    tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
-        Have no effect, since no method is approximate or random.
+    iterated_power : int or "auto", default="auto"
+        The rounds in which "randomized" improves its guess. "auto" is 7, or 4 for a tenth of the
+        components or more.
+    n_oversamples : int, default=10
+        The spare vectors that "randomized" carries along.
+    random_state : int or RandomState, optional
+        Draws its first guess.
+    tol, power_iteration_normalizer
+        Have no effect.
     n_jobs : int, optional
         The most threads to use; by default, all usable cores. It does not change the result.
 
@@ -152,7 +160,9 @@ class PCA(Subspace):
         self._require_room(None, matrix.shape[1])
         if first:
             _axes.require_visible(matrix, self.n_jobs)
-        elif self._seen is None:
+        elif self._seen is None and self.svd_solver == "randomized":
+            self._seen = self._implied_scatter()
+        if not first and self._seen is None:
             raise ValueError(
                 "fit keeps no summary of wide data, nor where it finds a few axes of very many "
                 "columns, so partial_fit cannot add to it; give all the rows to partial_fit on a "
@@ -206,6 +216,9 @@ class PCA(Subspace):
         (rows, columns), count = X.shape, self._count_to_find(*X.shape)
         if self.svd_solver == "full" or rows * columns * max(min(rows, columns), 64) <= _SMALL:
             return "svd"
+        rough = last and self.svd_solver == "randomized" and isinstance(self.n_components, Integral)
+        if rough and _axes.wants_sketch(X, count + self.n_oversamples, self._iterations(X)):
+            return "sketch"
         if sp.issparse(X) and _axes.wants_lanczos(count, columns) and count < rows:
             return "lanczos"
         if last and not sp.issparse(X) and rows < _TALL * columns and _axes.wants_passes(X, count):
@@ -221,6 +234,9 @@ class PCA(Subspace):
             if faint and self._product_type(X) == np.float32:
                 self._fit_scatter(Scatter.of(X, np.float64, self.n_jobs), X.dtype)
             return self
+        if route == "sketch":
+            plan = self.n_oversamples, self._iterations(X), check_random_state(self.random_state)
+            return self._keep(_axes.from_sketch(X, count, *plan, self.n_jobs), X.dtype)
         if route == "lanczos":
             return self._keep(_axes.from_passes(X, count, self.n_jobs), X.dtype)
         if route == "rows":
@@ -229,6 +245,18 @@ class PCA(Subspace):
         if X.shape[0] >= X.shape[1]:
             self._seen = Scatter.of(X, np.float64, self.n_jobs)
         return self
+
+    def _iterations(self, X: Matrix) -> int:
+        if isinstance(self.iterated_power, str):
+            return 7 if self.n_components < min(X.shape) / 10 else 4
+        return self.iterated_power
+
+    def _implied_scatter(self) -> Scatter | None:
+        """In place of the rows of a tall table, after an approximate fit: the model's own."""
+        if (rows := self.n_samples_) < self.n_features_in_:
+            return None
+        matrix = self.get_covariance().astype(np.float64) * (rows - 1)
+        return Scatter(rows, self._mean, np.zeros_like(self._mean), matrix)
 
     def _postpone(self, scatter: Scatter, dtype: np.dtype) -> Self:
         total = _axes.finite(scatter.matrix.trace())
@@ -286,11 +314,7 @@ class PCA(Subspace):
         self._keep_moments(axes.rows, axes.mean, axes.total, dtype)
         count, freedom = self._count_to_keep(axes), max(axes.rows - 1, 1)
         squares, directions = axes.squares[:count], axes.directions[:count]
-        sizes = np.abs(directions)
-        # Of entries that differ only by rounding, the first decides, so every route agrees.
-        largest = (sizes >= (1 - 1e-10) * sizes.max(1, keepdims=True)).argmax(1)
-        signs = np.sign(directions[np.arange(count), largest])
-        self.components_ = np.ascontiguousarray(directions * signs[:, None], dtype)
+        self.components_ = np.ascontiguousarray(_axes.oriented(directions), dtype)
         self.explained_variance_ = (squares / freedom).astype(dtype)
         self.explained_variance_ratio_ = (squares / (axes.total or 1)).astype(dtype)
         self.singular_values_ = np.sqrt(squares).astype(dtype)

@@ -3,17 +3,6 @@ cdef enum:
     SHORT_DOT = 256  # squares summed in `real` before the sum moves to a double
 
 
-cdef inline real dot(const real* a, const real* b, ptrdiff_t count) noexcept nogil:
-    cdef ptrdiff_t j, whole = count // LANES * LANES
-    cdef vec sums = splat(0)
-    cdef real rest = 0
-    for j from 0 <= j < whole by LANES:
-        sums = vfma(load(a + j), load(b + j), sums)
-    for j in range(whole, count):
-        rest += a[j] * b[j]
-    return lane_sum(sums) + rest
-
-
 @cython.final
 cdef class Pairs:
     """A loop over pieces of `size` pairs of a user and an item. The number -1 is a stranger.

@@ -62,6 +62,12 @@ cdef class Distances:
                 to[j] = (x[j] - origin[j]) * scale
 
     @cython.final
+    cdef inline void request(self, ptrdiff_t row) noexcept nogil:
+        cdef ptrdiff_t j
+        for j from 0 <= j < self.columns by 64 // sizeof(real):
+            fetch(self.x + row * self.columns + j, 0, 2)
+
+    @cython.final
     cdef inline real measure(self, const real* x, ptrdiff_t centre) noexcept nogil:
         return squared_distance(x, self.centres + centre * self.width, self.width)
 

@@ -175,6 +175,12 @@ CASES = {
     ),
     "KMeans": (lambda: f.KMeans(3, **SEED).fit(X), transformed),
     "PCA": (lambda: f.PCA(2, whiten=True).fit(X), transformed),
+    "TruncatedSVD": (lambda: f.TruncatedSVD(**SEED).fit(X), transformed),
+    "NearestNeighbors": (
+        lambda: f.NearestNeighbors(metric="cosine").fit(X),
+        lambda m: m.kneighbors(X + 0.1),
+    ),
+    "KNeighborsClassifier": (lambda: f.KNeighborsClassifier(3).fit(X, LABELS), chances),
     "Autoencoder": (lambda: f.Autoencoder(**BRIEF).fit(X), transformed),
     "GaussianMixture": (lambda: f.GaussianMixture(2, **SEED).fit(X), densities),
     "KernelDensity": (lambda: f.KernelDensity(bandwidth="scott").fit(X), densities),
@@ -291,6 +297,10 @@ CASES |= {
     ),
     "MatrixFactorization_implicit": (
         lambda: f.MatrixFactorization(2, implicit=True, **SEED).fit(PAIRS, abs(REAL)),
+        lists,
+    ),
+    "MatrixFactorization_informed": (
+        lambda: f.MatrixFactorization(2, **SEED).fit(PAIRS, REAL, item_features=ITEMS),
         lists,
     ),
     "PCA_unsolved": (lambda: f.PCA(2).partial_fit(X).partial_fit(X[:7]), transformed),

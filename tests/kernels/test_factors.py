@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from fastml.kernels import grouping
 from fastml.kernels.recommend import factors
+from fastml.kernels.recommend.conjugate import ConjugateSolver
 from fastml.kernels.recommend.factor_sgd import Side, descend
 from fastml.kernels.recommend.ridges import RidgeSolver
 from fastml.reference.recommend import factorization, ridges
@@ -36,6 +37,41 @@ def test_ridges_agree_with_their_twin(isa, eager_threads, width, dtype):
         np.testing.assert_equal(solve_ridges(matrix, features, 2, *options, n_jobs=3), found)
         alone = solve_ridges(matrix.take(np.array([12])), features, 2, *options)
         assert np.array_equal(alone[0][0], found[0][12])
+
+
+@pytest.mark.parametrize(("width", "steps"), [(1, 1), (15, 2), (32, 3), (37, 4), (270, 3)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_conjugate_gradients_agree_with_their_twin(isa, eager_threads, width, steps, dtype):
+    rng = np.random.default_rng(width)
+    lengths = np.r_[np.arange(1, 10), 3000, rng.integers(1, 70, size=41)]
+    count, features = lengths.sum(), (rng.normal(size=(500, width)) / width**0.5).astype(dtype)
+    columns, offsets = rng.integers(500, size=count, dtype="i4"), rng.random(500).astype(dtype)
+    values, weights = rng.normal(0.3, size=(2, count)).astype(dtype)
+    first = rng.normal(size=(len(lengths), width + 1)).astype(dtype)
+    for w, options in ((None, ()), (weights.clip(0), (offsets, width))):
+        matrix = grouping.Entries(grouping.starts_of(lengths), columns, values, w)
+        start = first[:, :-1], first[:, -1] * bool(options)
+        one, three = (
+            ConjugateSolver(matrix, width, bool(options), steps, n_jobs).solve(
+                (start[0].copy(), start[1]), features, 2, *options
+            )
+            for n_jobs in (1, 3)
+        )
+        expected = ridges.improve_ridges(matrix, start, steps, features.astype(float), 2, *options)
+        for ours, theirs in zip(one, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=2e-4 if dtype == "f4" else 1e-11)
+        np.testing.assert_equal(one, three)
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1, 1e25])
+def test_conjugate_gradients_end_at_the_solution(isa, unit):
+    rng = np.random.default_rng(0)
+    starts, features = grouping.starts_of([0, 1, 9, 0, 40]), rng.normal(size=(50, 5)).astype("f4")
+    values = (unit * rng.normal(size=50)).astype("f4")
+    matrix = grouping.Entries(starts, np.arange(50, dtype="i4"), values, None)
+    start = np.full((5, 5), unit, "f4"), np.zeros(5, "f4")
+    found = ConjugateSolver(matrix, 5, False, 20, 1).solve(start, features, 2)[0]
+    np.testing.assert_allclose(found, ridges.solve_ridges(matrix, features, 2)[0], atol=1e-5 * unit)
 
 
 @pytest.mark.parametrize("width", [1, 16, 37])

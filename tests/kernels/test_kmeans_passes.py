@@ -38,9 +38,10 @@ def test_bounded_passes_match_the_twin(isa, eager_threads, dtype, layout, rows, 
         np.testing.assert_allclose(clusters.sums, np.column_stack([totals, masses]), atol=1e-9)
         assert moves == (labels != before).sum()
     squares, centres = reference.squared_distances(X, points), clusters.centres
-    np.testing.assert_array_equal(kmeans.nearest(matrix, centres)[0], labels)
-    np.testing.assert_array_equal(kmeans.squares(matrix, centres), squares.T)
-    np.testing.assert_array_equal(kmeans.squares(matrix, centres, clusters.labels), squares.min(1))
+    run, own = slice(rows // 9, rows), clusters.labels[rows // 9 :]
+    np.testing.assert_array_equal(kmeans.nearest(matrix, centres, run)[0], labels[run])
+    np.testing.assert_array_equal(kmeans.squares(matrix, centres, run), squares[run].T)
+    np.testing.assert_array_equal(kmeans.squares(matrix, centres, run, own), squares[run].min(1))
 
 
 def test_labels_are_exact_where_the_tile_cancels(isa):

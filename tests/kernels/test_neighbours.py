@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from fastml.kernels.unsupervised import neighbours
+from fastml.kernels.unsupervised.points import Points, pair_distances
 from fastml.kernels.unsupervised.propagation import propagate
 from fastml.reference.unsupervised import neighbours as reference
 from fastml.reference.unsupervised import propagation
@@ -23,7 +24,7 @@ def test_nearest_agrees_with_its_twin(columns, n_jobs, eager_threads, monkeypatc
     found = neighbours.nearest(A, B, 5, n_jobs)
     np.testing.assert_array_equal(found, reference.nearest(A, B, 5))
     np.testing.assert_allclose(
-        neighbours.pair_distances(A, B, found, 0.5, n_jobs),
+        pair_distances(Points.scaled(A, 0.5), Points.scaled(B, 0.5), found, n_jobs),
         reference.pair_distances(A, B, found, 0.5),
     )
 

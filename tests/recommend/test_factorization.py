@@ -222,3 +222,25 @@ def test_a_penalty_below_float32_is_next_to_none():
     pairs, ratings = rng.integers(30, size=(150, 2)), rng.normal(size=150).astype(np.float32)
     model = MatrixFactorization(16, alpha=1e-39, max_iter=3, tol=None, random_state=0)
     assert model.fit(pairs, ratings).score(pairs, ratings) > 0.8
+
+
+@pytest.mark.parametrize("implicit", [False, True])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_conjugate_gradients_reach_the_exact_solvers_objective(implicit, dtype):
+    X, y, _, _ = Ratings(30_000, 900, 300)(Source())
+    options = {"n_factors": 50, "alpha": 10, "implicit": implicit}
+    exact, rough = (fit(X, abs(y).astype(dtype), solver=s, **options) for s in ("cholesky", "cg"))
+    assert (np.diff(rough.loss_curve_) < 0).all()
+    assert rough.loss_curve_[-1] == pytest.approx(exact.loss_curve_[-1], rel=0.01)
+
+
+def test_a_negative_count_is_a_trusted_zero():
+    rng = np.random.default_rng(0)
+    counts = rng.integers(-3, 4, (40, 30)) * (rng.random((40, 30)) < 0.4)
+    cells = np.argwhere(counts)
+    model = fit(cells, counts[tuple(cells.T)], implicit=True, alpha=2)
+    U, V, weights = model.user_factors_, model.item_factors_, 1 + 10 * abs(counts)
+    errors = U @ V.T - (counts > 0)
+    np.testing.assert_allclose((weights * errors) @ V + 2 * U, 0, atol=1e-9)
+    objective = (weights * errors**2).sum() + 2 * ((U**2).sum() + (V**2).sum())
+    assert model.loss_curve_[-1] == pytest.approx(objective)

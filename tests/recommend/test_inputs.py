@@ -112,8 +112,6 @@ def test_bad_calls():
         fit().recommend([1], 0)
     with pytest.raises(ValueError, match="must be a list"):
         fit().recommend("ann")
-    with pytest.raises(ValueError, match="row 0 has -1"):
-        fit(y=RATINGS - 1, implicit=True)
     with pytest.raises(ValueError, match="needs solver='als'"):
         fit(implicit=True, solver="sgd")
 

@@ -52,3 +52,31 @@ def test_similar_items(planted):
     np.testing.assert_allclose(scores, np.take_along_axis(cosines, order, 1))
     with pytest.raises(ValueError, match="The item 4 is unknown"):
         model.similar_items([3, 4])
+
+
+@given(
+    st.integers(1, 400), st.integers(1, 12), st.booleans(), st.sampled_from([list, set, np.array])
+)
+def test_each_user_may_have_candidates_of_their_own(count, k, exclude_seen, form):
+    rng = np.random.default_rng(count)
+    X, y = rng.integers(0, [9, 50], (count, 2)), rng.normal(size=count)
+    model = MatrixFactorization(4, alpha=0.5, max_iter=2, random_state=0).fit(X, y)
+    users = [8, 0, 77, 0, 3]
+    offers = [form(rng.choice(X[:, 1], size)) for size in rng.integers(20, size=5)]
+    items, scores = model.recommend(users, k, exclude_seen, items=offers)
+    for user, own, listed, scored in zip(users, offers, items, scores, strict=True):
+        expected = model.recommend([user], k, exclude_seen, items=own)
+        assert listed.tolist() == expected[0][0].tolist()
+        np.testing.assert_allclose(
+            np.ma.compressed(scored), np.ma.compressed(expected[1]), atol=1e-12
+        )
+
+
+def test_one_models_lists_are_anothers_candidates():
+    X = [["ann", "a"], ["ann", "b"], ["ann", "d"], ["bob", "c"]]
+    model = MatrixFactorization(random_state=0).fit(X, [0, 5, 3, 1])
+    lists = model.recommend(["ann", "bob"], 3)[0]
+    assert model.recommend(["ann", "bob"], 3, items=lists)[0].tolist() == lists.tolist()
+    for items, message in (([["a"]], "1 lists"), ([["a"], "b"], "row 1"), ([["a"], ["z"]], "'z'")):
+        with pytest.raises(ValueError, match=message):
+            model.recommend(["ann", "bob"], items=items)

@@ -66,6 +66,8 @@ JOBS = {
         table(300 * n, 300)
     ),
     "PCA": lambda n: f.PCA().fit(table(400 * n, 15 * n)),
+    "TruncatedSVD": lambda n: f.TruncatedSVD(2 * n, n_iter=n).fit(table(400 * n, 15 * n)),
+    "NearestNeighbors": lambda n: f.NearestNeighbors().fit(table(1000 * n, 99)).kneighbors(),
     "GaussianMixture": lambda n: f.GaussianMixture(n, init_params="random", tol=0).fit(
         table(300 * n, 300)
     ),

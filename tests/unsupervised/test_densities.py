@@ -236,3 +236,26 @@ def test_a_seed_gives_the_start_that_it_gives_scikit_learn(seed):
         kind(6, **options).fit(X) for kind in (GaussianMixture, mixture.GaussianMixture)
     )
     assert_allclose(ours.means_, theirs.means_, atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("unit", [1, 1e-300, 1e300])
+def test_a_mixture_counts_a_row_as_often_as_its_weight(kind, unit):
+    X = blobs()
+    times, options = np.random.default_rng(0).integers(4, size=len(X)), start(X, kind)
+    ours = GaussianMixture(3, **options).fit(X, sample_weight=unit * times)
+    theirs = mixture.GaussianMixture(3, **options).fit(X.repeat(times, 0))
+    for name in ("weights_", "means_", "covariances_", "lower_bound_"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-8)
+    assert_allclose(ours.score(X, sample_weight=unit * times), theirs.score(X.repeat(times, 0)))
+
+
+@pytest.mark.parametrize("method", ["kmeans", "k-means++", "random", "random_from_data"])
+def test_no_start_of_a_mixture_is_drawn_to_rows_without_weight(method):
+    X = np.r_[blobs(), blobs() + 1e3]
+    weights = np.arange(len(X)) < len(X) / 2
+    model = GaussianMixture(3, init_params=method, random_state=0)
+    assert len(model.fit_predict(X, sample_weight=weights)) == len(X)
+    assert abs(model.means_).max() < 100
+    with pytest.raises(ValueError, match="n_samples=2 have a weight"):
+        model.fit(X, sample_weight=np.arange(len(X)) < 2)

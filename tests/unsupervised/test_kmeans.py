@@ -115,7 +115,7 @@ def test_answers_merge_over_blocks():
     whole, *blocks = (Rows(part, None, 1) for part in (X, X[:2], X[2:250], X[250:]))
     for rows in (whole, *blocks):
         rows.begin(Frame.around(X, X.dtype))
-    assert_allclose(sum(rows.audition(X[:3]) for rows in blocks), whole.audition(X[:3]))
+    assert_allclose(sum(rows.try_out(X[:3]) for rows in blocks), whole.try_out(X[:3]))
     tally = reduce(Tally.merge, (rows.assign(X[:7]) for rows in blocks))
     assert_allclose(tally.sums, whole.assign(X[:7]).sums)
     strays = reduce(Strays.merge, (rows.strays(4) for rows in blocks))

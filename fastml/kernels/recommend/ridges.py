@@ -29,6 +29,19 @@ class Problem(NamedTuple):
     alpha: float
     constant: float
 
+    @classmethod
+    def of(
+        cls,
+        matrix: Entries,
+        features: np.ndarray,
+        alpha: float,
+        offsets: np.ndarray | None,
+        intercept_alpha: float | None,
+    ) -> "Problem":
+        constant = 0 if intercept_alpha is None else (alpha / intercept_alpha) ** 0.5
+        alpha = max(alpha, float(np.finfo(features.dtype).tiny))  # or it would be flushed to 0
+        return cls(matrix, features, offsets, alpha, constant)
+
 
 class RidgeSolver:
     """For one matrix and ever new features; `reference.recommend.ridges` states the problem.
@@ -39,7 +52,7 @@ class RidgeSolver:
 
     def __init__(self, matrix: Entries, width: int, intercept: bool, n_jobs: int | None) -> None:
         lengths, dtype, unknowns = matrix.lengths(), matrix.values.dtype, width + intercept
-        self._matrix, self.n_jobs = matrix, n_jobs
+        self._matrix = matrix
         self._coefficients = aligned_zeros((len(lengths), width), dtype)
         self._intercepts = np.zeros(len(lengths), dtype)
         self._fitted = self._intercepts if intercept else None
@@ -80,9 +93,7 @@ class RidgeSolver:
 
         Every column of the matrix is a row of `features`.
         """
-        constant = 0 if intercept_alpha is None else (alpha / intercept_alpha) ** 0.5
-        alpha = max(alpha, float(np.finfo(features.dtype).tiny))  # or it would be flushed to 0
-        problem = Problem(self._matrix, features, offsets, alpha, constant)
+        problem = Problem.of(self._matrix, features, alpha, offsets, intercept_alpha)
         if self._large:
             with blas.single_threaded():
                 solve = partial(_solve_large, problem, self._coefficients, self._fitted)

@@ -36,12 +36,16 @@ def top_k(
     bias: np.ndarray | None = None,
     excluded: Excluded | None = None,
     n_jobs: int | None = 1,
+    sketches: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The columns and scores (len(A), k), best first and, among equals, the first column first.
 
     A, B and bias are C-contiguous and of one float type, and k is at least 1. A column whose bias
     is -inf is left out of every row. A row that runs out of columns ends in -1 and -inf.
+
+    `sketches` are narrow forms of A and B, whose products are at least theirs. They need a bias.
     """
+    (whole_A, whole_B), (A, B) = (A, B), sketches or (A, B)
     per_row = cost.seconds(products=B.size, itemsize=B.itemsize, streamed=2 * len(B), steps=1)
     threads = team.threads_for(n_jobs, (len(A) + _PACKING_ROWS) * per_row)
     blocks = -(-len(A) // _BLOCK_ROWS)
@@ -59,10 +63,13 @@ def top_k(
 
     def work(calls: Iterator[tuple[slice, int]]) -> None:
         search = build(B, bias, excluded.columns if excluded else None, aligned_zeros)
+        if sketches:
+            search.stand_for(whole_B)
         for rows, part in calls:
             spans = np.array(excluded.spans[rows], np.int64, order="C") if excluded else None
             ends = len(B) * part // parts, len(B) * (part + 1) // parts
-            sound = search.run(A[rows], spans, *ends, columns[part, rows], scores[part, rows])
+            found = columns[part, rows], scores[part, rows]
+            sound = search.run(A[rows], whole_A[rows], spans, *ends, *found)
             if not sound or scores[part, rows, 0].max() == np.inf:
                 raise FloatingPointError(f"A score overflows {B.dtype}; scale the data.")
 

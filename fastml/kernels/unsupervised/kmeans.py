@@ -1,7 +1,4 @@
-"""Distances from rows to centres; `src_cython/kmeans.pyx` is the kernel for dense rows.
-
-Sparse rows go through SciPy's products in float64, at a cost that follows their entries.
-"""
+"""Distances from rows to centres, by `src_cython/kmeans.pyx` or by `sparse_kmeans`."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml.kernels import compiled
+from fastml.kernels.rows import sparse_rows
+from fastml.kernels.unsupervised import sparse_kmeans
+from fastml.kernels.unsupervised.sketch import Sketcher, sketcher_for
 from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_zeros
 
@@ -23,7 +23,7 @@ _BYTES_OF_BOUNDS = 32 << 20
 # Values within this factor of 1 can be squared and summed in float32.
 _SAFE_SPREAD = 2.0**32
 # A piece of rows has so many dense or sparse products, and no more than so many distances.
-_DENSE_PIECE, _SPARSE_PIECE, _DISTANCES_PER_PIECE = 1 << 26, 1 << 21, 1 << 19
+_DENSE_PIECE, _SPARSE_PIECE, _DISTANCES_PER_PIECE = 1 << 26, 1 << 22, 1 << 19
 
 
 class Frame(NamedTuple):
@@ -67,9 +67,17 @@ class Centres(NamedTuple):
 class SparseCentres(NamedTuple):
     """Centres in a frame, with its origin added back, since sparse rows cannot be shifted."""
 
-    frame: Frame
+    scale: float
     columns: np.ndarray  # (columns, k)
     norms: np.ndarray
+
+
+class Sketches(NamedTuple):
+    """Of dense rows in a frame."""
+
+    sketcher: Sketcher
+    rows: np.ndarray
+    norms: np.ndarray  # the squared lengths of the whole rows
 
 
 class Bounds(NamedTuple):
@@ -78,6 +86,15 @@ class Bounds(NamedTuple):
     labels: np.ndarray  # int32; -1 if nothing is known yet
     upper: np.ndarray  # (rows,)
     lower: np.ndarray  # (rows, groups), where groups is 1 or a number of whole vectors
+
+
+def sketches_of(X: Any, frame: Frame, n_jobs: int | None) -> Sketches | None:
+    """None where they would not pay."""
+    if sp.issparse(X) or not (sketcher := sketcher_for(X, n_jobs, *frame)):
+        return None
+    zero = prepare(X, np.zeros((1, X.shape[1])), frame)
+    norms = np.concatenate(over_rows(lambda rows: squares(X, zero, rows)[0], X, 1, n_jobs))
+    return Sketches(sketcher, sketcher.sketch(X, norms, n_jobs, *frame), norms)
 
 
 def no_bounds(X: np.ndarray, k: int) -> Bounds:
@@ -94,8 +111,10 @@ def no_bounds(X: np.ndarray, k: int) -> Bounds:
 def prepare(X: Any, points: np.ndarray, frame: Frame) -> Centres | SparseCentres:
     """Lay out `points` (k, columns), which are in the frame, for passes over X."""
     if sp.issparse(X):
-        points = points + frame.origin.astype(np.float64) * frame.scale
-        return SparseCentres(frame, points.T.copy(), np.einsum("ij,ij->i", points, points))
+        columns, norms = np.empty(points.shape[::-1]), np.zeros(len(points))
+        shift = frame.origin.astype(np.float64) * frame.scale
+        sparse_kmeans.lay_out(np.ascontiguousarray(points, float), shift, columns, norms)
+        return SparseCentres(frame.scale, columns, norms)
     centres = no_centres(len(points), frame, X.dtype)
     compiled.load("kmeans", X.dtype).move_centres(centres, np.ascontiguousarray(points, float), 1)
     return centres
@@ -118,36 +137,39 @@ def step_to_means(points: np.ndarray, sums: np.ndarray, kept: np.ndarray) -> flo
     return float(squares.sum())
 
 
-def nearest(X: Any, centres: Centres | SparseCentres) -> tuple[np.ndarray, float]:
-    """Each row's nearest centre, and a number that is finite unless a distance overflowed."""
+def nearest(X: Any, centres: Centres | SparseCentres, rows: slice) -> tuple[np.ndarray, float]:
+    """These rows' nearest centres, and a number that is finite unless a distance overflowed."""
+    count = rows.stop - rows.start
+    labels = np.full(count, -1, np.int32)
     if isinstance(centres, SparseCentres):
-        scores = centres.norms - 2 * (_scaled(X, centres) @ centres.columns)
-        return scores.argmin(1).astype(np.int32), 0.0
-    rows = len(X)
-    bounds = Bounds(
-        np.full(rows, -1, np.int32), np.empty(rows, X.dtype), np.empty((rows, 1), X.dtype)
-    )
-    compiled.load("kmeans", X.dtype).Pass(X, centres, aligned_zeros).assign(bounds)
-    return bounds.labels, bounds.upper.max()
+        scores = aligned_zeros(len(centres.norms), float)
+        sparse_kmeans.nearest(sparse_rows(X, rows), *centres, scores, labels)
+        return labels, 0.0
+    bounds = Bounds(labels, np.empty(count, X.dtype), np.empty((count, 1), X.dtype))
+    compiled.load("kmeans", X.dtype).Pass(X[rows], centres, aligned_zeros).assign(bounds)
+    return labels, bounds.upper.max()
 
 
-def squares(X: Any, centres: Centres | SparseCentres, labels: Any = None) -> np.ndarray:
+def squares(
+    X: Any, centres: Centres | SparseCentres, rows: slice, labels: Any = None
+) -> np.ndarray:
     """Squared distances in the frame: (k, rows), or with `labels` each row's to its own centre."""
+    count = rows.stop - rows.start
     if isinstance(centres, Centres):
-        out = np.empty((len(centres.points), len(X)) if labels is None else len(X), X.dtype)
-        compiled.load("kmeans", X.dtype).Pass(X, centres, aligned_zeros).squares(labels, out)
+        out = np.empty((len(centres.points), count) if labels is None else count, X.dtype)
+        compiled.load("kmeans", X.dtype).Distances(X[rows], centres, aligned_zeros).squares(
+            labels, out
+        )
         return out
-    X = _scaled(X, centres)
-    sizes = X.multiply(X).sum(1) + centres.norms[:, None]
-    out = sizes - 2 * (X @ centres.columns).T
-    out[out < 8 * np.finfo(np.float64).eps * sizes] = 0  # all that is left there is rounding
-    return out if labels is None else out[labels, np.arange(len(labels))]
+    out = np.empty((count, len(centres.norms)))
+    sparse_kmeans.squares(sparse_rows(X, rows), *centres, np.zeros(X.shape[1]), out)
+    return out.T if labels is None else out[np.arange(count), labels]
 
 
 def seconds_per_row(X: Any, k: int) -> float:
     if isinstance(X, np.ndarray):
         return cost.seconds(products=_products_per_row(X, k))
-    return cost.seconds(values=_products_per_row(X, k))
+    return cost.seconds(values=_products_per_row(X, k) / 4)
 
 
 def over_rows(function: Callable[[slice], T], X: Any, k: int, n_jobs: int | None) -> list[T]:
@@ -162,8 +184,3 @@ def _products_per_row(X: Any, k: int) -> int:
     """Reading a value counts as 16 products, and a row has an overhead besides."""
     overhead = 1000 if isinstance(X, np.ndarray) else 200
     return overhead + (k + 16) * (X.size // X.shape[0] + 8)
-
-
-def _scaled(X: Any, centres: SparseCentres) -> Any:
-    values = np.multiply(X.data, centres.frame.scale, dtype=np.float64)
-    return sp.csr_array((values, X.indices, X.indptr), X.shape)

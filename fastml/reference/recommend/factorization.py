@@ -25,7 +25,7 @@ def sweep(model: Any, by_user: Any, by_item: Any, alpha: float, bias_alpha: floa
 
 
 def solve_implicit(counts: Any, fixed: np.ndarray, alpha: float, confidence: float) -> np.ndarray:
-    """One side's factors, where every cell aims at count > 0 with weight 1 + confidence * count.
+    """One side's factors, where every cell aims at count > 0 with weight 1 + confidence * |count|.
 
     The empty cells are the same for all rows, so a row only corrects for its own counts.
     """
@@ -33,8 +33,8 @@ def solve_implicit(counts: Any, fixed: np.ndarray, alpha: float, confidence: flo
     if_empty = fixed.T @ fixed + alpha * np.eye(fixed.shape[1], dtype=fixed.dtype)
     solved = np.empty((len(starts) - 1, fixed.shape[1]), fixed.dtype)
     for row, (start, stop) in enumerate(pairwise(starts)):
-        design, extra = fixed[columns[start:stop]], confidence * values[start:stop]
-        aims = (1 + extra) * (extra > 0)
+        design, extra = fixed[columns[start:stop]], confidence * abs(values[start:stop])
+        aims = (1 + extra) * (values[start:stop] > 0)
         solved[row] = np.linalg.solve(if_empty + design.T * extra @ design, aims @ design)
     return solved
 

@@ -10,6 +10,15 @@ def pair_distances(A: np.ndarray, B: np.ndarray, columns: np.ndarray, scale: flo
     return np.square((A[:, None].astype(np.float64) - B[columns]) * scale).sum(axis=2)
 
 
+def sketches(X: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Coordinates along the orthonormal columns of `axes`, and the length of what they leave.
+
+    Two sketches are never further apart than their rows, so they can rule a neighbour out.
+    """
+    along = X @ axes
+    return np.column_stack([along, np.linalg.norm(X - along @ axes.T, axis=1)])
+
+
 def nearest(A: np.ndarray, B: np.ndarray, k: int) -> np.ndarray:
     """For each row of A, the k nearest rows of B, the nearest first.
 

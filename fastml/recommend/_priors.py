@@ -1,0 +1,111 @@
+"""Features of users or items, as what their factors and biases are expected to be.
+
+The penalty pulls each one towards a linear function of its features, rather than towards zero. So
+one without ratings is that function, and one with many is where its ratings put it. The function is
+a ridge regression of the factors and biases on the features, which is fitted again in each sweep.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastml._fitting.ids import Ids
+from fastml._fitting.inputs import Matrix
+from fastml.kernels.recommend.factors import Factors
+from fastml.kernels.summaries.moments import column_moments
+from fastml.linear import Ridge
+from fastml.recommend._ratings import History, places, spread
+from fastml.recommend._regressions import Half, halves, joined
+from fastml.recommend._tables import Described, require_described
+from fastml.runtime import blas
+
+# The regression's penalty, in mean squared lengths of the centred rows. However many features there
+# are, they then add at most its inverse to the freedom that the factors have without them.
+_STIFFNESS = 10.0
+# The ratings to come go mostly to popular ones, whose factors are also the best known. So in the
+# regression that scores newcomers, each one weighs this power of its number of ratings.
+_POPULARITY = 1 / 3
+
+
+class Prior(NamedTuple):
+    """What is expected of one side. In the last two arrays, the last column is the bias."""
+
+    names: list[str]  # of the features
+    ids: np.ndarray  # sorted: all that have been described
+    coefficients: np.ndarray  # (features + 1, factors + 1); the last row is the intercept
+    means: np.ndarray  # (ids, factors + 1)
+
+    def of(self, ids: np.ndarray) -> Half:
+        return _split(self.means[places(ids, self.ids)])
+
+    def extended(self, table: Described) -> "Prior":
+        table.require_new(self.ids, len(self.coefficients) - 1)
+        ids = table.ids.joined(self.ids)
+        means = spread(self.means, self.ids, ids)
+        means[table.ids.among(ids)] = _expected(table.features, self.coefficients, means.dtype)
+        return self._replace(ids=ids, means=means)
+
+
+Priors = Sequence[Prior | None]  # of the users, and of the items
+
+
+class Expectation:
+    """Learns a `Prior` from those that are `rated`. Its `centre` is what it expects of them."""
+
+    def __init__(self, table: Described, rated: Ids, own: Half, n_jobs: int | None) -> None:
+        self._names, (self._ids, self._all) = table.names, table.sorted()
+        require_described(rated, self._ids)
+        self._rated = places(np.sort(rated.distinct), self._ids)
+        features, self._counts = self._all[self._rated], np.bincount(rated.sorted().places)
+        spans = features.max(0) - features.min(0)  # each feature is scaled to a span of 1
+        spans = spans.toarray().ravel() if sp.issparse(spans) else spans
+        self._scales = np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
+        self._features = features @ sp.diags_array(self._scales)
+        variance = column_moments(self._features, n_jobs=n_jobs).variances.sum()
+        self._alpha = _STIFFNESS * float(variance or 1)
+        self._ridge = Ridge(self._alpha, n_jobs=n_jobs)
+        self.centre = Half(np.zeros_like(own.factors), np.zeros_like(own.bias))
+
+    def learn(self, own: Half) -> None:
+        targets = np.column_stack(own).astype(np.float64)
+        if np.isfinite(targets).all():  # or the fit is about to report that it has diverged
+            self._ridge.fit(self._features, targets)
+            self.centre = _split(self._ridge.predict(self._features).astype(own.bias.dtype))
+
+    def penalised(self, own: Half) -> Half:
+        """All that the penalties apply to: the deviations, and the regression's coefficients."""
+        coefficients = _split(self._alpha**0.5 * self._ridge.coef_.T.astype(own.bias.dtype))
+        return Half(*map(np.concatenate, zip(own.minus(self.centre), coefficients, strict=True)))
+
+    def prior(self, own: Half) -> Prior:
+        weights = self._counts**_POPULARITY
+        targets = np.column_stack(own).astype(np.float64)
+        self._ridge.fit(self._features, targets, weights / weights.mean())
+        coefficients = np.vstack([(self._ridge.coef_ * self._scales).T, self._ridge.intercept_])
+        means = _expected(self._all, coefficients, self.centre.bias.dtype)
+        means[self._rated] = np.column_stack(self.centre)
+        return Prior(self._names, self._ids, coefficients, means)
+
+
+def with_described(history: History, model: Factors, priors: Priors) -> tuple[History, Factors]:
+    """Add those who have features but no ratings yet, as they are expected to be."""
+    ids, sides = [history.user_ids, history.item_ids], list(halves(model))
+    if not any(priors):
+        return history, model
+    for side, prior in enumerate(priors):
+        if prior:
+            own, at = _split(prior.means), places(ids[side], prior.ids)
+            own.factors[at], own.bias[at] = sides[side]
+            ids[side], sides[side] = prior.ids, own
+    return history.renumbered(*ids), joined(model, *sides)
+
+
+def _expected(features: Matrix, coefficients: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    with blas.single_threaded(), np.errstate(over="ignore", invalid="ignore"):  # the model tells
+        return (features @ coefficients[:-1] + coefficients[-1]).astype(dtype)
+
+
+def _split(both: np.ndarray) -> Half:
+    return Half(both[:, :-1].copy(), both[:, -1].copy())
