@@ -43,6 +43,7 @@ nav:
   - Unsupervised:
       - clustering.md
       - decomposition.md
+      - neighbours.md
       - densities.md
       - semi-supervised.md
   - Recommending:

@@ -50,6 +50,7 @@ X, X_test, y, y_test = train_test_split(pairs, ratings.rating, test_size=0.2, ra
 models = {
     "From other people's ratings": MatrixFactorization(random_state=0).fit(X, y),
     "From genres": ContentRecommender().fit(X, y, item_features=genres),
+    "From both": MatrixFactorization(random_state=0).fit(X, y, item_features=genres),
 }
 print(f"Guessing the mean has a test RMSE of {y_test.std():.3f}")
 for name, model in models.items():

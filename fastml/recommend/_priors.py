@@ -24,9 +24,9 @@ from fastml.runtime import blas
 # The regression's penalty, in mean squared lengths of the centred rows. However many features there
 # are, they then add at most its inverse to the freedom that the factors have without them.
 _STIFFNESS = 10.0
-# The ratings to come go mostly to popular ones, whose factors are also the best known. So in the
-# regression that scores newcomers, each one weighs this power of its number of ratings.
-_POPULARITY = 1 / 3
+# Factors are pulled towards this share of the function, and for the rest towards zero. Otherwise
+# what the features can express would go unpenalised, and a long fit would bend that to the noise.
+_TRUST = 0.9
 
 
 class Prior(NamedTuple):
@@ -58,7 +58,7 @@ class Expectation:
         self._names, (self._ids, self._all) = table.names, table.sorted()
         require_described(rated, self._ids)
         self._rated = places(np.sort(rated.distinct), self._ids)
-        features, self._counts = self._all[self._rated], np.bincount(rated.sorted().places)
+        features = self._all[self._rated]
         spans = features.max(0) - features.min(0)  # each feature is scaled to a span of 1
         spans = spans.toarray().ravel() if sp.issparse(spans) else spans
         self._scales = np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
@@ -66,23 +66,26 @@ class Expectation:
         variance = column_moments(self._features, n_jobs=n_jobs).variances.sum()
         self._alpha = _STIFFNESS * float(variance or 1)
         self._ridge = Ridge(self._alpha, n_jobs=n_jobs)
+        self._trust = np.append(np.full(own.factors.shape[1], _TRUST), 1)
         self.centre = Half(np.zeros_like(own.factors), np.zeros_like(own.bias))
 
     def learn(self, own: Half) -> None:
         targets = np.column_stack(own).astype(np.float64)
         if np.isfinite(targets).all():  # or the fit is about to report that it has diverged
             self._ridge.fit(self._features, targets)
-            self.centre = _split(self._ridge.predict(self._features).astype(own.bias.dtype))
+            expected = self._trust * self._ridge.predict(self._features)
+            self.centre = _split(expected.astype(own.bias.dtype))
 
     def penalised(self, own: Half) -> Half:
-        """All that the penalties apply to: the deviations, and the regression's coefficients."""
-        coefficients = _split(self._alpha**0.5 * self._ridge.coef_.T.astype(own.bias.dtype))
-        return Half(*map(np.concatenate, zip(own.minus(self.centre), coefficients, strict=True)))
+        """All that the penalties apply to: the deviations, the centre and the coefficients."""
+        parts = [
+            np.column_stack(own.minus(self.centre)),
+            np.column_stack(self.centre) * (1 / self._trust - 1) ** 0.5,
+            self._ridge.coef_.T * (self._trust * self._alpha) ** 0.5,
+        ]
+        return _split(np.concatenate(parts, dtype=own.bias.dtype))
 
-    def prior(self, own: Half) -> Prior:
-        weights = self._counts**_POPULARITY
-        targets = np.column_stack(own).astype(np.float64)
-        self._ridge.fit(self._features, targets, weights / weights.mean())
+    def prior(self) -> Prior:
         coefficients = np.vstack([(self._ridge.coef_ * self._scales).T, self._ridge.intercept_])
         means = _expected(self._all, coefficients, self.centre.bias.dtype)
         means[self._rated] = np.column_stack(self.centre)

@@ -27,8 +27,9 @@ from fastml.runtime.streams import draw, key_from
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _IMPLICIT_ALPHA = 10.0  # targets are 0 and 1 whatever the data
-# From so many factors on, so many steps of conjugate gradients take less time than an exact solve.
-_MANY_IMPLICIT, _MANY_EXPLICIT, _STEPS = 48, 96, 3
+# The steps of conjugate gradients that come within about 0.5% of the exact solves' objective, and
+# the factors from which they take less time. Implicit feedback has a preconditioner.
+_IMPLICIT_STEPS, _EXPLICIT_STEPS = (2, 48), (3, 96)
 
 
 class _Informed(NamedTuple):
@@ -198,10 +199,7 @@ class MatrixFactorization(Recommender):
         floor = disagreement(history.by_user) if repeats else 0.0
         model = self._iterate(solver, by_user, automatic, floor)
         model = model._replace(stranger=self._objective.stranger(model.user_factors))
-        self._priors = [
-            expected.prior(own) if expected else None
-            for expected, own in zip(expectations, halves(model), strict=True)
-        ]
+        self._priors = [expected.prior() if expected else None for expected in expectations]
         self._adopt_all(*with_described(history, model, self._priors), X)
         return self
 
@@ -259,8 +257,9 @@ class MatrixFactorization(Recommender):
 
     def _steps(self) -> int:
         """Of conjugate gradients, or 0 for exact solutions."""
-        many = self.n_factors >= (_MANY_IMPLICIT if self.implicit else _MANY_EXPLICIT)
-        return _STEPS if self.solver == "cg" or (self.solver == "als" and many) else 0
+        steps, many = _IMPLICIT_STEPS if self.implicit else _EXPLICIT_STEPS
+        exact = self.solver == "cholesky" or (self.solver == "als" and self.n_factors < many)
+        return 0 if exact else steps
 
     def _survey(
         self, history: History
