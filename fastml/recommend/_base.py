@@ -75,8 +75,8 @@ class Recommender(RegressorMixin, Estimator):
     mean_ = _Fitted("_model", "mean")
     user_bias_ = _Fitted("_model", "user_bias")
     item_bias_ = _Fitted("_model", "item_bias")
-    user_factors_ = _Fitted("_model", "user_factors")
-    item_factors_ = _Fitted("_model", "item_factors")
+    user_factors_ = _Fitted("_learned", "user_factors")
+    item_factors_ = _Fitted("_learned", "item_factors")
     _stores: ClassVar[tuple[Field, ...]] = (
         private("rating history", "_history", _HISTORY),
         private("factor model", "_model", _FACTORS),
@@ -160,12 +160,17 @@ class Recommender(RegressorMixin, Estimator):
         """
         self._require_fit()
         k = self._length(k)
-        at, directions = self._known_items(items), self._model.item_factors.copy()
+        at, directions = self._known_items(items), self._learned.item_factors.copy()
         for order in (np.inf, 2):  # first the largest element, or tiny factors' squares underflow
             norms = np.linalg.norm(directions, order, axis=1, keepdims=True)
             directions /= np.where(norms > 0, norms, 1)
         itself = Excluded(at, np.arange(len(at))[:, None] + [0, 1])
         return self._named(*top_k(directions[at], directions, k, None, itself, self.n_jobs))
+
+    @property
+    def _learned(self) -> factors.Factors:
+        """The model without any factors that it only adds for scoring."""
+        return self._model
 
     def _best_of(self, lists: list, users: np.ndarray, k: int, exclude_seen: bool) -> Lists:
         if len(lists) != len(users):

@@ -20,6 +20,7 @@ from fastml.recommend._ratings import History, places, spread
 from fastml.recommend._regressions import Half, halves, joined
 from fastml.recommend._tables import Described, require_described
 from fastml.runtime import blas
+from fastml.unsupervised import PCA
 
 # The regression's penalty, in mean squared lengths of the centred rows. However many features there
 # are, they then add at most its inverse to the freedom that the factors have without them.
@@ -27,18 +28,22 @@ _STIFFNESS = 10.0
 # Factors are pulled towards this share of the function, and for the rest towards zero. Otherwise
 # what the features can express would go unpenalised, and a long fit would bend that to the noise.
 _TRUST = 0.9
+# The ratings to come go mostly to popular ones, whose factors are also the best known. So in the
+# regression that scores newcomers, each one weighs this power of its number of ratings.
+_POPULARITY = 0.75
 
 
 class Prior(NamedTuple):
-    """What is expected of one side. In the last two arrays, the last column is the bias."""
+    """What is expected of one side: the `traits` that `_tastes` reads, the factors and the bias."""
 
     names: list[str]  # of the features
     ids: np.ndarray  # sorted: all that have been described
-    coefficients: np.ndarray  # (features + 1, factors + 1); the last row is the intercept
-    means: np.ndarray  # (ids, factors + 1)
+    coefficients: np.ndarray  # (features + 1, traits + factors + 1); the last row is the intercept
+    means: np.ndarray  # (ids, traits + factors + 1)
+    traits: int
 
     def of(self, ids: np.ndarray) -> Half:
-        return _split(self.means[places(ids, self.ids)])
+        return _split(self.means[places(ids, self.ids), self.traits :])
 
     def extended(self, table: Described) -> "Prior":
         table.require_new(self.ids, len(self.coefficients) - 1)
@@ -58,13 +63,14 @@ class Expectation:
         self._names, (self._ids, self._all) = table.names, table.sorted()
         require_described(rated, self._ids)
         self._rated = places(np.sort(rated.distinct), self._ids)
+        self._counts = np.bincount(rated.sorted().places)
         features = self._all[self._rated]
         spans = features.max(0) - features.min(0)  # each feature is scaled to a span of 1
         spans = spans.toarray().ravel() if sp.issparse(spans) else spans
         self._scales = np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
         self._features = features @ sp.diags_array(self._scales)
         variance = column_moments(self._features, n_jobs=n_jobs).variances.sum()
-        self._alpha = _STIFFNESS * float(variance or 1)
+        self._alpha, self._length = _STIFFNESS * float(variance or 1), float(variance or 1) ** 0.5
         self._ridge = Ridge(self._alpha, n_jobs=n_jobs)
         self._trust = np.append(np.full(own.factors.shape[1], _TRUST), 1)
         self.centre = Half(np.zeros_like(own.factors), np.zeros_like(own.bias))
@@ -85,11 +91,20 @@ class Expectation:
         ]
         return _split(np.concatenate(parts, dtype=own.bias.dtype))
 
-    def prior(self) -> Prior:
-        coefficients = np.vstack([(self._ridge.coef_ * self._scales).T, self._ridge.intercept_])
-        means = _expected(self._all, coefficients, self.centre.bias.dtype)
-        means[self._rated] = np.column_stack(self.centre)
-        return Prior(self._names, self._ids, coefficients, means)
+    def prior(self, own: Half, traits: bool) -> Prior:
+        """Traits are the features' leading principal components, no more than there are factors."""
+        weights = self._counts**_POPULARITY
+        ridge = self._ridge.fit(self._features, np.column_stack(own), weights / weights.mean())
+        slopes, intercepts = ridge.coef_, ridge.intercept_
+        if count := traits * min(own.factors.shape[1], *self._features.shape):
+            pca = PCA(count, n_jobs=ridge.n_jobs).fit(self._features)
+            axes = pca.components_ / self._length
+            slopes = np.vstack([axes, slopes])
+            intercepts = np.append(-np.einsum("ij,j", axes, pca.mean_), intercepts)
+        coefficients = np.vstack([(slopes * self._scales).T, intercepts])
+        means = _expected(self._all, coefficients, own.bias.dtype)
+        means[self._rated, count:] = np.column_stack(self.centre)
+        return Prior(self._names, self._ids, coefficients, means, count)
 
 
 def with_described(history: History, model: Factors, priors: Priors) -> tuple[History, Factors]:
@@ -99,7 +114,7 @@ def with_described(history: History, model: Factors, priors: Priors) -> tuple[Hi
         return history, model
     for side, prior in enumerate(priors):
         if prior:
-            own, at = _split(prior.means), places(ids[side], prior.ids)
+            own, at = prior.of(prior.ids), places(ids[side], prior.ids)
             own.factors[at], own.bias[at] = sides[side]
             ids[side], sides[side] = prior.ids, own
     return history.renumbered(*ids), joined(model, *sides)

@@ -22,6 +22,7 @@ from fastml.recommend._regressions import halves
 from fastml.recommend._solvers import Alternation, Descent
 from fastml.recommend._start import AutomaticAlpha, Baseline, baseline, first_model
 from fastml.recommend._tables import Described, read_table
+from fastml.recommend._tastes import with_tastes, without_tastes
 from fastml.recommend._unrated import with_unrated
 from fastml.runtime.streams import draw, key_from
 
@@ -40,7 +41,7 @@ class _Informed(NamedTuple):
     items: Prior | None
 
 
-_PRIOR = record(Prior, *needed("names ids coefficients means"))
+_PRIOR = record(Prior, *needed("names ids coefficients means traits"))
 _INFORMED = record(
     _Informed,
     private("plain", "plain", either(**OBJECTIVES)),
@@ -199,7 +200,8 @@ class MatrixFactorization(Recommender):
         floor = disagreement(history.by_user) if repeats else 0.0
         model = self._iterate(solver, by_user, automatic, floor)
         model = model._replace(stranger=self._objective.stranger(model.user_factors))
-        self._priors = [expected.prior() if expected else None for expected in expectations]
+        (users, items), (U, V) = expectations, halves(model)
+        self._priors = users and users.prior(U, False), items and items.prior(V, not self.implicit)
         self._adopt_all(*with_described(history, model, self._priors), X)
         return self
 
@@ -230,7 +232,7 @@ class MatrixFactorization(Recommender):
             prior.extended(table) if prior and table else prior
             for prior, table in zip(self._priors, tables, strict=True)
         ]
-        fitted = with_described(self._history, self._model, self._priors)
+        fitted = with_described(self._history, self._learned, self._priors)
         if X is not None or not any(tables):
             counts = isinstance(self._objective, Implicit)
             rows = read_rows(self, X, y, sample_weight, self._model.item_bias.dtype, counts)
@@ -253,7 +255,16 @@ class MatrixFactorization(Recommender):
 
     def _adopt_all(self, history: History, model: Factors, X: Any) -> None:
         """A side that has features takes its ids from those, and not from a sparse X's shape."""
-        self._adopt(*with_unrated(history, model, X, *(prior is None for prior in self._priors)))
+        users, items = self._priors
+        history, model = with_unrated(history, model, X, users is None, items is None)
+        if items and isinstance(self._objective, Explicit):
+            model = with_tastes(history, model, items, self._objective.bias_alpha, self.n_jobs)
+        self._adopt(history, model)
+
+    @property
+    def _learned(self) -> Factors:
+        items = self._priors[1]
+        return without_tastes(self._model, items) if items and items.traits else self._model
 
     def _steps(self) -> int:
         """Of conjugate gradients, or 0 for exact solutions."""
