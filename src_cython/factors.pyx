@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from buffers cimport address
 from simd cimport (
-    LANES, at_least, ceil_div, copy_vectors, dot, lane_max, lane_sum, load, prefetch, real, reals,
+    LANES, ceil_div, copy_vectors, dot, lane_sum, largest_magnitude, load, prefetch, real, reals,
     round_up, splat, store, vec, vfma, vsqrt,
 )
 from team cimport flush_denormals, restore_float_mode

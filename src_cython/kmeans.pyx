@@ -16,14 +16,14 @@ Every bound allows for rounding, so the labels do not depend on the route.
 cimport cython
 from libc.math cimport INFINITY, sqrt
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, uint64_t, uintptr_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from buffers cimport address
 from simd cimport (
-    LANES, at_least, at_most, ceil_div, if_greater, lane_max, lane_sum, load, real, reals, round_up,
-    splat, store, vec, vfma, vsqrt,
+    LANES, at_least, at_most, ceil_div, dot, if_greater, lane_max, lane_sum, largest_magnitude,
+    load, real, reals, round_up, splat, store, vec, vfma, vsqrt,
 )
 from team cimport flush_denormals, restore_float_mode
 from tile cimport PANEL, Product, multiply, product
@@ -38,6 +38,7 @@ cdef extern from "simd.h" nogil:
 include "kmeans/distances.pxi"
 include "kmeans/centres.pxi"
 include "kmeans/transfer.pxi"
+include "kmeans/coarse.pxi"
 include "kmeans/trials.pxi"
 
 
@@ -52,9 +53,9 @@ cdef enum:
 lanes, panel, block_rows = LANES, PANEL, BLOCK_ROWS
 
 
-cdef inline uint64_t open_lanes(vec lower, vec upper) noexcept nogil:
-    """Bit i says whether lower[i] is below upper[i], or either is NaN."""
-    cdef uint64_t closed = equal_lanes(at_least(upper, lower), lower)
+cdef inline uint64_t open_lanes(vec lower, real upper) noexcept nogil:
+    """Bit i says whether lower[i] is below `upper`, or either is NaN."""
+    cdef uint64_t closed = equal_lanes(at_least(splat(upper), lower), lower)
     return closed ^ ((<uint64_t>1 << LANES) - 1)
 
 
@@ -128,7 +129,7 @@ cdef class Pass(Distances):
     cdef inline uint64_t open_groups(self, ptrdiff_t row, ptrdiff_t first) noexcept nogil:
         if self.groups == 1:
             return not self.lower[row] >= self.upper[row]
-        return open_lanes(load(self.lower + row * self.groups + first), splat(self.upper[row]))
+        return open_lanes(load(self.lower + row * self.groups + first), self.upper[row])
 
     cdef inline ptrdiff_t count_open(self, ptrdiff_t row) noexcept nogil:
         cdef ptrdiff_t first, count = 0
@@ -187,7 +188,7 @@ cdef class Pass(Distances):
         cdef int32_t j, loser
         cdef uint64_t rest
         for first from 0 <= first < self.padded_k by LANES:
-            rest = open_lanes(load(scores + first), splat(least - common))
+            rest = open_lanes(load(scores + first), least - common)
             while rest:
                 j = first + lowest_bit(rest)
                 rest &= rest - 1

@@ -61,6 +61,15 @@ cdef inline real dot(const real* a, const real* b, ptrdiff_t count) noexcept nog
     return lane_sum((first + second) + (third + fourth)) + rest
 
 
+cdef inline real largest_magnitude(const real* x, ptrdiff_t count) noexcept nogil:
+    """Of whole vectors."""
+    cdef ptrdiff_t j
+    cdef vec most = splat(0)
+    for j from 0 <= j < count by LANES:
+        most = at_least(at_least(load(x + j), -load(x + j)), most)
+    return lane_max(most)
+
+
 cdef inline void copy_vectors(real* target, const real* source, ptrdiff_t count) noexcept nogil:
     """Like `add_vectors`, it goes on past `count` to the end of the last vector."""
     cdef ptrdiff_t j

@@ -27,7 +27,8 @@ cdef extern from "simd.h" nogil:
 
 cdef enum:
     BLOCK_ROWS = 24  # whole tiles of either height, whose scores fit L1
-    STRIP = 256
+    STRIP = 256  # columns at most
+    STRIP_BYTES = 262144  # half of L2
     WORD = 64  # the columns that share a branch
 
 
@@ -104,24 +105,25 @@ cdef class Search:
     `excluded` holds the sorted columns that rows leave out. The caller keeps the arrays alive.
     """
 
-    cdef ptrdiff_t depth
+    cdef ptrdiff_t depth, strip
     cdef const real* b
     cdef const real* bias
     cdef const int32_t* excluded
     cdef Whole whole
     cdef object scratch
-    cdef real* panels  # (STRIP / PANEL, depth, PANEL)
+    cdef real* panels  # (strip / PANEL, depth, PANEL)
     cdef real* strip_bias  # (STRIP,)
     cdef real* block  # (BLOCK_ROWS, STRIP)
 
     def __init__(self, B, bias, excluded, zeros):
         self.depth = B.shape[1]
+        self.strip = min(STRIP, max(1, STRIP_BYTES // (WORD * self.depth * sizeof(real))) * WORD)
         self.b = reals(B, B.size)
         self.bias = reals(bias, len(B))
         self.excluded = <int32_t*>address(excluded, 4, 0)
-        self.scratch = zeros((self.depth + 1 + BLOCK_ROWS) * STRIP, B.dtype)
+        self.scratch = zeros(self.depth * self.strip + (1 + BLOCK_ROWS) * STRIP, B.dtype)
         self.panels = reals(self.scratch, 0)
-        self.strip_bias = self.panels + self.depth * STRIP
+        self.strip_bias = self.panels + self.depth * self.strip
         self.block = self.strip_bias + STRIP
 
     def stand_for(self, B):
@@ -151,11 +153,11 @@ cdef class Search:
             at += 1
         span[0] = at
 
-    def run(self, A, whole_A, spans, int64_t start, int64_t stop, columns, scores):
-        """Fill `columns` and `scores` (rows, k) from B[start:stop]; returns False on a NaN.
+    def run(self, A, whole_A, spans, int64_t start, int64_t stop, columns, scores, bint last):
+        """Offer B[start:stop] to the heaps `columns` and `scores`; returns False on a NaN.
 
-        Row i leaves out excluded[spans[i, 0]:spans[i, 1]]; `spans` is used up. A place that no
-        column fills gets the column -1 and the score -inf. `whole_A` is what A stands for, or A.
+        They are (rows, k), begin as -1 and -inf, and are sorted by the `last` call. Row i leaves
+        out excluded[spans[i, 0]:spans[i, 1]], and uses that up. `whole_A` is what A stands for.
         """
         cdef ptrdiff_t rows = len(A), k = scores.shape[1], row, i, count
         cdef const real* a = reals(A, rows * self.depth)
@@ -171,10 +173,8 @@ cdef class Search:
         p.b, p.bias, p.c, p.c_row = self.panels, self.strip_bias, self.block, STRIP
         with nogil:
             mode = flush_denormals()
-            for i in range(rows * k):
-                best[i], chosen[i] = -INFINITY, -1
-            for first from start <= first < stop by STRIP:
-                count = min(STRIP, stop - first)
+            for first from start <= first < stop by self.strip:
+                count = min(self.strip, stop - first)
                 self.pack(first, count)
                 p.columns = round_up(count, WORD)
                 for row from 0 <= row < rows by BLOCK_ROWS:
@@ -189,7 +189,7 @@ cdef class Search:
                             Heap(best + i * k, chosen + i * k), k,
                             self.block + (i - row) * STRIP, first, count, &whole,
                         )
-            for i in range(rows):
+            for i in range(rows if last else 0):
                 sort_best_first(Heap(best + i * k, chosen + i * k), k)
             restore_float_mode(mode)
         return sound

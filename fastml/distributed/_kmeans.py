@@ -62,7 +62,9 @@ class _Clusters:
 
     def try_out(self, candidates: np.ndarray) -> np.ndarray:
         self._candidates = candidates
-        self._inertias = np.array(self._blocks.each(_ask, self._steps, Rows.try_out, candidates))
+        self._inertias = np.array(
+            self._blocks.each(_ask, self._steps, Rows.try_out, candidates, True)
+        )
         return self._inertias.sum(0)
 
     def admit(self, candidate: int) -> None:

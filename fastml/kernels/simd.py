@@ -137,6 +137,36 @@ def axpy(typing: Any, factor: Any, x: Any, target: Any) -> Any:
     return types.void(target.dtype, x, target), generate
 
 
+@intrinsic
+def mix(typing: Any, factors: Any, chosen: Any, rows: Any, target: Any) -> Any:
+    """target = factors @ rows[chosen], summed in registers. The target is padded as for `axpy`.
+
+    `chosen` is unsigned, and `factors` may be the narrower float.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        factors, chosen, rows, target = _arrays(context, builder, signature.args, args)
+        lines = _Lines(builder, rows)
+        lines.length = stride = builder.extract_value(rows.shape, 1)
+
+        def add(at: Any, mask: Any) -> None:
+            total = cgutils.alloca_once_value(builder, lines.vector(None))
+            with cgutils.for_range(builder, chosen.nitems) as loop:
+                number, factor = (
+                    builder.load(builder.gep(array.data, [loop.index]))
+                    for array in (chosen, factors)
+                )
+                start = builder.add(builder.mul(builder.zext(number, _INT64), stride), at)
+                factor = lines.splat(builder.fpext(factor, lines.vector.element))
+                line = lines.load(rows.data, start, mask)
+                builder.store(lines.fma(factor, line, builder.load(total)), total)
+            builder.store(builder.load(total), lines.address(target.data, at), align=1)
+
+        lines.for_each(add)
+
+    return types.void(factors, chosen, rows, target), generate
+
+
 class _Lines:
     """Emits operations on the vectors that an array of floats divides into."""
 

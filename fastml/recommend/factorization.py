@@ -201,7 +201,10 @@ class MatrixFactorization(Recommender):
         model = self._iterate(solver, by_user, automatic, floor)
         model = model._replace(stranger=self._objective.stranger(model.user_factors))
         (users, items), (U, V) = expectations, halves(model)
-        self._priors = users and users.prior(U, False), items and items.prior(V, not self.implicit)
+        self._priors = (
+            users.prior(U, False) if users else None,
+            items.prior(V, not self.implicit) if items else None,
+        )
         self._adopt_all(*with_described(history, model, self._priors), X)
         return self
 

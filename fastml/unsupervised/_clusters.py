@@ -73,7 +73,10 @@ class Clusters(Protocol):
         """Take these rows' chances away. Returns the total that is left."""
 
     def try_out(self, candidates: np.ndarray) -> np.ndarray:
-        """The inertia of the centres admitted so far, together with each candidate."""
+        """The inertia of the centres admitted so far, together with each candidate.
+
+        One that clearly loses may get a lower figure, with which it still does.
+        """
 
     def admit(self, candidate: int) -> None:
         """Keep one of the last candidates. A row's chance becomes its part of the inertia."""
@@ -125,10 +128,11 @@ class Rows:
         self._excluded = np.append(self._excluded, rows)
         return float(self._chances().sum())
 
-    def try_out(self, candidates: np.ndarray) -> np.ndarray:
+    def try_out(self, candidates: np.ndarray, exactly: bool = False) -> np.ndarray:
+        """A block of a larger table cannot tell who loses, and must answer `exactly`."""
         if self._seeding is None:
             self._seeding = Seeding(self.X, self._frame, self.weights, self._sketched, self.n_jobs)
-        return self._seeding.try_out(candidates)
+        return self._seeding.try_out(candidates, exactly)
 
     def admit(self, candidate: int) -> None:
         self._seeding.admit(candidate)

@@ -126,14 +126,6 @@ cdef inline void combine(
         store(out + j, vfma(splat(b), load(y + j), splat(a) * load(x + j)))
 
 
-cdef inline real largest_magnitude(const real* x, ptrdiff_t count) noexcept nogil:
-    cdef ptrdiff_t j
-    cdef vec most = splat(0)
-    for j from 0 <= j < count by LANES:
-        most = at_least(at_least(load(x + j), -load(x + j)), most)
-    return lane_max(most)
-
-
 cdef void improve_piece(void* context, ptrdiff_t piece, int rank) noexcept nogil:
     cdef const int64_t* span = (<Conjugate>context).spans + 2 * piece
     cdef real* scratch = (<Conjugate>context).scratch + rank * 4 * (<Conjugate>context).width

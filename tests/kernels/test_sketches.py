@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
+from sklearn.cluster import kmeans_plusplus
 
 from fastml.kernels.products import product
 from fastml.kernels.unsupervised import kmeans, neighbours
@@ -12,6 +13,8 @@ from fastml.kernels.unsupervised.assignment import assignment
 from fastml.kernels.unsupervised.seeding import Seeding
 from fastml.kernels.unsupervised.sketch import Sketcher, sketcher_for
 from fastml.reference.unsupervised import neighbours as reference
+from fastml.unsupervised._clusters import Rows
+from fastml.unsupervised._lloyd import draw_start
 
 
 def nearly_flat(rows=4300, columns=131, dtype="f4", offset=0):
@@ -44,7 +47,7 @@ def test_products_of_sketches_are_never_too_low(seed, remainder, unit):
     X = rng.normal(size=(60, 15)) @ axes.T + remainder * rng.normal(size=(60, 100))
     X = (unit * X).astype("f4")
     exact = X.astype(float)
-    sketches = Sketcher(np.c_[axes, np.zeros(100)].astype("f4")).sketch_few(X).astype(float)
+    sketches = Sketcher.of(np.c_[axes, np.zeros(100)].astype("f4")).sketch_few(X).astype(float)
     assert (sketches @ sketches.T >= exact @ exact.T).all()
     twin = reference.sketches(exact, axes)
     np.testing.assert_allclose(sketches[:, :-1], twin[:, :-1], atol=1e-5 * unit)
@@ -72,20 +75,37 @@ def test_sketched_labels_are_the_nearest_centres(isa, eager_threads, dtype, offs
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_sketched_trials_give_the_true_inertias(isa, eager_threads, dtype):
+@pytest.mark.parametrize(("count", "exactly"), [(4, True), (7, True), (9, False)])
+def test_pruned_trials_give_the_true_inertias(isa, eager_threads, dtype, count, exactly):
     X, rng = nearly_flat(dtype=dtype), np.random.default_rng(1)
     frame, weights = kmeans.Frame.around(X, X.dtype), rng.integers(3, size=len(X)).astype(float)
     seeding = Seeding(X, frame, weights, lambda: kmeans.sketches_of(X, frame, 3), 3)
     closest = np.full(len(X), np.inf)
     for _ in range(15):
-        candidates = X[rng.integers(len(X), size=7)]
+        candidates = X[rng.integers(len(X), size=count)]
         trials = np.minimum(cdist(candidates, X, "sqeuclidean"), closest)
-        np.testing.assert_array_equal(seeding.try_out(frame.enter(candidates)), trials @ weights)
-        seeding.admit(3)
-        closest, ends = trials[3], np.cumsum(trials[3] * weights)
+        inertias, expected = seeding.try_out(frame.enter(candidates), exactly), trials @ weights
+        assert (inertias == expected if exactly else inertias <= expected).all()
+        best = expected.argmin()
+        assert (inertias.argmin(), inertias.min()) == (best, expected.min())
+        seeding.admit(best)
+        closest, ends = trials[best], np.cumsum(trials[best] * weights)
         draws = np.r_[0, rng.random(20) * ends[-1]]
         np.testing.assert_array_equal(seeding.locate(draws), ends.searchsorted(draws, "right"))
     assert seeding._floors
+    assert (seeding._coarse is not None) == (count > 4)
+
+
+@pytest.mark.parametrize("outlier", [0, 1e-30, 1e12, 1e16])
+def test_pruned_seeding_draws_scikit_learns_start(isa, outlier):
+    X = nearly_flat(4200, 97, "f8") + np.random.default_rng(0).random((4200, 97))
+    X[:3] *= outlier
+    ours = draw_start(Rows(X, None, 1), "k-means++", 160, np.random.RandomState(0))
+    if outlier > 1:  # whose squares swamp scikit-learn's products
+        assert {*X[:3, 0]} < {*ours[:, 0]}
+        assert len(np.unique(ours, axis=0)) == 160
+    else:
+        np.testing.assert_array_equal(ours, kmeans_plusplus(X, 160, random_state=0)[0])
 
 
 @pytest.mark.parametrize("offset", [0, 1e6])

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.kernels import compiled
-from fastml.runtime import cost, pieces, team
+from fastml.runtime import cost, pieces, sharing, team
 from fastml.runtime.memory import aligned_zeros
 
 # A call packs B as it goes, which takes as long as scoring this many rows.
 _PACKING_ROWS = 8
-# Its rows are whole blocks of the kernel's: enough of them to repay that, if time allows.
+# Its rows are whole blocks of the kernel's: enough of them to repay that.
 _BLOCK_ROWS = 24
 _MOST_BLOCKS = 24
 
@@ -51,11 +51,12 @@ def top_k(
     blocks = -(-len(A) // _BLOCK_ROWS)
     # Where there are too few rows to share, threads take parts of B and their lists are merged.
     parts = threads if blocks < 2 * threads else 1
-    blocks = -(-blocks * parts // threads)
-    blocks = min(blocks, _MOST_BLOCKS, int(cost.LONGEST_CALL / (_BLOCK_ROWS * per_row)))
+    blocks = -(-blocks * parts // threads)  # of a thread, which has them in calls of one size
+    blocks = -(-blocks // -(-blocks // _MOST_BLOCKS)) if blocks else 1
+    at_once = max(256, int(len(B) * cost.LONGEST_CALL / (blocks * _BLOCK_ROWS * per_row)))
     calls = [
         (rows, part)
-        for rows in pieces.of_size(len(A), max(blocks, 1) * _BLOCK_ROWS)
+        for rows in pieces.of_size(len(A), blocks * _BLOCK_ROWS)
         for part in range(parts)
     ]
     columns, scores = np.empty((parts, len(A), k), np.int64), np.empty((parts, len(A), k), B.dtype)
@@ -67,9 +68,13 @@ def top_k(
             search.stand_for(whole_B)
         for rows, part in calls:
             spans = np.array(excluded.spans[rows], np.int64, order="C") if excluded else None
-            ends = len(B) * part // parts, len(B) * (part + 1) // parts
+            first, end, sound = len(B) * part // parts, len(B) * (part + 1) // parts, True
             found = columns[part, rows], scores[part, rows]
-            sound = search.run(A[rows], whole_A[rows], spans, *ends, *found)
+            found[0][:], found[1][:] = -1, -np.inf
+            for start in range(first, end, at_once):
+                sharing.raise_if_cancelled()
+                stop = min(start + at_once, end)
+                sound &= search.run(A[rows], whole_A[rows], spans, start, stop, *found, stop == end)
             if not sound or scores[part, rows, 0].max() == np.inf:
                 raise FloatingPointError(f"A score overflows {B.dtype}; scale the data.")
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml.kernels import compiled
-from fastml.kernels.rows import sparse_rows
+from fastml.kernels.rows import sparse_rows, zero_vectors
 from fastml.kernels.unsupervised import sparse_kmeans
 from fastml.kernels.unsupervised.sketch import Sketcher, sketcher_for
 from fastml.runtime import cost, pieces, team
@@ -36,7 +36,8 @@ class Frame(NamedTuple):
     def around(cls, points: np.ndarray, dtype: np.dtype) -> "Frame":
         """The origin is the place in the points' box nearest zero, so no outlier can drag it."""
         origin = np.clip(0, points.min(0), points.max(0)).astype(dtype)
-        spreads = np.sort(np.abs(points - origin).max(1))
+        offsets = points - origin if origin.any() else points
+        spreads = np.sort(np.maximum(offsets.max(1), -offsets.min(1)))
         spread = float(spreads[-1 - np.count_nonzero(spreads) // 2])  # the median of those above 0
         if not spread or 1 / _SAFE_SPREAD < spread < _SAFE_SPREAD:
             return cls(origin, 1.0)
@@ -142,7 +143,7 @@ def nearest(X: Any, centres: Centres | SparseCentres, rows: slice) -> tuple[np.n
     count = rows.stop - rows.start
     labels = np.full(count, -1, np.int32)
     if isinstance(centres, SparseCentres):
-        scores = aligned_zeros(len(centres.norms), float)
+        scores = zero_vectors(1, len(centres.norms), float)[0]
         sparse_kmeans.nearest(sparse_rows(X, rows), *centres, scores, labels)
         return labels, 0.0
     bounds = Bounds(labels, np.empty(count, X.dtype), np.empty((count, 1), X.dtype))
@@ -161,9 +162,21 @@ def squares(
             labels, out
         )
         return out
-    out = np.empty((count, len(centres.norms)))
-    sparse_kmeans.squares(sparse_rows(X, rows), *centres, np.zeros(X.shape[1]), out)
+    out = sparse_squares(X, centres, rows, sparse_norms(X, centres.scale, rows))
     return out.T if labels is None else out[np.arange(count), labels]
+
+
+def sparse_norms(X: Any, scale: float, rows: slice) -> np.ndarray:
+    out = np.empty(rows.stop - rows.start)
+    sparse_kmeans.square_rows(sparse_rows(X, rows), scale, np.zeros(X.shape[1]), out)
+    return out
+
+
+def sparse_squares(X: Any, centres: SparseCentres, rows: slice, norms: np.ndarray) -> np.ndarray:
+    """(rows, k), given the rows' `sparse_norms`."""
+    out, scores = np.empty((len(norms), k := len(centres.norms))), zero_vectors(1, k, float)[0]
+    sparse_kmeans.squares(sparse_rows(X, rows), *centres, scores, norms, out)
+    return out
 
 
 def seconds_per_row(X: Any, k: int) -> float:

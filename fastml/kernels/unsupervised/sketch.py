@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml.kernels.products import product
+from fastml.kernels import compiled
+from fastml.kernels.products import in_panels, product
 from fastml.kernels.summaries.randomized import Centred, randomized_svd
 from fastml.runtime import blas
 
@@ -24,6 +25,11 @@ _MEASURING_COST, _LEAST_SAVING = 8, 0.4
 
 class Sketcher(NamedTuple):
     axes: np.ndarray  # (columns, width): orthonormal but for the last column, which is 0
+    panels: np.ndarray  # the same, for the tile
+
+    @classmethod
+    def of(cls, axes: np.ndarray) -> "Sketcher":
+        return cls(axes, in_panels(axes, axes.dtype))
 
     def sketch(
         self,
@@ -40,7 +46,9 @@ class Sketcher(NamedTuple):
     def sketch_few(self, points: np.ndarray) -> np.ndarray:
         """Of rows that may be padded with zeros."""
         rows = np.ascontiguousarray(points[:, : len(self.axes)])
-        return self.sketch(rows, np.einsum("ij,ij->i", rows, rows), 1)
+        out = np.empty((len(rows), self.axes.shape[1]), rows.dtype)
+        compiled.load("primitives", rows.dtype).matmul(rows, self.panels, out)
+        return self._completed(out, np.einsum("ij,ij->i", rows, rows))
 
     def _completed(self, out: np.ndarray, norms: np.ndarray) -> np.ndarray:
         (columns, width), limits = self.axes.shape, np.finfo(out.dtype)
@@ -71,7 +79,7 @@ def sketcher_for(
     axes = np.zeros((X.shape[1], width), X.dtype)
     with blas.single_threaded():
         axes[:, :-1] = np.linalg.qr(found.T.astype(np.float64))[0]  # to the last digit
-    sketcher = Sketcher(axes)
+    sketcher = Sketcher.of(axes)
     survivors = _share_left(sample, sketcher.sketch(sample, norms, n_jobs), norms)
     saving = 1 - width / X.shape[1] - _MEASURING_COST * survivors
     return sketcher if saving > _LEAST_SAVING else None

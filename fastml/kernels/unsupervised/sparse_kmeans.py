@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml.kernels.jit import helper, kernel, summing
 from fastml.kernels.rows import Csr
+from fastml.kernels.simd import mix
 
 # Of |x|^2 + |c|^2. A squared distance below this share of it is all rounding.
 _ROUNDING = 8 * np.finfo(np.float64).eps
@@ -35,13 +36,11 @@ def _copy(point: np.ndarray, shift: np.ndarray, columns: np.ndarray, k: int) -> 
 def _score(
     X: Csr, row: int, scale: float, columns: np.ndarray, norms: np.ndarray, scores: np.ndarray
 ) -> None:
-    """|c|^2 - 2 x . c for each centre c."""
+    """|c|^2 - 2 x . c for each centre c, in `scores`, which is padded for `mix`."""
+    own = slice(X.starts[row], X.starts[row + 1])
+    mix(X.values[own], X.columns[own], columns, scores)
     for k in range(len(norms)):
-        scores[k] = norms[k]
-    for at in range(X.starts[row], X.starts[row + 1]):
-        factor, across = -2 * scale * X.values[at], columns[X.columns[at]]
-        for k in range(len(norms)):
-            scores[k] += factor * across[k]
+        scores[k] = norms[k] - 2 * scale * scores[k]
 
 
 @kernel
@@ -53,7 +52,7 @@ def nearest(
     scores: np.ndarray,
     labels: np.ndarray,
 ) -> None:
-    """`scores` (k,) is working memory."""
+    """`scores` is working memory."""
     for row in range(len(labels)):
         _score(X, row, scale, columns, norms, scores)
         label, least = 0, scores[0]
@@ -64,15 +63,8 @@ def nearest(
 
 
 @kernel
-def squares(
-    X: Csr,
-    scale: float,
-    columns: np.ndarray,
-    norms: np.ndarray,
-    zeros: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """The squared distances (rows, k). `zeros` (features,) gathers a row's repeated entries."""
+def square_rows(X: Csr, scale: float, zeros: np.ndarray, out: np.ndarray) -> None:
+    """The squared lengths. `zeros` (features,) gathers a row's repeated entries."""
     for row in range(len(out)):
         own = 0.0
         for at in range(X.starts[row], X.starts[row + 1]):
@@ -80,9 +72,24 @@ def squares(
         for at in range(X.starts[row], X.starts[row + 1]):
             own += zeros[X.columns[at]] ** 2
             zeros[X.columns[at]] = 0
-        _score(X, row, scale, columns, norms, out[row])
+        out[row] = own
+
+
+@kernel
+def squares(
+    X: Csr,
+    scale: float,
+    columns: np.ndarray,
+    norms: np.ndarray,
+    scores: np.ndarray,
+    row_norms: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The squared distances (rows, k)."""
+    for row, own in enumerate(row_norms):
+        _score(X, row, scale, columns, norms, scores)
         for k in range(len(norms)):
-            square = out[row, k] + own
+            square = scores[k] + own
             out[row, k] = 0 if square < _ROUNDING * (own + norms[k]) else square
 
 
