@@ -1,7 +1,7 @@
 """What a model stores, in a file or a pickle, and how older states are brought up to date."""
 
 from fastml._storage.fields import Field, Form, either, needed, optional, private, record
-from fastml._storage.stored import VERSION, Stored
+from fastml._storage.stored import VERSION, Stored, listed
 
 __all__ = [
     "VERSION",
@@ -9,6 +9,7 @@ __all__ = [
     "Form",
     "Stored",
     "either",
+    "listed",
     "needed",
     "optional",
     "private",

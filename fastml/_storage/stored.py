@@ -8,16 +8,17 @@ from fastml._storage import version_1
 from fastml._storage.fields import Field, require_names
 
 VERSION = 2
-UNSET = "not set"
+_LISTED = "stored names"
+_UNSET = "not set"  # version 2 may list these instead
 _VERSION_KEY = "format version"
 
 
 class Stored:
     """A class lists in `_stores` what it stores, beyond what its bases do.
 
-    The state is a dict of plain data. It accounts for every field, by a value or by its name
-    under `UNSET`, so that none can go missing unnoticed. Whatever else the object holds, such as
-    its parameters or a subclass's attributes, is there under its own name.
+    The state is a dict of plain data. Whatever else the object holds, such as its parameters or a
+    subclass's attributes, is there under its own name. It also lists its names, so that none can
+    go missing unnoticed, while a class may still gain a field that older states lack.
     """
 
     _stores: ClassVar[tuple[Field, ...]] = ()
@@ -52,13 +53,11 @@ class Stored:
         self.__dict__.update(attributes)
 
     def _stored_state(self) -> dict[str, Any]:
-        others, stored, unset = self._attributes_to_store(), {}, []
+        others, stored = self._attributes_to_store(), {}
         for field in self._stored_fields():
             if field.attribute in others:
                 stored[field.name] = field.plain(others.pop(field.attribute))
-            else:
-                unset.append(field.name)
-        return {**dict(sorted(others.items())), **stored, UNSET: unset}
+        return {**dict(sorted(others.items())), **stored}
 
     @classmethod
     def _upgraded_state(cls, state: dict[str, Any], version: int) -> dict[str, Any]:
@@ -70,33 +69,38 @@ class Stored:
             )
         if version == 1:
             state = version_1.upgraded(state, cls._stored_fields())
-            state[UNSET] = [field.name for field in cls._stored_fields() if field.name not in state]
+        if version == 1 or _UNSET in state:
+            state = {name: value for name, value in state.items() if name != _UNSET} | {_LISTED: []}
         return state
 
     def _restore_state(self, state: dict[str, Any]) -> None:
-        require_names(state, [UNSET])
+        require_names(state, [_LISTED])
         others = dict(state)
-        unset = others.pop(UNSET)
-        fields = [field for field in self._stored_fields() if field.name not in unset]
-        require_names(others, [field.name for field in fields])
+        require_names(others, others.pop(_LISTED))
+        fields = [field for field in self._stored_fields() if field.name in others]
         restored = {field.attribute: field.restored(others.pop(field.name)) for field in fields}
         self._take_attributes(others | restored)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self._stored_state(), _VERSION_KEY: VERSION}
+        return {**listed(self._stored_state()), _VERSION_KEY: VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         self.__dict__.pop(_VERSION_KEY, None)
         state = self._upgraded_state(state, state.pop(_VERSION_KEY, 1))
-        if type(self).__getstate__ is not Stored.__getstate__:  # it may leave out what it likes
-            state[UNSET] = [f.name for f in self._stored_fields() if f.name not in state]
+        methods = type(self).__getstate__, type(self).__setstate__
+        if methods != (Stored.__getstate__, Stored.__setstate__):  # they may leave out anything
+            state[_LISTED] = []
         self._restore_state(state)
 
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
         twin.__dict__ = self.__dict__.copy()
         return twin
+
+
+def listed(state: dict[str, Any]) -> dict[str, Any]:
+    return {**state, _LISTED: list(state)}
 
 
 def _completed(set_state: Callable[[Any, Any], None]) -> Any:

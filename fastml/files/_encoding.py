@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from fastml._storage import Stored
+from fastml._storage import Stored, listed
 from fastml.files._classes import name_of
 from fastml.files._consistency import require_whole
 from fastml.files._container import MAX_DEPTH, Tensors
@@ -120,6 +120,7 @@ class _Encoder:
             given = value.get_params(deep=False) if isinstance(value, BaseEstimator) else {}
             # A model from an older release has only the class's default for a newer parameter.
             arguments = {name: state.pop(name, default) for name, default in given.items()}
+            state = listed(state)
         elif dataclasses.is_dataclass(value):
             arguments = {
                 f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init

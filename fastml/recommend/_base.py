@@ -36,10 +36,10 @@ _FACTORS = record(
     factors.Factors,
     *needed("mean user_bias:u item_bias:i user_factors:uk item_factors:ik stranger:k"),
 )
-OBJECTIVES = {
-    "explicit": record(Explicit, *needed("mean alpha bias_alpha")),
-    "implicit": record(Implicit, *needed("alpha confidence")),
-}
+_OBJECTIVE = either(
+    explicit=record(Explicit, *needed("mean alpha bias_alpha")),
+    implicit=record(Implicit, *needed("alpha confidence")),
+)
 
 
 class _Fitted:
@@ -80,7 +80,7 @@ class Recommender(RegressorMixin, Estimator):
     _stores: ClassVar[tuple[Field, ...]] = (
         private("rating history", "_history", _HISTORY),
         private("factor model", "_model", _FACTORS),
-        private("fitted objective", "_objective", either(**OBJECTIVES)),
+        private("fitted objective", "_objective", _OBJECTIVE),
     )
 
     def predict(self, X: Any) -> np.ndarray:

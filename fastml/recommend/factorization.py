@@ -1,8 +1,7 @@
 """Collaborative filtering by a product of low rank."""
 
-from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -10,13 +9,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import warn_not_converged
-from fastml._storage import either, needed, optional, private, record
+from fastml._storage import needed, optional, private, record
 from fastml.kernels.grouping import Entries
 from fastml.kernels.recommend.factors import Factors
-from fastml.recommend._base import OBJECTIVES, Recommender
+from fastml.recommend._base import Recommender
 from fastml.recommend._folding import fold_in
 from fastml.recommend._objectives import Explicit, Implicit, Objective, disagreement
-from fastml.recommend._priors import Expectation, Prior, with_described
+from fastml.recommend._priors import Expectation, Prior, Priors, with_described
 from fastml.recommend._ratings import History, read_rows
 from fastml.recommend._regressions import halves
 from fastml.recommend._solvers import Alternation, Descent
@@ -31,22 +30,7 @@ _IMPLICIT_ALPHA = 10.0  # targets are 0 and 1 whatever the data
 # The steps of conjugate gradients that come within about 0.5% of the exact solves' objective, and
 # the factors from which they take less time. Implicit feedback has a preconditioner.
 _IMPLICIT_STEPS, _EXPLICIT_STEPS = (2, 48), (3, 96)
-
-
-class _Informed(NamedTuple):
-    """How an objective is stored whose penalties pull towards what features say."""
-
-    plain: Objective
-    users: Prior | None
-    items: Prior | None
-
-
 _PRIOR = record(Prior, *needed("names ids coefficients means traits"))
-_INFORMED = record(
-    _Informed,
-    private("plain", "plain", either(**OBJECTIVES)),
-    *(private(side, side, _PRIOR) for side in ("users", "items")),
-)
 
 
 @atomic_reads
@@ -115,10 +99,12 @@ class MatrixFactorization(Recommender):
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
-    _priors: Sequence[Prior | None] = (None, None)  # of the users, and of the items
+    _user_prior: Prior | None = None
+    _item_prior: Prior | None = None
     _stores = (
         *optional("alpha_ loss_curve_ n_iter_"),
-        private("fitted objective", "_objective", either(**OBJECTIVES, informed=_INFORMED)),
+        private("user prior", "_user_prior", _PRIOR, needed=False),
+        private("item prior", "_item_prior", _PRIOR, needed=False),
     )
 
     def __init__(
@@ -201,10 +187,8 @@ class MatrixFactorization(Recommender):
         model = self._iterate(solver, by_user, automatic, floor)
         model = model._replace(stranger=self._objective.stranger(model.user_factors))
         (users, items), (U, V) = expectations, halves(model)
-        self._priors = (
-            users.prior(U, False) if users else None,
-            items.prior(V, not self.implicit) if items else None,
-        )
+        self._user_prior = users.prior(U, False) if users else None
+        self._item_prior = items.prior(V, not self.implicit) if items else None
         self._adopt_all(*with_described(history, model, self._priors), X)
         return self
 
@@ -231,7 +215,7 @@ class MatrixFactorization(Recommender):
                 X, y, sample_weight, item_features=item_features, item_ids=item_ids, **users
             )
         tables = self._read_tables(((user_features, user_ids), (item_features, item_ids)), False)
-        self._priors = [
+        self._user_prior, self._item_prior = [
             prior.extended(table) if prior and table else prior
             for prior, table in zip(self._priors, tables, strict=True)
         ]
@@ -265,8 +249,12 @@ class MatrixFactorization(Recommender):
         self._adopt(history, model)
 
     @property
+    def _priors(self) -> Priors:
+        return self._user_prior, self._item_prior
+
+    @property
     def _learned(self) -> Factors:
-        items = self._priors[1]
+        items = self._item_prior
         return without_tastes(self._model, items) if items and items.traits else self._model
 
     def _steps(self) -> int:
@@ -328,14 +316,3 @@ class MatrixFactorization(Recommender):
         if self.tol is not None:
             warn_not_converged("max_iter", self.max_iter)
         return model
-
-    def _attributes_to_store(self) -> dict[str, Any]:
-        attributes = super()._attributes_to_store()
-        if any(priors := attributes.pop("_priors", ())):
-            attributes["_objective"] = _Informed(attributes["_objective"], *priors)
-        return attributes
-
-    def _take_attributes(self, attributes: dict[str, Any]) -> None:
-        super()._take_attributes(attributes)
-        if isinstance(whole := attributes.get("_objective"), _Informed):
-            self._objective, self._priors = whole.plain, [whole.users, whole.items]

@@ -81,7 +81,6 @@ class TextEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         network = published.load(self.model, precision(self.dtype))
         if not network._graph.vocabulary:
             raise ValueError(f"{self.model!r} is a model of images, and not of text.")
-        del network.origin  # `model` says that
         self.network_, self._recipe = network, self._read_recipe()
         self._tokenizer = self._recipe.new_tokenizer()
         return self

@@ -194,7 +194,9 @@ def test_parts_that_changed_places_are_noticed(path, size):
 
 
 def objects(node):
-    return (holder for holder, key in places(node) if key == "state" and "not set" in holder[key])
+    return (
+        holder for holder, key in places(node) if key == "state" and "stored names" in holder[key]
+    )
 
 
 @pytest.mark.parametrize("name", zoo.CASES)
@@ -203,7 +205,7 @@ def test_any_missing_stored_attribute_is_an_error(path, name):
     model, tensors, version = _container.read(path)
     for holder in list(objects(model)):
         state = holder["state"]
-        for key in state.keys() - {"note"}:  # the one attribute that a user added
+        for key in state:
             holder["state"] = {other: value for other, value in state.items() if other != key}
             with pytest.raises(ValueError, match=f"lacks its|attribute {key!r} is missing"):
                 decode(model, dict(tensors), version)

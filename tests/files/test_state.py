@@ -29,7 +29,10 @@ def test_every_public_model_and_part_can_be_stored():
 def test_a_class_declares_all_that_a_fit_sets(name):
     model = zoo.model(name)
     parameters = model.get_params(deep=False) if hasattr(model, "get_params") else {}
-    declared = {field.name for field in model._stored_fields()} | {*parameters, "not set", "note"}
+    declared = {field.name for field in model._stored_fields()} | {
+        *parameters,
+        "note",
+    }
     assert model._stored_state().keys() <= declared
     assert not [name for name in declared if name.startswith("_")]
 
