@@ -1,5 +1,6 @@
 """Planning in finite Markov decision processes, with a bound on every result's error."""
 
+from fastml.mdp.average import AverageSolution, average_reward
 from fastml.mdp.grid import grid_world
 from fastml.mdp.horizon import FiniteSolution, finite_horizon
 from fastml.mdp.machine import StateMachine
@@ -15,11 +16,13 @@ from fastml.mdp.solvers import (
 
 __all__ = [
     "MDP",
+    "AverageSolution",
     "ConvergenceWarning",
     "FiniteSolution",
     "Solution",
     "StateMachine",
     "Trajectories",
+    "average_reward",
     "evaluate_policy",
     "finite_horizon",
     "grid_world",

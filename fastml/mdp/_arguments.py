@@ -27,6 +27,23 @@ def check_arguments(m: MDP, n_jobs: int | None, **numbers: Any) -> Problem:
     return m._problem(n_jobs)
 
 
+def check_terminal_values(m: MDP, given: Any) -> np.ndarray:
+    """A value for each state. It is 0 for any that a dict leaves out."""
+    if given is None or isinstance(given, dict):
+        chosen = {m._states.number(s, "terminal_values"): v for s, v in (given or {}).items()}
+        given = [chosen.get(s, 0) for s in range(m.n_states)] if chosen else np.zeros(m.n_states)
+    given = _frames.by_state(given, "terminal_values", m._states, m._actions)
+    values = _inputs.floats(given, "terminal_values").astype(float)
+    if values.shape != (m.n_states,):
+        raise ValueError(
+            f"terminal_values has shape {values.shape}, but there are {m.n_states} states."
+        )
+    if (wrong := ~np.isfinite(values)).any():
+        state = m._states.describe(wrong.argmax())
+        raise ValueError(f"terminal_values has {values[wrong][0]} for {state}; it must be finite.")
+    return values
+
+
 def check_policy(m: MDP, policy: Any, horizon: int | None) -> np.ndarray:
     """Actions (S,), float probabilities (S, A), or actions (horizon + 1, S) by steps to go."""
     shape, solved = (m.n_states, m.n_actions), hasattr(policy, "policy")

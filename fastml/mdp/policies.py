@@ -8,7 +8,7 @@ import numpy as np
 
 from fastml._fitting.progress import Pacer
 from fastml.kernels.mdp.simulation import Episodes, play
-from fastml.mdp._arguments import check_arguments, check_policy
+from fastml.mdp._arguments import check_arguments, check_policy, check_terminal_values
 from fastml.mdp._sweeps import back_up
 from fastml.mdp.model import MDP
 from fastml.mdp.solvers import by_policies, vouched
@@ -41,14 +41,15 @@ def evaluate_policy(
     policy: Any,
     horizon: int | None = None,
     *,
+    terminal_values: Any = None,
     tol: float = 1e-6,
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """Each state's expected discounted return, over `horizon` steps or for ever.
 
     `policy` is a solution, an action for each state, or (S, A) probabilities. With a horizon it
-    may be `finite_horizon`'s, whose row h is for h steps to go. The values are as exact as
-    rounding allows, with a warning if that may be worse than `tol`.
+    may be `finite_horizon`'s, whose row h is for h steps to go, and `terminal_values` are as there.
+    The values are as exact as rounding allows, with a warning if that may be worse than `tol`.
 
     An array of integers holds the actions' numbers, and a dict their names. A list may hold either,
     and is refused if the actions' names are numbers that give it two meanings.
@@ -57,7 +58,9 @@ def evaluate_policy(
         m, n_jobs, tol=tol, **({} if horizon is None else {"horizon": horizon})
     )
     policy, first_rows = check_policy(m, policy, horizon), problem.first_rows[:-1]
-    values = np.zeros(m.n_states)
+    if horizon is None and terminal_values is not None:
+        raise ValueError("terminal_values need a horizon, at whose end they are paid.")
+    values = check_terminal_values(m, terminal_values)
     if policy.dtype.kind == "f":
         chain = problem.mixing(policy.ravel())
     elif policy.ndim == 1:

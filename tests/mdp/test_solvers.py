@@ -164,8 +164,9 @@ def test_same_bits_on_any_number_of_threads(solver, load, eager_threads, monkeyp
 @given(seed=st.integers(0, 2**32), discount=st.sampled_from([0.7, 1]), horizon=st.integers(0, 6))
 def test_finite_horizon(seed, discount, horizon):
     tables = Tables.random(seed, 9, 3, 4)
-    m, values = tables.model(discount), np.zeros(9)
-    solution = mdp.finite_horizon(m, horizon)
+    last = np.random.default_rng(seed).normal(size=9) if seed % 2 else None
+    m, values = tables.model(discount), np.zeros(9) if last is None else last
+    solution = mdp.finite_horizon(m, horizon, last)
     assert solution.values.shape == (horizon + 1, 9)
     for h in range(1, horizon + 1):
         q = tables.R + discount * tables.going @ values
@@ -173,7 +174,15 @@ def test_finite_horizon(seed, discount, horizon):
         assert_allclose(solution.q[h], q, atol=1e-12)
         assert_array_equal(solution.policy[h], q.argmax(axis=1))
     assert_allclose(solution.values[horizon], values, atol=1e-12)
-    assert_allclose(mdp.evaluate_policy(m, solution, horizon), values, atol=1e-12)
+    evaluated = mdp.evaluate_policy(m, solution, horizon, terminal_values=last)
+    assert_allclose(evaluated, values, atol=1e-12)
+
+
+def test_terminal_values_go_by_name():
+    pd = pytest.importorskip("pandas")
+    m = mdp.MDP([[[0, 1]], [[1, 0]]], [1, 2], 0.5, states=["a", "b"])
+    for last in [0, 8], {"b": 8}, pd.Series({"b": 8, "a": 0}):
+        assert mdp.finite_horizon(m, 1, last).values.tolist() == [[0, 8], [5, 2]]
 
 
 @pytest.mark.parametrize(
@@ -183,6 +192,8 @@ def test_finite_horizon(seed, discount, horizon):
         (lambda m: mdp.solve(m, np.nan), ValueError, "tol=nan"),
         (lambda m: mdp.solve(m.rewards), TypeError, "must be an MDP"),
         (lambda m: mdp.finite_horizon(m, -1), ValueError, "horizon=-1"),
+        (lambda m: mdp.finite_horizon(m, 1, [[1]]), ValueError, "terminal_values has shape"),
+        (lambda m: mdp.finite_horizon(m, 1, {0: np.nan}), ValueError, "has nan for state"),
         (lambda m: mdp.finite_horizon(m, 2.5), TypeError, "horizon=2.5"),
     ],
 )
