@@ -81,8 +81,11 @@ class Neighbourhoods(Estimator):
     def _keep(self, X: Any) -> None:
         require_choice(self, "metric", ["minkowski", "euclidean", "l2", "cosine"])
         require_choice(self, "metric_params", [None, {}])
-        if self.metric == "minkowski":
-            require_choice(self, "p", [2])
+        if self.metric == "minkowski" and self.p != 2:
+            raise ValueError(
+                f"p={self.p!r} is not supported; use p=2, the Euclidean distance, or "
+                "metric='cosine'."
+            )
         self._rows = check_X(self, X, reset=True)
         self.n_samples_fit_ = self._rows.shape[0]
         self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric

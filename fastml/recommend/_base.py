@@ -1,6 +1,5 @@
 """What a fitted recommender can do: each is a mean, biases and a product of two matrices."""
 
-from collections.abc import Set
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -125,7 +124,7 @@ class Recommender(RegressorMixin, Estimator):
         exclude_seen : bool, default=True
             Whether to leave out what the user rated, in `fit` or `partial_fit`.
         items : array-like of ids, or a list of those for each user, optional
-            Choose among these only. The lists may differ in length.
+            Choose among these only. The lists may differ in length, and may be in a dict by user.
 
         Returns
         -------
@@ -135,7 +134,8 @@ class Recommender(RegressorMixin, Estimator):
         self._require_fit()
         model, seen, k = self._model, self._history.by_user, self._length(k)
         at = find_ids(users, "user", self._history.user_ids)
-        if (lists := _candidates.lists_in(items)) is not None:
+        items, lists = _candidates.read(items, users)
+        if lists is not None:
             return self._named(*self._best_of(lists, at, k, exclude_seen))
         strangers = at < 0
         tastes, own = model.user_factors[at], model.user_bias[at]
@@ -145,7 +145,6 @@ class Recommender(RegressorMixin, Estimator):
         spans[strangers] = 0
         bias = model.item_bias
         if items is not None:
-            items = list(items) if isinstance(items, Set) else items
             chosen, bias = self._known_items(items), np.full_like(bias, -np.inf)
             bias[chosen] = model.item_bias[chosen]
         excluded = Excluded(seen.columns, spans) if exclude_seen else None

@@ -1,26 +1,65 @@
 """Lists that are chosen from each user's own candidates."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Set
 from itertools import chain
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastml.kernels.grouping import Entries, starts_of
 from fastml.kernels.recommend.factors import Factors, predict
 
 
-def lists_in(items: Any) -> list[Any] | None:
-    """The lists of a list of lists or a 2-D array; None for a plain list of ids."""
+def read(items: Any, users: Any) -> tuple[Any, list[Any] | None]:
+    """One list of ids for everybody, or else a list for each of the `users`; the other is None."""
+    if sp.issparse(items):
+        raise TypeError("items is a sparse matrix; give lists of ids, as in its tolil().rows.")
+    if isinstance(items, Set | Iterator):
+        items = list(items)
+    if isinstance(items, Mapping):
+        return None, _checked(_by_user(items, users))
+    if hasattr(items, "columns") and len(items.columns) == 1:
+        items = items[items.columns[0]]
     rows = items.to_numpy() if hasattr(items, "columns") else items
-    first = next(iter(rows), None) if isinstance(rows, Iterable) else None
-    if not isinstance(first, Iterable) or isinstance(first, str | bytes):
-        return None
-    lists = list(rows)
+    if not (_is_list(rows) and _is_list(next(iter(rows), None))):
+        return _no_mask(items), None
+    if _is_labelled(items, users):
+        rows = _by_user(dict(zip(items.index, rows, strict=True)), users)
+    return None, _checked(list(rows))
+
+
+def _is_list(value: Any) -> bool:
+    return np.iterable(value) and not isinstance(value, str | bytes)
+
+
+def _is_labelled(items: Any, users: Any) -> bool:
+    """Whether a pandas index holds users' ids, and not the rows' numbers in some table."""
+    if not hasattr(items, "iloc") or (hasattr(users, "iloc") and users.index.equals(items.index)):
+        return False
+    return items.index.name is not None or list(items.index) != list(range(len(items)))
+
+
+def _by_user(lists: Mapping, users: Any) -> list[Any]:
+    users = np.ravel(np.asarray(users, object))
+    for user in users:
+        if user not in lists:
+            raise ValueError(f"items goes by user, and has no list for the user {user!r}.")
+    return [lists[user] for user in users]
+
+
+def _checked(lists: list[Any]) -> list[Any]:
     for at, own in enumerate(lists):
-        if not isinstance(own, Iterable) or isinstance(own, str | bytes):
+        if not _is_list(own):
             raise ValueError(f"items has a list for each user, but {own!r:.60} in row {at}.")
-    return [own.compressed() if np.ma.isMA(own) else own for own in lists]
+    lists = [list(own) if isinstance(own, Iterator) else own for own in lists]
+    return [_no_mask(own.compressed() if np.ma.isMA(own) else own) for own in lists]
+
+
+def _no_mask(ids: Any) -> Any:
+    if _is_list(ids) and isinstance(next(iter(ids), None), bool | np.bool_):
+        raise ValueError("items holds booleans; give the ids, as in model.item_ids_[mask].")
+    return ids
 
 
 def end_to_end(lists: list[Any]) -> Any:

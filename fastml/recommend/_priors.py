@@ -59,15 +59,20 @@ Priors = Sequence[Prior | None]  # of the users, and of the items
 class Expectation:
     """Learns a `Prior` from those that are `rated`. Its `centre` is what it expects of them."""
 
-    def __init__(self, table: Described, rated: Ids, own: Half, n_jobs: int | None) -> None:
+    def __init__(
+        self,
+        table: Described,
+        rated: Ids,
+        weights: np.ndarray | None,
+        own: Half,
+        n_jobs: int | None,
+    ) -> None:
         self._names, (self._ids, self._all) = table.names, table.sorted()
         require_described(rated, self._ids)
         self._rated = places(np.sort(rated.distinct), self._ids)
-        self._counts = np.bincount(rated.sorted().places)
+        self._counts = np.bincount(rated.sorted().places, weights)
         features = self._all[self._rated]
-        spans = features.max(0) - features.min(0)  # each feature is scaled to a span of 1
-        spans = spans.toarray().ravel() if sp.issparse(spans) else spans
-        self._scales = np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
+        self._scales = _scales(features, n_jobs)
         self._features = features @ sp.diags_array(self._scales)
         variance = column_moments(self._features, n_jobs=n_jobs).variances.sum()
         self._alpha, self._length = _STIFFNESS * float(variance or 1), float(variance or 1) ** 0.5
@@ -103,7 +108,8 @@ class Expectation:
             intercepts = np.append(-np.einsum("ij,j", axes, pca.mean_), intercepts)
         coefficients = np.vstack([(slopes * self._scales).T, intercepts])
         means = _expected(self._all, coefficients, own.bias.dtype)
-        means[self._rated, count:] = np.column_stack(self.centre)
+        counted = self._counts > 0
+        means[self._rated[counted], count:] = np.column_stack(self.centre)[counted]
         return Prior(self._names, self._ids, coefficients, means, count)
 
 
@@ -118,6 +124,25 @@ def with_described(history: History, model: Factors, priors: Priors) -> tuple[Hi
             own.factors[at], own.bias[at] = sides[side]
             ids[side], sides[side] = prior.ids, own
     return history.renumbered(*ids), joined(model, *sides)
+
+
+def _scales(features: Matrix, n_jobs: int | None) -> np.ndarray:
+    """Mean |deviation| over twice the variance. A flag then steps by 1, however rare it is.
+
+    The deviation alone would make much of rare flags, and the span little of bell-shaped columns.
+    """
+    spans = features.max(0) - features.min(0)
+    spans = spans.toarray().ravel() if sp.issparse(spans) else spans
+    rough = np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
+    features = features @ sp.diags_array(rough)  # whose squares neither overflow nor vanish
+    rows, (_, means, variances) = features.shape[0], column_moments(features, n_jobs=n_jobs)
+    if sp.issparse(features):
+        centres = means[features.indices]
+        excess = abs(features.data - centres) - abs(centres)  # over the deviation of a zero
+        deviations = abs(means) + np.bincount(features.indices, excess, len(means)) / rows
+    else:
+        deviations = abs(features - means).mean(axis=0)
+    return rough * deviations / np.where(variances > 0, 2 * variances, 1)
 
 
 def _expected(features: Matrix, coefficients: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -46,6 +46,8 @@ def read_table(
                 f"{name} has the ids, {column!r}, among its features. Make them its "
                 f"index, with set_index({column!r}), or drop them and pass {kind}_ids."
             )
+    if getattr(table, "ndim", 2) == 1:
+        raise ValueError(f"{name} has one dimension; give a table, with a column for each feature.")
     table = _in_order(table, fitted or [], kind)
     features = as_matrix(table, n_jobs=estimator.n_jobs, name=name)
     rows = features.shape[0]

@@ -26,11 +26,10 @@ def with_tastes(
     unaided = joined(model, users, prior.of(prior.ids))._replace(stranger=users.factors[0])
     missed = ratings.values - predict(unaided, ratings.rows(n_jobs), ratings.columns, n_jobs)
     rest = ratings._replace(values=missed)
-    objective = Explicit(
-        mean_rating(rest, n_jobs), _ALPHA, bias_alpha
-    )  # the mean is no one's taste
+    mean = mean_rating(rest, n_jobs)  # which is no one's taste
+    objective = Explicit(mean, _ALPHA, bias_alpha)
     tastes = solve_rows(objective, rest, Half(traits, np.zeros_like(model.item_bias)), n_jobs)
-    unrated = np.bincount(ratings.columns, minlength=len(traits)) == 0
+    unrated = np.bincount(ratings.columns, ratings.weights, len(traits)) == 0
     return model._replace(
         user_factors=np.column_stack([model.user_factors, *tastes]),
         item_factors=np.column_stack([model.item_factors, traits * unrated[:, None], unrated]),

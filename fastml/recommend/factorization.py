@@ -27,8 +27,8 @@ from fastml.runtime.streams import draw, key_from
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _IMPLICIT_ALPHA = 10.0  # targets are 0 and 1 whatever the data
-# The steps of conjugate gradients that come within about 0.5% of the exact solves' objective, and
-# the factors from which they take less time. Implicit feedback has a preconditioner.
+# The least steps of conjugate gradients, and the factors from which they take less time than exact
+# solves. Implicit feedback has a preconditioner.
 _IMPLICIT_STEPS, _EXPLICIT_STEPS = (2, 48), (3, 96)
 _PRIOR = record(Prior, *needed("names ids coefficients means traits"))
 
@@ -172,7 +172,7 @@ class MatrixFactorization(Recommender):
         key = key_from(self.random_state)
         model = first_model(start, self.n_factors, by_user.values.dtype, draw(key, 0), self.n_jobs)
         expectations = [
-            Expectation(table, rated, own, self.n_jobs) if table else None
+            Expectation(table, rated, rows.weights, own, self.n_jobs) if table else None
             for table, rated, own in zip(tables, rows[:2], halves(model), strict=True)
         ]
         solver: Alternation | Descent
@@ -220,7 +220,7 @@ class MatrixFactorization(Recommender):
             for prior, table in zip(self._priors, tables, strict=True)
         ]
         fitted = with_described(self._history, self._learned, self._priors)
-        if X is not None or not any(tables):
+        if X is not None or y is not None or not any(tables):
             counts = isinstance(self._objective, Implicit)
             rows = read_rows(self, X, y, sample_weight, self._model.item_bias.dtype, counts)
             fitted = fold_in(*fitted, rows, self._objective, self._priors, self.n_jobs)

@@ -14,7 +14,7 @@ from fastml.kernels.summaries.moments import Moments, column_moments
 from fastml.kernels.summaries.randomized import Centred, randomized_svd
 from fastml.kernels.summaries.residuals import residual_sums
 from fastml.runtime import blas, cost, pieces, team
-from fastml.unsupervised._lanczos import lanczos
+from fastml.unsupervised._lanczos import deflated_lanczos, lanczos
 from fastml.unsupervised._scatter import Scatter
 
 # LAPACK reduces a whole matrix, however few vectors are wanted. Lanczos is quicker if the matrix
@@ -104,7 +104,7 @@ def from_passes(X: Any, count: int, n_jobs: int | None) -> Axes:
     (rows, columns), mean = X.shape, moments.means
     total, times = finite(rows * moments.variances.sum()), scatter_product(X, mean, n_jobs)
     varies = moments.variances > 0  # a large constant would drown the other columns' scores
-    squares, vectors = lanczos(
+    squares, vectors = deflated_lanczos(
         lambda v: varies * times(varies * v), columns, count, total, np.finfo(X.dtype).eps
     )
     return Axes(rows, mean, total, squares, vectors.T)

@@ -12,6 +12,8 @@ from fastml.runtime import blas
 Product = Callable[[np.ndarray], np.ndarray]
 
 _TOLERANCE = 1e-12
+_DWARFED = 1e-6  # of the largest eigenvalue: below that, half of the tolerance's digits are lost
+_NOISE = 1e-14  # of the table's norm: what rounding leaves of a product with the rows
 # The chance that a random vector has too little of an eigenvector to reveal it.
 _RISK = 1e-4
 # From SciPy 1.17, ARPACK's own restarts are drawn afresh unless it is given a seed.
@@ -58,6 +60,29 @@ def lanczos(
             best = np.argsort(-both, kind="stable")[:count]
             values, vectors = both[best], np.hstack([vectors, directions])[:, best]
     return (trace * (values - shift)).clip(0), vectors
+
+
+def deflated_lanczos(
+    times: Product, size: int, count: int, trace: float, resolution: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `lanczos`, for products that go through the rows, and so lose no digits to squaring.
+
+    Eigenvalues that the first ones dwarf, as beside a column of timestamps, are sought again at
+    right angles to those.
+    """
+    values, vectors = lanczos(times, size, count, trace, resolution)
+    probe, clear = np.random.default_rng(0).normal(size=size), 0
+    while (clear := max(clear + 1, np.count_nonzero(values > _DWARFED * values[clear]))) < count:
+        rest = partial(_beside, vectors[:, :clear], times)
+        with blas.single_threaded():
+            left = probe @ rest(probe)  # estimates the trace
+            if not left > _NOISE**2 * trace:
+                values[clear:] = 0
+                break
+            rounding = max(resolution, _NOISE * (trace / left) ** 0.5 / 100)
+            values[clear:], more = lanczos(rest, size, count - clear, left, rounding)
+            vectors = np.linalg.qr(np.hstack([vectors[:, :clear], more]))[0]
+    return values, vectors
 
 
 def _beside(found: np.ndarray, times: Product, vector: np.ndarray) -> np.ndarray:

@@ -66,9 +66,8 @@ def _first_shares(
         clusters.fit(X, sample_weight=weights)
         return clusters.labels_ == np.arange(count)[:, None], clusters.cluster_centers_
     if method == "k-means++":
-        rows = kmeans_plusplus(X - rough_centre(X), count, sample_weight=weights, random_state=rng)[
-            1
-        ]
+        centred = X - rough_centre(X)
+        _, rows = kmeans_plusplus(centred, count, sample_weight=weights, random_state=rng)
     else:
         rows = rng.choice(len(X), count, False, None if weights is None else weights / len(X))
     return np.arange(len(X)) == rows[:, None], X[rows]

@@ -135,8 +135,10 @@ class GaussianMixture(DensityMixin, Estimator):
         """Fit to X (n_samples, n_features). A row of weight 2 counts as two rows."""
         warm = self.warm_start and hasattr(self, "converged_")
         rows = self._rows_for(self._mixture(), X) if warm else check_dense_X(self, X, reset=True)
-        weights = _of_mean_one(check_sample_weight(sample_weight, len(rows)))
-        count = len(rows) if weights is None else np.count_nonzero(weights)
+        weights = check_sample_weight(sample_weight, len(rows))
+        if weights is not None and not weights.all():  # such rows may hold anything
+            rows, weights = rows[weights > 0], weights[weights > 0]
+        count, weights = len(rows), _of_mean_one(weights)
         if count < (least := max(2, self.n_components)):
             raise ValueError(
                 f"A mixture with n_components={self.n_components} needs at least {least} rows, "
@@ -188,14 +190,14 @@ class GaussianMixture(DensityMixin, Estimator):
         weights = _of_mean_one(check_sample_weight(sample_weight, len(logs)))
         return float(np.average(logs, weights=weights))
 
-    def bic(self, X: ArrayLike) -> float:
-        """The Bayesian information criterion on X; lower is better."""
-        logs = self.score_samples(X)
-        return float(self._free_parameters() * math.log(len(logs)) - 2 * logs.sum())
+    def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The Bayesian information criterion on X, whose weights are counts; lower is better."""
+        likelihood, rows = self._log_likelihood(X, sample_weight)
+        return self._free_parameters() * math.log(rows) - 2 * likelihood
 
-    def aic(self, X: ArrayLike) -> float:
-        """Akaike's information criterion on X; lower is better."""
-        return float(-2 * self.score_samples(X).sum() + 2 * self._free_parameters())
+    def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Akaike's information criterion on X, whose weights are counts; lower is better."""
+        return 2 * (self._free_parameters() - self._log_likelihood(X, sample_weight)[0])
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Random rows, grouped by component, and the component of each."""
@@ -213,6 +215,13 @@ class GaussianMixture(DensityMixin, Estimator):
         with blas.single_threaded():
             rows = np.vstack([draw(k) for k in range(len(counts))])
         return rows, np.arange(len(counts)).repeat(counts)
+
+    def _log_likelihood(self, X: ArrayLike, sample_weight: ArrayLike | None) -> tuple[float, float]:
+        """The sum of the rows' log densities, and their number."""
+        logs = self.score_samples(X)
+        if (counts := check_sample_weight(sample_weight, len(logs))) is None:
+            return float(logs.sum()), len(logs)
+        return float((counts * logs)[counts > 0].sum()), float(counts.sum())
 
     def _warn_if_drowned(self, X: np.ndarray) -> None:
         """`reg_covar` is in the units of X, and its default suits columns near 1."""

@@ -154,6 +154,7 @@ class PCA(Subspace):
         """Add rows to those seen so far, with the result of one `fit` on them all.
 
         While there are fewer rows than `n_components`, there is one component for each row.
+        After a randomised `fit`, the result is as approximate as that was.
         """
         first = not hasattr(self, "_seen")
         matrix = check_X(self, X, reset=first, scan=False)

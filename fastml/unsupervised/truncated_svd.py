@@ -18,7 +18,7 @@ from fastml._storage import needed, optional
 from fastml.kernels.summaries.moments import column_moments
 from fastml.kernels.summaries.randomized import Centred, randomized_svd
 from fastml.unsupervised import _axes
-from fastml.unsupervised._lanczos import lanczos
+from fastml.unsupervised._lanczos import deflated_lanczos
 from fastml.unsupervised._projection import project
 
 
@@ -139,7 +139,8 @@ class TruncatedSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
                 f"n_samples={X.shape[0]} and n_features={X.shape[1]}; use 'randomized'."
             )
         times = _axes.scatter_product(X, np.zeros(X.shape[1]), self.n_jobs)
-        values, axes = lanczos(times, X.shape[1], self.n_components, squares, np.finfo(X.dtype).eps)
+        resolution = np.finfo(X.dtype).eps
+        values, axes = deflated_lanczos(times, X.shape[1], self.n_components, squares, resolution)
         return np.sqrt(values), axes.T
 
     def _product(self, X: Matrix, matrix: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@
 cdef enum:
     GROUP = 4
     BYTES_AHEAD = 2048  # of features that are on their way from memory
+    MOST_STEPS = 32
 
 cdef enum Want:
     RESIDUAL  # sum(w * (t - f . v) * f)
@@ -30,12 +31,13 @@ cdef class Conjugate:
     cdef real* solutions
     cdef real* scratch
     cdef ptrdiff_t entries, width, steps
-    cdef real alpha
+    cdef real alpha, leeway
 
-    def __init__(self, problem, solutions, ptrdiff_t steps, spans, scratch):
+    def __init__(self, problem, solutions, ptrdiff_t steps, real leeway, spans, scratch):
         matrix = problem.matrix
         cdef ptrdiff_t rows = len(matrix.starts) - 1
         self.entries, self.width, self.steps = len(matrix.columns), solutions.shape[1], steps
+        self.leeway = leeway
         if self.width % LANES:
             raise ValueError(f"A row of {self.width} unknowns is not whole vectors.")
         self.starts = <int64_t*>address(matrix.starts, 8, rows + 1)
@@ -57,7 +59,8 @@ cdef class Conjugate:
         cdef real* x = self.solutions + row * width
         cdef real* direction = residual + width
         cdef real* image = direction + width
-        cdef real unit, square, last, curvature, length
+        cdef real unit, square, last, curvature, length, gained = 0
+        cdef bint more
         if self.starts[row] == self.starts[row + 1]:
             memset(x, 0, width * sizeof(real))
             return
@@ -69,17 +72,21 @@ cdef class Conjugate:
         combine(residual, 1 / unit, residual, 0, residual, width)
         copy_vectors(direction, residual, width)
         square = dot(residual, residual, width)
-        for step in range(1, self.steps + 1):
+        for step in range(1, MOST_STEPS + 1):
+            # The objective can still fall by at most square / alpha.
+            more = step < self.steps or square > self.leeway * self.alpha * gained
             combine(image, self.alpha, direction, 0, direction, width)
-            curvature = self.visit(row, IMAGE if step < self.steps else CURVATURE, direction, image)
+            curvature = self.visit(row, IMAGE if more else CURVATURE, direction, image)
             length = square / (curvature + self.alpha * dot(direction, direction, width))
             combine(x, 1, x, length * unit, direction, width)
-            if step < self.steps:
-                combine(residual, 1, residual, -length, image, width)
-                last, square = square, dot(residual, residual, width)
-                if square < (FLT_EPSILON if sizeof(real) == 4 else DBL_EPSILON) ** 2:
-                    return
-                combine(direction, 1, residual, square / last, direction, width)
+            if not more:
+                return
+            gained += length * square
+            combine(residual, 1, residual, -length, image, width)
+            last, square = square, dot(residual, residual, width)
+            if square < (FLT_EPSILON if sizeof(real) == 4 else DBL_EPSILON) ** 2:
+                return
+            combine(direction, 1, residual, square / last, direction, width)
 
     cdef inline real visit(self, int64_t row, Want want, const real* v, real* sums) noexcept nogil:
         """Add what is wanted to `sums`, and return the curvature."""

@@ -144,3 +144,12 @@ def test_fashion_mnist(fashion):
     X, X_test = fashion[0][:20_000], fashion[1][:300]
     distances = NearestNeighbors().fit(X).kneighbors(X_test)[0]
     assert_allclose(distances[:40], np.sort(cdist(X_test[:40], X))[:, :5])
+
+
+def test_rows_with_nothing_in_common_are_at_a_cosine_distance_of_exactly_one():
+    X = sp.random(500, 300, 0.01, format="csr", random_state=0)
+    model = NearestNeighbors(metric="cosine").fit(X)
+    assert model.radius_neighbors_graph(X[:50]).nnz == 50 * 500
+    rows = [[0, 1, 1, 1, 0], [0, 1, 0, 0, 0], [0, 1, 1, 0, 0], [0, 1, 1, 1, 1]]
+    distances, nearest = model.fit(rows).kneighbors([[1, 0, 0, 0, 0]], 4)
+    assert (distances.tolist(), nearest.tolist()) == ([[1] * 4], [[0, 1, 2, 3]])

@@ -234,6 +234,15 @@ def test_conjugate_gradients_reach_the_exact_solvers_objective(implicit, dtype):
     assert rough.loss_curve_[-1] == pytest.approx(exact.loss_curve_[-1], rel=0.01)
 
 
+@pytest.mark.parametrize(("implicit", "alpha"), [(True, 10), (False, 0.01)])
+def test_conjugate_gradients_keep_up_with_heavy_counts_and_small_penalties(implicit, alpha):
+    X, y, _, _ = Ratings(30_000, 900, 300)(Source())
+    y = np.ceil(np.random.default_rng(0).lognormal(2, 1.5, len(y))) if implicit else y
+    options = {"n_factors": 48, "alpha": alpha, "implicit": implicit}
+    exact, rough = (fit(X, y, solver=s, **options) for s in ("cholesky", "cg"))
+    assert rough.loss_curve_[-1] < 1.05 * exact.loss_curve_[-1]
+
+
 def test_a_negative_count_is_a_trusted_zero():
     rng = np.random.default_rng(0)
     counts = rng.integers(-3, 4, (40, 30)) * (rng.random((40, 30)) < 0.4)

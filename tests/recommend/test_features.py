@@ -117,3 +117,18 @@ def test_genres_help_on_movietweetings(public_data):
     content = ContentRecommender().fit(X, y, **genres).predict(X_test)
     assert rmse(y_test[~new], informed[~new]) < rmse(y_test[~new], plain[~new])
     assert rmse(y_test[new], informed[new]) < rmse(y_test[new], content[new])
+
+
+def test_rare_tags_do_not_drown_a_measured_feature():
+    new = CELLS[(CELLS[:, 0] < 270) & (CELLS[:, 1] >= 360)]
+    tagged = np.c_[ITEMS, np.random.default_rng(0).random((400, 20)) < 0.05]
+    error = rmse(FULL[tuple(new.T)], fit({"item_features": tagged}).predict(new))
+    assert error < FULL.std() / 4
+
+
+def test_an_item_whose_ratings_weigh_nothing_is_still_new():
+    new = CELLS[(CELLS[:, 0] < 270) & (CELLS[:, 1] >= 360)]
+    weights = np.r_[np.ones(len(KNOWN)), np.zeros(len(new))]
+    padded = np.r_[KNOWN, new], np.r_[RATINGS, np.zeros(len(new))]
+    found = fit({"item_features": ITEMS, "sample_weight": weights}, *padded).predict(new)
+    assert rmse(fit({"item_features": ITEMS}).predict(new), found) < FULL.std() / 20

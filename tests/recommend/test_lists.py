@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -80,3 +81,20 @@ def test_one_models_lists_are_anothers_candidates():
     for items, message in (([["a"]], "1 lists"), ([["a"], "b"], "row 1"), ([["a"], ["z"]], "'z'")):
         with pytest.raises(ValueError, match=message):
             model.recommend(["ann", "bob"], items=items)
+
+
+def test_candidates_that_are_labelled_go_by_user():
+    model = MatrixFactorization(2, random_state=0).fit([[1, 10], [2, 20], [0, 30]], [1, 2, 3])
+    table = pd.DataFrame({"user": [0, 1, 2], "item": [30, 10, 20]})
+    grouped = table.groupby("user")["item"].apply(list)
+    for items in grouped, grouped.to_dict(), iter([[20], [10], [30]]):
+        assert model.recommend([2, 1, 0], 1, False, items=items)[0].tolist() == [[20], [10], [30]]
+    rows = pd.DataFrame({"user": [2, 1], "offers": [[20], [10]]}, index=[1, 2])
+    assert model.recommend(rows.user, 1, False, items=rows.offers)[0].tolist() == [[20], [10]]
+    shared = model.recommend([1, 2], 2, False, items=table[["item"]][:2])[0]
+    assert np.sort(shared).tolist() == [[10, 30], [10, 30]]
+    with pytest.raises(ValueError, match="no list for the user 7"):
+        model.recommend([7], items=grouped)
+    for mask in model.item_ids_ > 10, [model.item_ids_ > 10]:
+        with pytest.raises(ValueError, match="booleans"):
+            model.recommend([1], items=mask)

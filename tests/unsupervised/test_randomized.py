@@ -107,3 +107,23 @@ def test_partial_fit_goes_on_from_a_randomized_fit_of_a_tall_table():
 def test_refusals_name_their_cause(model, X, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("size", [1e4, 1.7e9, 1.7e12])
+def test_a_column_of_timestamps_does_not_hide_the_other_axes(form, size):
+    rng = np.random.default_rng(0)
+    X = np.c_[size * rng.uniform(0.9, 1, 500), rng.normal(size=(500, 20)) * np.arange(1, 21)]
+    _, values, axes = np.linalg.svd(X)
+    model = TruncatedSVD(4, algorithm="arpack").fit(form(X))
+    np.testing.assert_allclose(model.singular_values_, values[:4], rtol=1e-5)
+    np.testing.assert_allclose(abs(model.components_ @ axes[:4].T), np.eye(4), atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_axes_beyond_the_rank_are_orthonormal_and_empty(dtype):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(200, 3)) @ rng.normal(size=(3, 60))).astype(dtype)
+    model = TruncatedSVD(8, algorithm="arpack").fit(X)
+    np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(8), atol=1e-6)
+    assert model.singular_values_[3:].max() < 100 * np.finfo(dtype).eps * model.singular_values_[0]

@@ -31,6 +31,7 @@ _VALUES_AT_ONCE = 1 << 22
 # Squares of values within this factor of 1 fit float32, also for queries so much larger again.
 _MODERATE = 2.0**20
 _PARALLEL = (8 * np.finfo(np.float64).eps) ** 2  # directions as near differ only by rounding
+_PERPENDICULAR = 1e-13  # likewise from a right angle, at which texts with no word in common tie
 
 
 class Index:
@@ -85,6 +86,8 @@ class Index:
         squares = pair_distances(queries, self._points, columns, n_jobs)
         if self._cosine:
             squares[squares < _PARALLEL] = 0
+            squares[abs(squares - 2) < _PERPENDICULAR] = 2
+            np.minimum(squares, 4, out=squares)
         order = np.argsort(squares, axis=1, kind="stable")[:, :k]
         columns, squares = (np.take_along_axis(part, order, 1) for part in (columns, squares))
         # A row within that reach has a norm of at most |a| + reach.

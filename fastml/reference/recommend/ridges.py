@@ -28,21 +28,24 @@ def solve_ridges(
 def improve_ridges(
     matrix: Any, start: Any, steps: int, features: np.ndarray, alpha: float, *others: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    """So many steps of conjugate gradients from `start`, which is coefficients and intercepts.
+    """Steps of conjugate gradients from `start`, which is coefficients and intercepts.
 
+    After `steps`, a row goes on while it might gain over three times what it has, up to 32 in all.
     The intercept is measured in the unit that gives it the coefficients' penalty.
     """
     solutions, units = np.column_stack(start).astype(float), np.ones(features.shape[1] + 1)
     units[-1] = (alpha / others[1]) ** 0.5 if len(others) > 1 else 0
     for x, (left, right) in zip(solutions, systems(matrix, features, alpha, *others), strict=True):
         direction = residual = units * (right - left @ x)
-        for _ in range(steps):
-            if residual.any():
-                image = units * (left @ (units * direction))
-                length = residual @ residual / (direction @ image)
-                x += length * units * direction
-                last, residual = residual, residual - length * image
-                direction = residual + residual @ residual / (last @ last) * direction
+        step, gained, more = 0, 0.0, True
+        while more and step < 32 and (square := residual @ residual):
+            step += 1
+            more = step < steps or square / alpha > 3 * gained
+            image = units * (left @ (units * direction))
+            length = square / (direction @ image)
+            x += length * units * direction
+            gained, residual = gained + length * square, residual - length * image
+            direction = residual + residual @ residual / square * direction
     return solutions[:, :-1], solutions[:, -1]
 
 
