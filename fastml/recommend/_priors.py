@@ -121,7 +121,10 @@ def with_described(history: History, model: Factors, priors: Priors) -> tuple[Hi
     for side, prior in enumerate(priors):
         if prior:
             own, at = prior.of(prior.ids), places(ids[side], prior.ids)
-            own.factors[at], own.bias[at] = sides[side]
+            ratings = history.by_user
+            owners = ratings.columns if side else ratings.rows()
+            rated = np.bincount(owners, ratings.weights, len(at)) > 0
+            own.factors[at[rated]], own.bias[at[rated]] = (part[rated] for part in sides[side])
             ids[side], sides[side] = prior.ids, own
     return history.renumbered(*ids), joined(model, *sides)
 

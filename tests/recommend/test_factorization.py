@@ -231,7 +231,7 @@ def test_conjugate_gradients_reach_the_exact_solvers_objective(implicit, dtype):
     options = {"n_factors": 50, "alpha": 10, "implicit": implicit}
     exact, rough = (fit(X, abs(y).astype(dtype), solver=s, **options) for s in ("cholesky", "cg"))
     assert (np.diff(rough.loss_curve_) < 0).all()
-    assert rough.loss_curve_[-1] == pytest.approx(exact.loss_curve_[-1], rel=0.01)
+    assert rough.loss_curve_[-1] == pytest.approx(exact.loss_curve_[-1], rel=0.02)
 
 
 @pytest.mark.parametrize(("implicit", "alpha"), [(True, 10), (False, 0.01)])

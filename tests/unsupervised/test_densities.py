@@ -259,3 +259,20 @@ def test_no_start_of_a_mixture_is_drawn_to_rows_without_weight(method):
     assert abs(model.means_).max() < 100
     with pytest.raises(ValueError, match="n_samples=2 have a weight"):
         model.fit(X, sample_weight=np.arange(len(X)) < 2)
+
+
+@pytest.mark.parametrize("start", ["kmeans", "k-means++", "random", "random_from_data"])
+def test_rows_of_no_weight_may_hold_anything(start):
+    X = np.random.default_rng(0).normal(size=(99, 2)).astype("f4")
+    model = GaussianMixture(2, init_params=start, random_state=0)
+    expected = model.fit(X, sample_weight=np.ones(99)).means_
+    model.fit(np.r_[X, np.full((1, 2), 1e30, "f4")], sample_weight=np.arange(100) < 99)
+    np.testing.assert_array_equal(model.means_, expected)
+
+
+def test_the_criteria_take_weights_as_counts():
+    rng = np.random.default_rng(0)
+    X, counts = rng.normal(size=(50, 2)), rng.integers(4, size=50)
+    model = GaussianMixture(2, random_state=0).fit(X, sample_weight=counts)
+    for criterion in model.bic, model.aic:
+        assert criterion(X, counts) == pytest.approx(criterion(X.repeat(counts, axis=0)))
