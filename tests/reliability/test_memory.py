@@ -113,8 +113,9 @@ def test_an_impossible_allocation_is_a_memory_error(name):
 
 def footprint():
     gc.collect()
-    resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return resident, len(gc.get_objects()), threading.active_count()
+    resident, of_files = map(int, Path("/proc/self/statm").read_text().split()[1:3])
+    own = (resident - of_files) * os.sysconf("SC_PAGE_SIZE")
+    return own, len(gc.get_objects()), threading.active_count()
 
 
 @pytest.mark.skipif(not Path("/proc/self").exists(), reason="reads /proc")
@@ -125,9 +126,11 @@ def test_a_thousand_fits_leak_nothing():
             answers(name, fitted(name))
 
     fit_all(3)
-    before = footprint()
-    fit_all(-(-1000 // len(SUBJECTS)))
-    memory, objects, threads = np.subtract(footprint(), before)
-    assert memory < 2e6
-    assert objects < 500
-    assert threads <= 0
+    footprints = [footprint()]
+    for _ in range(4):
+        fit_all(-(-250 // len(SUBJECTS)))
+        footprints.append(footprint())
+    memory, objects, threads = np.diff(footprints, axis=0).T
+    assert np.median(memory) < 5e5  # a leak grows in every round; the allocator's arenas do not
+    assert objects.sum() < 500
+    assert threads.sum() <= 0
