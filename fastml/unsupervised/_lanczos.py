@@ -72,7 +72,7 @@ def deflated_lanczos(
     """
     values, vectors = lanczos(times, size, count, trace, resolution)
     probe, clear = np.random.default_rng(0).normal(size=size), 0
-    while (clear := max(clear + 1, np.count_nonzero(values > _DWARFED * values[clear]))) < count:
+    while (clear := max(clear + 1, int((values > _DWARFED * values[clear]).sum()))) < count:
         rest = partial(_beside, vectors[:, :clear], times)
         with blas.single_threaded():
             left = probe @ rest(probe)  # estimates the trace
