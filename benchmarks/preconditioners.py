@@ -32,15 +32,21 @@ def cases():
         load_breast_cancer(return_X_y=True),
         mock.patch.multiple(problem, NARROW=0, WIDE=0),
     )
-    yield "exact Hessian", load_digits(return_X_y=True), mock.patch.object(problem, "_MAX_EXACT", 0)
+    pixels, digits = load_digits(return_X_y=True)
+    yield (
+        "exact Hessian",
+        (pixels[:, ::3], digits, 1e6),
+        mock.patch.object(problem, "_MAX_EXACT", 0),
+    )
     wide = np.float64(255 * images[:300]).repeat(4, axis=1), labels[:300]
     yield "span", wide, mock.patch.object(span, "suits", return_value=False)
 
 
-def measure(X, y) -> str:
-    model = LogisticRegression(max_iter=1000)
+def measure(X, y, C=1) -> str:
+    model = LogisticRegression(C=C, max_iter=1000)
     seconds = min(repeat(lambda: fit_quietly(model, X, y), number=1, repeat=3))
-    objective = log_loss(y, model.predict_proba(X), normalize=False) + np.sum(model.coef_**2) / 2
+    loss = log_loss(y, model.predict_proba(X), normalize=False)
+    objective = loss + np.sum(model.coef_**2) / (2 * C)
     return f"{model.n_iter_[0]} iterations, {1e3 * seconds:.0f} ms, objective {objective:.6g}"
 
 
