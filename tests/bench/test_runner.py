@@ -157,7 +157,11 @@ with busy_processes(1) as ids:
         (["vgg", "sgd", "vgg"], None, ["vgg", "sgd"]),
         (["mlp_batch"], "not 500", ["mlp_batch_1", "mlp_batch_7"]),
         ([], "sgd", ["sgd"]),
-        ([], "predict and vgg or ials", ["predict_vgg", "predict_one_vgg", "ials_256"]),
+        (
+            [],
+            "predict and vgg and not odd or ials_256",
+            ["predict_vgg", "predict_one_vgg", "ials_256"],
+        ),
         ([], "test_shape and PCA", ["shapes_PCA"]),
     ],
 )
