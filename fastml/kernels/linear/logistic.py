@@ -141,6 +141,30 @@ def sparse_products(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return sums, products + products.T
 
 
+def sparse_scores(X: Any, theta: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Of one model on a checked CSR matrix, in float64. SciPy would convert all of X's values."""
+    scores, theta = np.empty(X.shape[0]), frozen(np.ascontiguousarray(theta))
+    parts = pieces.of_cost(np.diff(X.indptr) + 1, VALUES_PER_PART)
+    threads = team.threads_for(n_jobs, cost.seconds(values=X.nnz))
+    pieces.each(lambda part: _score(sparse_rows(X, part), theta, scores[part]), parts, threads)
+    return scores
+
+
+@kernel
+def _score(X: Csr, theta: np.ndarray, scores: np.ndarray) -> None:
+    for row in range(len(scores)):
+        values, columns = _row(X, row)
+        scores[row] = _dot(values, columns, theta)
+
+
+@helper
+def _dot(values: np.ndarray, columns: np.ndarray, theta: np.ndarray) -> float:
+    score = theta[-1]
+    for at in range(len(values)):
+        score += values[at] * theta[columns[at]]
+    return score
+
+
 @helper
 def _row(X: Csr, row: int) -> tuple[np.ndarray, np.ndarray]:
     request_row(X, row + ROWS_AHEAD)
@@ -162,9 +186,7 @@ def _add_binary(
     coef, sums, loss = theta[:, 0], gradient[:, 0], 0.0
     for row in range(len(labels)):
         values, columns = _row(X, row)
-        score = coef[-1]
-        for at in range(len(values)):
-            score += values[at] * coef[columns[at]]
+        score = _dot(values, columns, coef)
         sign, weight = 2 * labels[row] - 1, weights[row] if len(weights) else 1.0
         margin, small = sign * score, math.exp(-abs(score))
         loss += weight * (max(-margin, 0.0) + math.log1p(small))

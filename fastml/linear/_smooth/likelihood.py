@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import scipy.sparse as sp
 
-from fastml.kernels.linear.logistic import LogLoss, sparse_products
+from fastml.kernels.linear.logistic import LogLoss, sparse_products, sparse_scores
 from fastml.kernels.summaries.gram import centred, gram
 from fastml.kernels.summaries.moments import Moments, column_moments
 from fastml.runtime import cost, pieces, team
@@ -243,7 +243,7 @@ class LabelledRows(Rows):
 def scores_of(X: Any, theta: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Of one model, in float64 whatever X is."""
     if sp.issparse(X):
-        return X @ theta[:-1] + theta[-1]
+        return sparse_scores(X, theta, n_jobs)
     blocks = pieces.of_size(len(X), max(1, _VALUES_PER_BLOCK // X.shape[1]))
     threads = team.threads_for(n_jobs, cost.seconds(values=X.size))
     return (
