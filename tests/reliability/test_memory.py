@@ -1,9 +1,8 @@
 """More than 2**31 values, more than memory holds, and very many fits."""
 
+import ctypes
 import gc
-import os
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,14 +110,22 @@ def test_an_impossible_allocation_is_a_memory_error(name):
         IMPOSSIBLE[name]()
 
 
+class MallocInfo(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+
 def footprint():
+    """What is in use. The resident size would also count what the allocators keep in reserve."""
     gc.collect()
-    resident, of_files = map(int, Path("/proc/self/statm").read_text().split()[1:3])
-    own = (resident - of_files) * os.sysconf("SC_PAGE_SIZE")
-    return own, len(gc.get_objects()), threading.active_count()
+    report = ctypes.CDLL(None).mallinfo2
+    report.restype = MallocInfo
+    _, _, _, _, mapped, _, _, in_heaps, _, _ = report().counts
+    return mapped + in_heaps, len(gc.get_objects()), threading.active_count()
 
 
-@pytest.mark.skipif(not Path("/proc/self").exists(), reason="reads /proc")
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33")
 @pytest.mark.usefixtures("eager_threads")
 def test_a_thousand_fits_leak_nothing():
     def fit_all(times):
@@ -131,6 +138,6 @@ def test_a_thousand_fits_leak_nothing():
         fit_all(-(-250 // len(SUBJECTS)))
         footprints.append(footprint())
     memory, objects, threads = np.diff(footprints, axis=0).T
-    assert np.median(memory) < 5e5  # a leak grows in every round; the allocator's arenas do not
+    assert memory.min() < 2e5  # a leak grows in every round, and a cache only now and then
     assert objects.sum() < 500
     assert threads.sum() <= 0
