@@ -29,9 +29,11 @@ def check_arguments(m: MDP, n_jobs: int | None, **numbers: Any) -> Problem:
 
 def check_terminal_values(m: MDP, given: Any) -> np.ndarray:
     """A value for each state. It is 0 for any that a dict leaves out."""
-    if given is None or isinstance(given, dict):
-        chosen = {m._states.number(s, "terminal_values"): v for s, v in (given or {}).items()}
-        given = [chosen.get(s, 0) for s in range(m.n_states)] if chosen else np.zeros(m.n_states)
+    if given is None:
+        return np.zeros(m.n_states)
+    if isinstance(given, dict):
+        chosen = {m._states.number(s, "terminal_values"): value for s, value in given.items()}
+        given = [chosen.get(state, 0) for state in range(m.n_states)]
     given = _frames.by_state(given, "terminal_values", m._states, m._actions)
     values = _inputs.floats(given, "terminal_values").astype(float)
     if values.shape != (m.n_states,):

@@ -51,6 +51,12 @@ class Graph:
         reached = csgraph.breadth_first_order(_links(later, earlier, end + 1), end, True, False)
         return ~_mask(reached, end + 1)[:end]
 
+    def reachable(self, state: int, rows: np.ndarray) -> np.ndarray:
+        """The states to which the `rows` of these numbers can lead from `state`, and itself."""
+        entries = self.rows[rows].tocoo()
+        links = _links(self.owners[rows][entries.row], entries.col, self.n_states)
+        return csgraph.breadth_first_order(links, state, True, False)
+
     def toward(self, goals: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """For each state, the first row of its likeliest path to one of the rows `goals`, or -1.
 

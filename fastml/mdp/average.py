@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import breadth_first_order
 
 from fastml.mdp._arguments import check_arguments
+from fastml.mdp._graph import Graph
 from fastml.mdp._problem import Problem
 from fastml.mdp._sweeps import Backup, back_up
 from fastml.mdp.model import MDP
@@ -126,13 +126,10 @@ def _bound(problem: Problem, backup: Backup) -> float:
 
 def _refuse_unequal_gains(m: MDP, problem: Problem, backup: Backup) -> None:
     """The same bounds hold within any set of states that cannot be left."""
-    changes, rows = _changes(backup), problem.sparse_rows()
+    changes, graph = _changes(backup), Graph(problem)
     rich, poor = int(changes.argmax()), int(changes.argmin())
-    entries = rows.tocoo()
-    places = problem.owners[entries.row].astype(np.int32), entries.col.astype(np.int32)
-    by_any_action = sp.csr_array((entries.data, places), (m.n_states, m.n_states))
-    at_least = changes[breadth_first_order(rows[backup.policy], rich, True, False)].min()
-    at_most = changes[breadth_first_order(by_any_action, poor, True, False)].max()
+    at_least = changes[graph.reachable(rich, backup.policy)].min()
+    at_most = changes[graph.reachable(poor, np.flatnonzero(graph.available))].max()
     if at_least - at_most > _noise(problem, backup):
         raise ValueError(
             f"The best mean reward depends on the start: it is at least {at_least:.6g} from "

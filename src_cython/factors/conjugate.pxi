@@ -5,6 +5,9 @@
 cdef enum:
     GROUP = 4
     BYTES_AHEAD = 2048  # of features that are on their way from memory
+    # A row takes further steps while it might gain more than this many times what it has gained.
+    # Heavy weights and small penalties need them.
+    LEEWAY = 3
     MOST_STEPS = 32
 
 cdef enum Want:
@@ -31,13 +34,12 @@ cdef class Conjugate:
     cdef real* solutions
     cdef real* scratch
     cdef ptrdiff_t entries, width, steps
-    cdef real alpha, leeway
+    cdef real alpha
 
-    def __init__(self, problem, solutions, ptrdiff_t steps, real leeway, spans, scratch):
+    def __init__(self, problem, solutions, ptrdiff_t steps, spans, scratch):
         matrix = problem.matrix
         cdef ptrdiff_t rows = len(matrix.starts) - 1
         self.entries, self.width, self.steps = len(matrix.columns), solutions.shape[1], steps
-        self.leeway = leeway
         if self.width % LANES:
             raise ValueError(f"A row of {self.width} unknowns is not whole vectors.")
         self.starts = <int64_t*>address(matrix.starts, 8, rows + 1)
@@ -74,7 +76,7 @@ cdef class Conjugate:
         square = dot(residual, residual, width)
         for step in range(1, MOST_STEPS + 1):
             # The objective can still fall by at most square / alpha.
-            more = step < self.steps or square > self.leeway * self.alpha * gained
+            more = step < self.steps or square > LEEWAY * self.alpha * gained
             combine(image, self.alpha, direction, 0, direction, width)
             curvature = self.visit(row, IMAGE if more else CURVATURE, direction, image)
             length = square / (curvature + self.alpha * dot(direction, direction, width))

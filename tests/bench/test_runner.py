@@ -159,8 +159,8 @@ with busy_processes(1) as ids:
         ([], "sgd", ["sgd"]),
         (
             [],
-            "predict and vgg and not odd or ials_256",
-            ["predict_vgg", "predict_one_vgg", "ials_256"],
+            "predict and vgg or ials",
+            ["predict_vgg", "predict_one_vgg", "predict_vgg_odd", "ials_64", "ials_256"],
         ),
         ([], "test_shape and PCA", ["shapes_PCA"]),
     ],

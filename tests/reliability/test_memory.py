@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import sys
 import threading
 
 import numpy as np
@@ -122,7 +123,12 @@ def footprint():
     report = ctypes.CDLL(None).mallinfo2
     report.restype = MallocInfo
     _, _, _, _, mapped, _, _, in_heaps, _, _ = report().counts
-    return mapped + in_heaps, len(gc.get_objects()), threading.active_count()
+    return (
+        mapped + in_heaps,
+        sys.getallocatedblocks(),
+        len(gc.get_objects()),
+        threading.active_count(),
+    )
 
 
 @pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33")
@@ -137,7 +143,8 @@ def test_a_thousand_fits_leak_nothing():
     for _ in range(4):
         fit_all(-(-250 // len(SUBJECTS)))
         footprints.append(footprint())
-    memory, objects, threads = np.diff(footprints, axis=0).T
+    memory, blocks, objects, threads = np.diff(footprints, axis=0).T
     assert memory.min() < 2e5  # a leak grows in every round, and a cache only now and then
+    assert blocks.min() < 1000  # Python's small objects, which bypass malloc
     assert objects.sum() < 500
     assert threads.sum() <= 0

@@ -12,9 +12,6 @@ from fastml.runtime import cost, pieces, team
 from fastml.runtime.memory import aligned_zeros
 
 _ENTRIES_PER_ROW = 4  # the work of a row apart from its entries
-# A row takes further steps while it might gain more than this many times what it has gained. Heavy
-# weights and small penalties need them.
-_LEEWAY = 3.0
 
 
 class ConjugateSolver:
@@ -47,8 +44,7 @@ class ConjugateSolver:
         constant, width = problem.constant, self._width
         problem = problem._replace(features=self._widened(features, constant or None))
         solutions = self._widened(start[0], start[1] / constant if constant else None)
-        plan = self._steps, _LEEWAY, self._spans, self._scratch
-        work = self._module.Conjugate(problem, solutions, *plan)
+        work = self._module.Conjugate(problem, solutions, self._steps, self._spans, self._scratch)
         pieces.loop(work, len(self._spans), self._threads)
         intercepts = constant * solutions[:, width] if constant else np.zeros_like(start[1])
         return np.ascontiguousarray(solutions[:, :width]), intercepts
