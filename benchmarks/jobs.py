@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from benchmarks import distributed, footprint, pipelines, shapes, speed
+from benchmarks import distributed, footprint, pipelines, quality, shapes, speed
 from benchmarks.scoreboard import Job
 from fastml.bench.catalog import WORKLOADS
 
-JOBS: dict[str, Job] = speed.JOBS | footprint.JOBS | pipelines.JOBS | shapes.JOBS | distributed.JOBS
+JOBS: dict[str, Job] = (
+    speed.JOBS | quality.JOBS | footprint.JOBS | pipelines.JOBS | shapes.JOBS | distributed.JOBS
+)
 
 RIVALS = ["reference", *sorted({peer for each in WORKLOADS.values() for peer in each.targets})]
 

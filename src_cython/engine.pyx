@@ -36,8 +36,9 @@ from winograd cimport (
 
 import numpy as np
 
-# These five are also part of the agents' module.
+# These six are also part of the agents' module.
 include "network/owner.pxi"
+include "network/span.pxi"
 include "network/activations.pxi"
 include "network/normal.pxi"
 include "network/optimizers.pxi"

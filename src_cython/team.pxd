@@ -14,6 +14,7 @@ cdef extern from "team.h" nogil:
         double patience, span
         int timed
         long phases
+        int broken
 
     ctypedef struct Member:
         int rank, threads

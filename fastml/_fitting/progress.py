@@ -43,6 +43,9 @@ class Progress:
         if self._bar is not None:
             self._bar.update(min(amount, self._bar.total - self._bar.n))
 
+    def __bool__(self) -> bool:
+        return self._bar is not None
+
     def show(self, **figures: float) -> None:
         if self._bar is not None:
             self._bar.set_postfix(figures, refresh=False)

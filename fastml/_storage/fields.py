@@ -53,14 +53,15 @@ def private(
 
 
 def record(kind: type, *fields: Field) -> Form:
-    """A named tuple or a data class, as a dict."""
+    """A named tuple or a data class, as a dict. A field that is not needed has a default."""
 
     def plain(value: Any) -> dict[str, Any]:
         return {field.name: field.plain(getattr(value, field.attribute)) for field in fields}
 
     def restored(data: dict[str, Any]) -> Any:
-        require_names(data, [field.name for field in fields])
-        return kind(**{field.attribute: field.restored(data[field.name]) for field in fields})
+        require_names(data, [field.name for field in fields if field.needed])
+        given = (field for field in fields if field.name in data)
+        return kind(**{field.attribute: field.restored(data[field.name]) for field in given})
 
     return Form(kind, plain, restored, fields)
 

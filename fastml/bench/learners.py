@@ -1,6 +1,7 @@
 """Workloads of the agents with a network."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, ClassVar, NamedTuple
@@ -9,17 +10,14 @@ import numpy as np
 from sklearn.base import clone
 
 from fastml import rl
+from fastml.bench.agents import fit_twin
 from fastml.bench.inputs import Source
 from fastml.bench.limits import Limit, fma_peak
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
-from fastml.reference.nn.network import Network
-from fastml.reference.rl import dqn, learners, policy_search
-from fastml.rl._environments import open_environment
-from fastml.rl._neural import WORLD_STREAM
-from fastml.runtime.streams import draw, key_from
 
 _TEST_EPISODES = 20
+_COMPILED = {"CartPole-v1": rl.cart_pole, "Pendulum-v1": rl.pendulum}
 
 
 class Task(NamedTuple):
@@ -28,27 +26,29 @@ class Task(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CartPole:
-    """Gymnasium's CartPole-v1, unless `compiled`. Without Gymnasium, the compiled one stands in."""
+class Control:
+    """Gymnasium's environment, unless `compiled`. Without Gymnasium, the compiled one stands in."""
 
+    name: str
     steps: int
     compiled: bool = False
 
     def __call__(self, source: Source) -> Task:
         steps = source.rows(self.steps)
         if self.compiled or not find_spec("gymnasium"):
-            return Task(rl.cart_pole(), steps)
+            return Task(_COMPILED[self.name](), steps)
         import gymnasium
 
-        return Task(gymnasium.make("CartPole-v1"), steps)
+        return Task(gymnasium.make(self.name), steps)
 
 
 @dataclass(frozen=True)
 class Learning(Workload):
     """A fit of `agent`. Seeds move a return by a factor, so its logarithm is the score."""
 
-    measure: ClassVar[str] = "log2 of the return"
+    measure: ClassVar[str] = "log2 of the return's size"
 
+    load: Control
     agent: Any
 
     def prepared(self, data: Task) -> Any:
@@ -57,73 +57,70 @@ class Learning(Workload):
             agent.set_params(warmup_steps=data.steps // 50)
         return agent
 
-    def score(self, act: Any) -> float:
-        """For any function from an observation of the cart-pole to an action."""
-        instance, steps = open_environment(rl.cart_pole()).instance(), 0
-        for episode in range(_TEST_EPISODES):
-            observation, ended = instance.reset(draw(0, episode)), [False]
-            while not any(ended):
-                observation, _, *ended = instance.step(act(observation))
-                steps += 1
-        return math.log2(steps / _TEST_EPISODES)
+    def score(self, policy: Callable) -> float:
+        returns = rl.evaluate(policy, _COMPILED[self.load.name](), _TEST_EPISODES, random_state=0)
+        return math.log2(abs(returns.mean()))
 
     def ours(self, data: Task, n_jobs: int | None) -> Contender:
         agent = self.prepared(data).set_params(n_jobs=n_jobs)
-        return Contender(lambda: agent.fit(*data), lambda fitted: self.score(fitted.predict))
+        return Contender(lambda: agent.fit(*data), self.score)
 
     def reference(self, data: Task) -> Contender:
-        def run() -> learners.Learner:
-            learner, environment = twin(self.prepared(data), *data), open_environment(data.env)
-            learners.converse(learner, environment.instance(), draw(key_from(0), WORLD_STREAM))
-            return learner
+        def score(twin: Any) -> float:
+            controls = _COMPILED[self.load.name]()._spaces.controls
 
-        return Contender(run, lambda fitted: self.score(lambda x: fitted.scores(x[None]).argmax()))
+            def policy(x: np.ndarray) -> Any:
+                outputs = twin.scores(x[None])
+                return (
+                    controls.values(twin.distribution.best(outputs))
+                    if controls
+                    else outputs.argmax()
+                )
+
+            return self.score(policy)
+
+        return Contender(lambda: fit_twin(self.prepared(data), *data)[0], score)
 
     def limit(self, data: Task) -> Limit:
-        """The products of the network that acts. The environment's own time is not counted."""
-        agent = self.prepared(data)
-        first, *rest = 2 * np.multiply(
-            (4, *agent.hidden_layer_sizes), (*agent.hidden_layer_sizes, 2)
-        )
+        """The products, as if all networks were the policy. The environment's time is left out."""
+        agent, spaces = self.prepared(data), _COMPILED[self.load.name]()._spaces
+        sizes = spaces.n_features, *agent.hidden_layer_sizes, 2
+        first, *rest = 2 * np.multiply(sizes[:-1], sizes[1:])
         forward, backward = first + sum(rest), first + 2 * sum(rest)
-        if isinstance(agent, rl.DQN):
-            rows = agent.batch_size * (data.steps - agent.warmup_steps) // agent.train_every
-            learning = rows * ((2 + agent.double) * forward + backward)
+        if isinstance(agent, rl.DQN | rl.SAC):
+            rows = agent.batch_size * max(data.steps - agent.warmup_steps, 0) // agent.train_every
+            passes = (2 + agent.double, 1) if isinstance(agent, rl.DQN) else (10, 3)
+            learning = rows * np.dot(passes, (forward, backward))
+        elif isinstance(agent, rl.PPO):
+            learning = data.steps * (forward + 2 * agent.epochs * (forward + backward))
         else:
             learning = data.steps * (forward + backward) * (agent.method == "reinforce")
         return fma_peak(float(data.steps * forward + learning))
 
 
-def twin(agent: Any, env: Any, steps: int) -> learners.Learner:
-    """The reference's learner, with the settings and first weights of the agent's own fit."""
-    agent, key, environment = clone(agent), key_from(agent.random_state), open_environment(env)
-    agent.spaces_ = environment.spaces
-    agent._begin(environment, key)
-
-    def copied(network: Any) -> Network:
-        return Network(network.layers, network.get_weights(), network.loss)
-
-    rest = agent._settings(environment, steps, key), not agent.spaces_.discrete, agent.available_
-    if isinstance(agent, rl.DQN):
-        return dqn.DeepQ(copied(agent.network_), *rest)
-    if agent.method == "evolution":
-        return policy_search.Evolution(copied(agent.network_), *rest)
-    return policy_search.Reinforce(copied(agent.network_), copied(agent._new_baseline(key)), *rest)
+def _cart_pole(steps: int, compiled: bool = False) -> Control:
+    return Control("CartPole-v1", steps, compiled)
 
 
-def _dqn(name: str, steps: int, agent: rl.DQN, target: float = 1) -> Learning:
-    return Learning(name, CartPole(steps), agent, targets={"stable_baselines": target}, spread=2)
+def _racing(name: str, task: Control, agent: Any, target: float = 1, **others: float) -> Learning:
+    return Learning(name, task, agent, targets={"stable_baselines": target, **others}, spread=2)
 
 
 WORKLOADS = [
-    _dqn("dqn", 10_000, rl.DQN((64, 64), batch_size=64, train_every=1), target=8),
-    _dqn("dqn_odd", 5000, rl.DQN((45, 77), batch_size=7)),
-    _dqn("dqn_batch_500", 5000, rl.DQN((256, 256), batch_size=500, train_every=4)),
-    Learning("dqn_compiled", CartPole(10_000, compiled=True), rl.DQN(), spread=2),
-    Learning("reinforce", CartPole(50_000, compiled=True), rl.PolicySearch(), spread=1),
-    Learning(
-        "evolution", CartPole(50_000, compiled=True), rl.PolicySearch(method="evolution"), spread=1
+    _racing("dqn", _cart_pole(10_000), rl.DQN((64, 64), batch_size=64, train_every=1), 8),
+    _racing("dqn_odd", _cart_pole(5000), rl.DQN((45, 77), batch_size=7)),
+    _racing("dqn_batch_500", _cart_pole(5000), rl.DQN((256, 256), batch_size=500, train_every=4)),
+    Learning("dqn_compiled", _cart_pole(10_000, compiled=True), rl.DQN(), spread=2),
+    Learning("reinforce", _cart_pole(50_000, compiled=True), rl.PolicySearch(), spread=1),
+    Learning("evolution", _cart_pole(50_000, True), rl.PolicySearch(method="evolution"), spread=1),
+    _racing("ppo", Control("Pendulum-v1", 5 * 2048), rl.PPO(), 12, sbx=2),
+    _racing("ppo_compiled", _cart_pole(5 * 2048, compiled=True), rl.PPO(), 50),
+    _racing(
+        "ppo_odd", _cart_pole(5000), rl.PPO((45, 77), rollout_steps=1000, batch_size=250, epochs=3)
     ),
+    _racing("sac", Control("Pendulum-v1", 1100), rl.SAC((64, 64)), 10, sbx=2),
+    _racing("sac_wide", Control("Pendulum-v1", 500), rl.SAC(), 2.5),
+    _racing("sac_odd", Control("Pendulum-v1", 600), rl.SAC((45, 77), batch_size=7)),
 ]
 
 DEMOS: list[Workload] = []

@@ -13,7 +13,6 @@ from fastml.bench.workload import Workload
 from fastml.kernels.rl.q_learning import grid
 from fastml.reference.rl import q_learning
 from fastml.reference.rl.worlds import World
-from fastml.rl._spaces import Spaces
 from fastml.runtime.streams import draw, key_from
 
 # The map of Gymnasium's FrozenLake8x8: start, frozen, hole, goal.
@@ -81,8 +80,11 @@ class Tabular(Workload):
 
 def twin(agent: rl.QLearning, model: mdp.MDP, steps: int, key: int) -> q_learning.Learner:
     """The reference's learner with the agent's settings, and schedules on the same grid."""
-    spaces = Spaces.numbered(model.n_states, model.n_actions)
-    ours = agent._started(agent._blank(steps, model.discount), spaces, model.available, key)
+    q, schedules = (
+        np.where(model.available, agent.initial_q, -np.inf),
+        agent._schedules(steps, steps),
+    )
+    ours = agent._learner(schedules, model.discount, q, np.zeros(q.shape, int), key)
     places = np.searchsorted(grid(steps), np.arange(steps), "right") - 1
     rate, epsilon = ours.rates[places].item, ours.epsilons[places].item
     return q_learning.Learner(ours.q, ours.visits, rate, epsilon, ours.discount, key)

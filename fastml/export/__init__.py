@@ -20,8 +20,8 @@ __all__ = ["to_onnx"]
 def to_onnx(model: Any, path: str | PathLike[str], *, dtype: DTypeLike = "float32") -> None:
     """Write a fitted model as an ONNX file, which takes `X` with a free batch size.
 
-    It covers linear models, `StandardScaler`, `PCA`, `TruncatedSVD`, `KMeans`, networks, and
-    pipelines of those.
+    It covers linear models, `StandardScaler`, `PCA`, `TruncatedSVD`, `KMeans`, networks, pipelines
+    of those, and agents.
     `docs/onnx.md` lists each one's outputs.
 
     Parameters

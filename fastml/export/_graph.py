@@ -1,6 +1,7 @@
 """A small builder of ONNX graphs."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ class Graph:
         self.dtype = self.real = dtype
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._properties: dict[str, str] = {}
         self._outputs: list[onnx.ValueInfoProto] = []
         self._bytes = 0
 
@@ -59,12 +62,19 @@ class Graph:
         """Keeps the batch, and any other free axis, where it is."""
         return self("Reshape", value, [0, *(0 if isinstance(n, str) else n for n in shape)])
 
+    def input(self, name: str, shape: Shape, dtype: Any = None) -> str:
+        self._inputs.append(_declared(name, shape, self.dtype if dtype is None else dtype))
+        return name
+
     def output(self, name: str, value: str, shape: Shape, dtype: Any = None) -> None:
-        dtype = self.dtype if dtype is None else dtype
-        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        value = self.cast(value, dtype) if name != "label" and self.real != dtype else value
+        """Of the real type, unless the value has another `dtype`."""
+        value = self.cast(value, self.dtype) if dtype is None and self.real != self.dtype else value
         self._nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(helper.make_tensor_value_info(name, kind, ["n", *shape]))
+        self._outputs.append(_declared(name, shape, self.dtype if dtype is None else dtype))
+
+    def describe(self, key: str, names: Iterable[Any]) -> None:
+        """In the file's metadata, as a JSON list."""
+        self._properties[key] = json.dumps(list(names))
 
     def label(self, codes: str, classes: np.ndarray, shape: Shape) -> None:
         """The output "label": the classes at `codes`, in their own type."""
@@ -76,26 +86,28 @@ class Graph:
         self._constants.append(numpy_helper.from_array(classes, "classes"))
         self.output("label", self("Gather", "classes", codes), shape, classes.dtype)
 
-    def finish(self, name: str, input_shape: Shape, features: Any) -> onnx.ModelProto:
-        kind = helper.np_dtype_to_tensor_dtype(self.dtype)
-        X = helper.make_tensor_value_info("X", kind, ["n", *input_shape])
+    def finish(self, name: str) -> onnx.ModelProto:
         model = helper.make_model(
-            helper.make_graph(self._nodes, name, [X], self._outputs, self._constants),
+            helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=IR_VERSION,
             producer_name="fastml",
             producer_version=fastml.__version__,
         )
-        if features is not None:
-            helper.set_model_props(model, {"feature_names": json.dumps(list(features))})
+        helper.set_model_props(model, self._properties)
         onnx.checker.check_model(model)
         return model
 
     def _constant(self, value: Any) -> str:
         array, name = np.asarray(value), f"constant_{len(self._constants)}"
-        array = array.astype(self.real if array.dtype.kind == "f" else np.int64)
+        array = array.astype({"f": self.real, "b": bool}.get(array.dtype.kind, np.int64))
         self._bytes += array.nbytes
         if self._bytes > MAX_BYTES:
             raise ValueError("The model's weights exceed the 2 GB that one ONNX file holds.")
         self._constants.append(numpy_helper.from_array(array, name))
         return name
+
+
+def _declared(name: str, shape: Shape, dtype: Any) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return helper.make_tensor_value_info(name, kind, ["n", *shape])

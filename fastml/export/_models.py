@@ -16,33 +16,44 @@ from sklearn.utils.validation import check_is_fitted
 
 import fastml
 from fastml._fitting.columns import fitted_labels
-from fastml.export import _networks
+from fastml.export import _agents, _networks
 from fastml.export._graph import Graph, Shape
 from fastml.export._resolution import warn_if_unresolved
 from fastml.linear._base import LinearModel
 from fastml.nn._supervised import Supervised
+from fastml.rl._agent import Agent
 
 
 def convert(model: Any, dtype: np.dtype) -> onnx.ModelProto:
+    graph = Graph(dtype)
+    if isinstance(model, Agent):
+        check_is_fitted(model)
+        _agents.policy(model, graph)
+    else:
+        _add_steps(model, graph)
+    if dtype == np.float32:
+        warn_if_unresolved(_flattened(model))
+    return graph.finish(type(model).__name__)
+
+
+def _add_steps(model: Any, graph: Graph) -> None:
     *steps, last = models = _flattened(model) or [model]
     for step, converters in zip(models, [transform] * len(steps) + [finish], strict=True):
         if converters.dispatch(type(step)) is converters.registry[object]:
             kind, place = type(step), " before another step" * (converters is transform)
             raise ValueError(
                 f"ONNX export does not cover {kind.__name__} (from {kind.__module__}){place}. It "
-                "covers fastml's linear models, StandardScaler, PCA, TruncatedSVD, KMeans, and "
-                "networks that classify, regress, tag or encode."
+                "covers fastml's linear models, StandardScaler, PCA, TruncatedSVD, KMeans, agents, "
+                "and networks that classify, regress, tag or encode."
             )
         if not isinstance(step, fastml.nn.Network):
             check_is_fitted(step)
-    graph, x, first = Graph(dtype), "X", models[0]
+    x = graph.input("X", _input_shape(models[0]))
     for step in steps:
         x = transform(step, graph, x)
     finish(last, graph, x)
-    if dtype == np.float32:
-        warn_if_unresolved(models)
-    features = fitted_labels(first)
-    return graph.finish(type(model).__name__, _input_shape(first), features)
+    if (features := fitted_labels(models[0])) is not None:
+        graph.describe("feature_names", features)
 
 
 def _flattened(model: Any) -> list:

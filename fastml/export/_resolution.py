@@ -13,6 +13,7 @@ from fastml._fitting.alerts import warn
 from fastml.linear._base import LinearModel
 from fastml.linear._squares.summary import Summary
 from fastml.nn._estimator import NetworkEstimator
+from fastml.rl._neural import NeuralAgent
 
 _EPSILON = float(np.finfo(np.float32).eps)
 _SHARE = 0.01  # of a quantity's spread, that rounding may take unremarked
@@ -48,6 +49,14 @@ def _(model: fastml.StandardScaler) -> Scales:
     if model.mean_ is None:
         return 0.0, 1.0
     return np.abs(model.mean_), _unless_constant(np.sqrt(model._moments.variances), model.mean_)
+
+
+@_scales.register
+def _(model: NeuralAgent) -> Scales:
+    mean, gain = model.observation_mean_, model.observation_gain_
+    if mean is None or gain is None:
+        return 0.0, 1.0
+    return np.abs(mean), np.divide(1, gain, out=np.zeros(len(gain)), where=gain > 0)
 
 
 @_scales.register

@@ -12,7 +12,7 @@ _PUBLIC = {
     "fastml": " ".join(fastml._HOMES.keys() - _FUNCTIONS),
     "fastml.mdp": "FiniteSolution MDP Solution",
     "fastml.nn": " ".join(set(nn.__all__) - fastml._HOMES.keys() - _NOT_DATA),
-    "fastml.rl": "DQN EpsilonGreedy ModelBased PolicySearch QLearning ThompsonSampling UCB",
+    "fastml.rl": "DQN EpsilonGreedy ModelBased PolicySearch PPO QLearning SAC ThompsonSampling UCB",
     "sklearn.frozen": "FrozenEstimator",
     "sklearn.pipeline": "Pipeline",
     "sklearn.model_selection": """

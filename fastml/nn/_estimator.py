@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml._fitting import recovery, stopping
 from fastml._fitting.atomic import exclusive, snapshot
+from fastml._fitting.callbacks import Callback, asks_to_stop, require_callback
 from fastml._fitting.columns import fitted_labels
 from fastml._fitting.estimator import Estimator
 from fastml._fitting.inputs import Matrix, as_matrix, check_X
@@ -35,8 +36,6 @@ from fastml.runtime import streams
 
 # After so many steps a stream of chunks is judged, in its calls number 1, 2, 4, 8 and so on.
 _FAIR_STEPS = 100
-
-Callback = Callable[[Any], Any]
 
 
 class NetworkEstimator(Estimator, ABC):
@@ -123,13 +122,7 @@ class NetworkEstimator(Estimator, ABC):
         With validation rows, the weights are those of the best epoch. `warm_start=True` or
         `partial_fit` can go on from there.
         """
-        if not (state := recovery.take(self)):
-            raise ValueError(
-                "There is nothing to recover: no fit of this model has ended early after a whole "
-                "epoch."
-            )
-        parameters = self.__dict__.keys() & self.get_params(deep=False).keys()
-        self.__dict__ = state | {name: self.__dict__[name] for name in parameters}
+        recovery.adopt(self, "a whole epoch")
         return self
 
     def _network(self) -> Network:
@@ -166,8 +159,7 @@ class NetworkEstimator(Estimator, ABC):
         callback: Callback | None = None,
     ) -> Self:
         """Train `network`, which is new or `_resumed`, and make it the fitted one."""
-        if not (callback is None or callable(callback)):
-            raise TypeError(f"callback is {callback!r:.60}; give a function that takes the model.")
+        require_callback(callback)
         if held_out is None and self._splits_off_validation():
             key, strata = streams.draw(network._key, SPLIT_STREAM), self._strata(examples.y)
             parts = stopping.hold_out(len(examples.rows), self.validation_fraction, key, strata)
@@ -216,21 +208,19 @@ class NetworkEstimator(Estimator, ABC):
         return model
 
     def _call_back(self, callback: Callback, checkpoint: Checkpoint) -> bool:
-        """Only True stops: a callback may well end in an expression that has some other value."""
-        answer = callback(self._as_of(checkpoint))
-        return answer is True or answer is np.True_
+        return asks_to_stop(callback, self._as_of(checkpoint))
 
     def _keep_for_recovery(self, checkpoints: Checkpoints, error: BaseException) -> None:
         if checkpoints:
             result = checkpoints.result()
-            recovery.keep(self, self._as_of(result).__dict__)
+            recovery.keep(self, self._as_of(result).__dict__.copy)
             epoch = "the best" if result.validated else "the last"
             error.add_note(
                 f"The model is as it was before this call. model.recover() adopts {epoch} of the "
                 f"{result.epochs} epochs that were finished."
             )
             return
-        recovery.keep(self, {})  # in place of an earlier fit's
+        recovery.keep(self, dict)  # in place of an earlier fit's
         if isinstance(error, KeyboardInterrupt):
             error.add_note("No epoch was finished, so there is none for model.recover() to adopt.")
 

@@ -1,29 +1,34 @@
-"""What all agents share: `fit`, `predict`, and being evaluated."""
+"""What all agents share: fitting, being watched while they learn, and `predict`."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted
 
-from fastml._fitting.alerts import warn
-from fastml._fitting.atomic import atomic_fit, snapshot
+from fastml._fitting import recovery
+from fastml._fitting.atomic import atomic_fit, exclusive
+from fastml._fitting.callbacks import Callback, asks_to_stop, require_callback
 from fastml._fitting.estimator import Estimator
-from fastml._fitting.progress import Pacer
-from fastml._storage import needed, optional, private
-from fastml.kernels.rl import worlds
+from fastml._fitting.progress import Progress
+from fastml._storage import optional, private
+from fastml.kernels.rl.worlds import World
 from fastml.rl._environments import Environment, open_environment
+from fastml.rl._masks import checked_masks
 from fastml.rl._numbers import checked_count
+from fastml.rl._run import Job, Run
 from fastml.rl._spaces import SPACES, Spaces
-from fastml.runtime.streams import key_from
+from fastml.runtime.streams import draw, key_from
 
 DEFAULT_DISCOUNT = 0.99
+_LATER_STREAMS = 2**32  # a fit that goes on has the stream of this plus its steps so far
 
 
 class Agent(Estimator, ABC):
-    """A subclass has the parameters below, and writes `_learn`, `_greedy` and `_play`."""
+    """A subclass has the parameters below, and writes `_start`, `_greedy` and `_play`."""
 
     _parameter_constraints: ClassVar[dict] = {
         "discount": [Interval(Real, 0, 1, closed="both"), None],
@@ -37,11 +42,20 @@ class Agent(Estimator, ABC):
     verbose: int
     spaces_: Spaces
     returns_: np.ndarray
-    _stores = (private("spaces_", "spaces_", SPACES), *optional("returns_"))
+    n_steps_: int
+    _stores = (private("spaces_", "spaces_", SPACES), *optional("returns_ n_steps_"))
     _signs_of_fit = ("spaces_", "returns_")
 
     @atomic_fit
-    def fit(self, env: Any, steps: int = 100_000, *, max_steps: int | None = None) -> Self:
+    def fit(
+        self,
+        env: Any,
+        steps: int = 100_000,
+        callback: Callback | None = None,
+        *,
+        max_steps: int | None = None,
+        callback_every: int | None = None,
+    ) -> Self:
         """Learn from scratch by acting in `env`.
 
         Parameters
@@ -49,89 +63,133 @@ class Agent(Estimator, ABC):
         env : Gymnasium environment, MDP or CompiledEnv
         steps : int
             How many steps to take in all.
+        callback : callable, optional
+            Is given a fitted copy of the agent now and then, and ends the fit by returning True.
+            With a Gymnasium environment it waits for an episode's end, so it may use `env` too.
         max_steps : int, optional
             Truncates each episode. By default the environment's own limit; if it has none,
             10,000, or for an MDP the larger of 1000 and twice its states.
+        callback_every : int, optional
+            The steps between two calls. By default a rollout for `PPO`, and otherwise a hundredth
+            of `steps`, but at least 100.
         """
-        steps, environment = checked_count("steps", steps), open_environment(env, max_steps)
-        self.spaces_ = environment.spaces
-        self._learn(environment, steps, key_from(self.random_state))
+        return self._learn(self._job(env, steps, max_steps, {}), callback, callback_every)
+
+    @atomic_fit
+    def partial_fit(
+        self,
+        env: Any,
+        steps: int = 100_000,
+        callback: Callback | None = None,
+        *,
+        max_steps: int | None = None,
+        callback_every: int | None = None,
+    ) -> Self:
+        """Go on learning for so many more steps, from a new episode. Arguments are as in `fit`."""
+        earlier = self.__dict__.copy() if "spaces_" in self.__dict__ else {}
+        return self._learn(self._job(env, steps, max_steps, earlier), callback, callback_every)
+
+    @exclusive
+    def recover(self) -> Self:
+        """After Ctrl-C or an error in a fit, adopt what it had learned. `partial_fit` can go on.
+
+        If the fit diverged, that is what its callback saw last.
+        """
+        recovery.adopt(self, "a step")
         return self
 
-    def predict(self, observation: Any) -> Any:
-        """The best action for one observation, or an array of them for a batch."""
+    def predict(self, observation: Any, mask: Any = None) -> Any:
+        """The best action for one observation, or an array of them for a batch.
+
+        `mask` is true for the actions that may be taken: one row, or a row for each observation.
+        """
+        encoded, masks, single = self._read(observation, mask)
+        actions = self.spaces_.decode_actions(self._greedy(encoded, masks))
+        if not single:
+            return actions
+        return actions.item() if actions.ndim == 1 else actions[0]
+
+    def _read(self, observation: Any, mask: Any) -> tuple[np.ndarray, np.ndarray | None, bool]:
+        """What `Spaces.encode` gives, with a mask for each observation between."""
         if "spaces_" not in self.__dict__:
             self._require_fitted()
         encoded, single = self.spaces_.encode(observation)
-        actions = self.spaces_.decode_actions(self._greedy(encoded))
-        return actions.item() if single else actions
+        if mask is None:
+            return encoded, None, single
+        return encoded, checked_masks(mask, self.spaces_, len(encoded), "The mask"), single
+
+    def _job(self, env: Any, steps: int, max_steps: int | None, earlier: Mapping) -> Job:
+        steps, environment = checked_count("steps", steps), open_environment(env, max_steps)
+        self._admit(environment)
+        job = Job(environment, steps, key_from(self.random_state), earlier)
+        if earlier:
+            self._require_same_spaces(environment)
+            return job._replace(key=draw(job.key, _LATER_STREAMS + job.first_step))
+        self.spaces_ = environment.spaces
+        return job
+
+    def _require_same_spaces(self, environment: Environment) -> None:
+        if environment.spaces != self.spaces_:
+            raise ValueError(
+                f"The agent was fitted with {self.spaces_}, but the environment has "
+                f"{environment.spaces}. Fit it on such an environment, or give that to `fit_log`."
+            )
+
+    def _learn(self, job: Job, callback: Callback | None, every: int | None) -> Self:
+        require_callback(callback)
+        every = None if every is None else checked_count("callback_every", every)
+        run, shown = self._start(job), {}
+        every = (every or run.callback_every) if callback else job.steps
+        try:
+            with Progress(self.verbose, job.steps, "step") as progress:
+                while run.steps < job.steps:
+                    run.advance(min((run.steps // every + 1) * every, job.steps), progress)
+                    if callback:
+                        run.advance(job.steps, progress, vacate=True)
+                        shown = (model := self._as_of(run)).__dict__
+                        if asks_to_stop(callback, model):
+                            break
+            run.publish(self, final=True)
+            run.review(self)
+        except BaseException as error:
+            self._keep_for_recovery(run, shown, error)
+            raise
+        return self
+
+    def _as_of(self, run: Run) -> Self:
+        model = copy.copy(self)
+        run.publish(model, final=False)
+        return model
+
+    def _keep_for_recovery(self, run: Run, shown: dict[str, Any], error: BaseException) -> None:
+        if isinstance(error, FloatingPointError) or not run.steps:
+            recovery.keep(self, shown.copy)
+            what = shown and "what the callback saw last"
+        else:
+            recovery.keep(self, lambda: self._as_of(run).__dict__)
+            what = f"what it learned in {run.steps} steps"
+        if what:
+            error.add_note(
+                f"The agent is as it was before this call. agent.recover() adopts {what}."
+            )
 
     def _discount(self, own: float | None) -> float:
         """The agent's discount, or else an MDP's `own`, or else the default."""
         return float(next(d for d in (self.discount, own, DEFAULT_DISCOUNT) if d is not None))
 
-    @abstractmethod
-    def _learn(self, environment: Environment, steps: int, key: int) -> None:
-        """Set the fitted attributes, `returns_` among them. `spaces_` is set already."""
+    def _admit(self, environment: Environment) -> None:
+        """Raise unless it can learn there."""
+        environment.require_single(type(self).__name__)
+        environment.require_one_choice(self)
 
     @abstractmethod
-    def _greedy(self, encoded: np.ndarray) -> np.ndarray:
-        """The number of the best action for each state or row that `Spaces.encode` gave."""
+    def _start(self, job: Job) -> Run:
+        """`spaces_` is set already."""
 
     @abstractmethod
-    def _play(self, world: worlds.World, steps: int) -> None:
+    def _greedy(self, encoded: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+        """The best action's number, or its signals, for each state or row of `Spaces.encode`."""
+
+    @abstractmethod
+    def _play(self, world: World, steps: int) -> None:
         """Take the best actions, in compiled code, until `steps` are done or `ready` is false."""
-
-
-class TabularAgent(Agent):
-    """An agent whose `policy_` holds the number of an action for each state."""
-
-    policy_: np.ndarray
-    _stores = (*needed("policy_:s"), *optional("q_:sa visits_:sa"))
-
-    def _greedy(self, encoded: np.ndarray) -> np.ndarray:
-        return self.policy_[encoded]
-
-    def _play(self, world: worlds.World, steps: int) -> None:
-        policy = np.ascontiguousarray(self.policy_, np.int64)
-        if policy.shape != (world.n_states,):
-            raise ValueError(f"policy_ has shape {policy.shape}, for {world.n_states} states.")
-        worlds.follow(world, steps, policy)
-
-
-def evaluate(
-    agent: Agent,
-    env: Any,
-    episodes: int = 100,
-    random_state: Any = None,
-    *,
-    max_steps: int | None = None,
-) -> np.ndarray:
-    """Each episode's return, the plain sum of its rewards, when `agent` does not explore.
-
-    `max_steps` is as in `fit`. If neither it nor the environment sets a limit, and an episode has
-    to be cut, there is a warning.
-    """
-    if not isinstance(agent, Agent):
-        raise TypeError(f"agent must be an agent of fastml.rl, but is a {type(agent).__name__}.")
-    check_is_fitted(agent := snapshot(agent))
-    left, environment = checked_count("episodes", episodes), open_environment(env, max_steps)
-    if environment.spaces != agent.spaces_:
-        raise ValueError(
-            f"The agent was fitted with {agent.spaces_}, but the environment has "
-            f"{environment.spaces}. Fit it on such an environment, or give that to `fit_log`."
-        )
-    instance = environment.instance(key_from(random_state))
-    now = instance.world.now
-    # The agent's own time is unknown, so the first call is short.
-    for part in Pacer(100 * environment.seconds_per_step).slices(left * environment.max_steps):
-        instance.run(agent._play, part.stop - part.start, episodes=left)
-        left -= int(now["recorded"])
-        if not left:
-            break
-    if now["cut"] and not environment.limited:
-        warn(
-            f"{now['cut']} of {episodes} episodes had not ended after {environment.max_steps} "
-            "steps, and were cut there. Pass max_steps to choose the limit."
-        )
-    return instance.returns()

@@ -1,11 +1,13 @@
 """A model of an environment as counts, and exact planning in its smoothed form."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml import mdp
+
+_NOTHING = np.empty(0, np.int64)
 
 
 class Plan(NamedTuple):
@@ -15,7 +17,11 @@ class Plan(NamedTuple):
 
 
 class Counts:
-    """`codes` lists the distinct outcomes in order, as ((s * A + a) * S + s') * 2 + terminated."""
+    """`codes` lists the distinct outcomes in order, as ((s * A + a) * S + s') * 2 + terminated.
+
+    Outcomes wait in `fresh`, among entries of -1, until `settle` adds them to the `tallies`. So
+    after Ctrl-C at any point, that still makes the tallies agree with `visits`.
+    """
 
     def __init__(self, n_states: int, n_actions: int) -> None:
         if 2 * n_actions * n_states**2 >= 2**63:
@@ -26,14 +32,25 @@ class Counts:
         self.visits = np.zeros((n_states, n_actions), np.int64)
         self.earnings = np.zeros((n_states, n_actions))
         self.codes, self.tallies = np.empty(0, np.int64), np.empty(0, np.int64)
+        self.fresh = _NOTHING
 
-    def add_outcomes(self, outcomes: np.ndarray) -> None:
-        codes, tallies = np.unique(outcomes, return_counts=True)
+    def resume(self, visits: np.ndarray, rewards: np.ndarray, codes: Any, tallies: Any) -> None:
+        """Go on from a fitted agent's tables, where `rewards` are the means."""
+        self.codes, self.tallies = np.array(codes, np.int64), np.array(tallies, np.int64)
+        self.visits, self.earnings = visits, rewards * visits
+        counted = np.bincount(self.outcomes()[0].clip(0, visits.size), self.tallies, visits.size)
+        if not np.array_equal(counted, visits.ravel()):
+            raise ValueError("visits_ is not as the fit left it, so partial_fit cannot go on.")
+
+    def settle(self) -> None:
+        codes, tallies = np.unique(self.fresh[self.fresh >= 0], return_counts=True)
         places = np.searchsorted(self.codes, codes)
         known = places < np.searchsorted(self.codes, codes, "right")
-        self.tallies[places[known]] += tallies[known]
-        self.codes = np.insert(self.codes, places[~known], codes[~known])
-        self.tallies = np.insert(self.tallies, places[~known], tallies[~known])
+        totals = self.tallies.copy()
+        totals[places[known]] += tallies[known]
+        totals = np.insert(totals, places[~known], tallies[~known])
+        codes = np.insert(self.codes, places[~known], codes[~known])
+        self.codes, self.tallies, self.fresh = codes, totals, _NOTHING
 
     def add_log(
         self,
@@ -47,7 +64,8 @@ class Counts:
         pairs = states * n_actions + actions
         self.visits += np.bincount(pairs, minlength=self.visits.size).reshape(n_states, -1)
         self.earnings += np.bincount(pairs, rewards, self.visits.size).reshape(n_states, -1)
-        self.add_outcomes((pairs * n_states + following) * 2 + terminated)
+        self.fresh = (pairs * n_states + following) * 2 + terminated
+        self.settle()
 
     def outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The pair, the next state and whether the episode ended, for each of `tallies`."""

@@ -4,12 +4,17 @@ import ctypes
 import math
 import operator
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from fastml.kernels.rl.worlds import RESET, RUNNING, TERMINATED, TRUNCATED
+from fastml.kernels.rl.worlds import RESET, RUNNING, TERMINATED, TRUNCATED, World
+from fastml.rl._controls import Controls
+from fastml.rl._masks import as_masks
+from fastml.rl._parts import MOST_STATES, Part, is_numbered, joined
 from fastml.rl._spaces import Spaces
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_ssize_t)
@@ -20,83 +25,152 @@ def is_environment(env: Any) -> bool:
     return gymnasium is not None and isinstance(env, gymnasium.Env)
 
 
-def spaces_of(env: Any) -> Spaces:
+def is_vector(env: Any) -> bool:
+    gymnasium = sys.modules.get("gymnasium")
+    return gymnasium is not None and isinstance(env, gymnasium.vector.VectorEnv)
+
+
+def spaces_of(seen: Any, acts: Any) -> Spaces:
+    return replace(_of_observations(seen), **_of_actions(acts))
+
+
+def _of_actions(acts: Any) -> dict[str, Any]:
     from gymnasium import spaces
 
-    seen, acts = env.observation_space, env.action_space
-    if not isinstance(acts, spaces.Discrete):
-        raise ValueError(
-            f"The action space {acts} is not supported; agents choose among Discrete actions. "
-            "Map a few such actions to it with gymnasium.ActionWrapper."
-        )
-    shape: tuple[int, ...] = seen.shape
-    if isinstance(seen, spaces.Box):
-        parts = []
-    elif isinstance(seen, spaces.Discrete):
-        parts = [(seen.n, seen.start)]
-    elif isinstance(seen, spaces.MultiDiscrete):
-        parts = list(zip(seen.nvec.flat, seen.start.flat, strict=True))
-    elif isinstance(seen, spaces.MultiBinary):
-        parts = [(2, 0)] * math.prod(shape)
-    elif isinstance(seen, spaces.Tuple) and all(isinstance(s, spaces.Discrete) for s in seen):
-        parts, shape = [(space.n, space.start) for space in seen], (len(seen),)
+    if isinstance(acts, spaces.Discrete):
+        return {"n_actions": int(acts.n), "first_action": int(acts.start)}
+    if isinstance(acts, spaces.Box):
+        controls = Controls.between((acts.low, acts.high), acts.dtype)
+    elif isinstance(acts, spaces.MultiDiscrete):
+        controls = Controls.choosing(acts.nvec, acts.start, acts.dtype)
+    elif isinstance(acts, spaces.MultiBinary):
+        controls = Controls.choosing(np.full(acts.shape, 2), 0, acts.dtype)
     else:
         raise ValueError(
-            f"The observation space {seen} is not supported; use Box, Discrete, MultiDiscrete, "
-            "MultiBinary or a Tuple of Discrete. gymnasium.wrappers.FlattenObservation makes a Box."
+            f"The action space {acts} is not supported; use Discrete, MultiDiscrete, MultiBinary "
+            "or Box. Map one of those to it with gymnasium.ActionWrapper."
         )
-    sizes, starts = (tuple(int(part[i]) for part in parts) for i in range(2))
-    if math.prod(sizes) >= 2**62:
+    return {"n_actions": sum(controls.choices) or controls.size, "controls": controls}
+
+
+def _of_observations(seen: Any) -> Spaces:
+    from gymnasium import spaces
+
+    if isinstance(seen, spaces.Dict):
+        if not (parts := tuple(_parts_of(seen))):
+            raise ValueError(f"The observation space {seen} is empty.")
+        if not is_numbered(parts):
+            return Spaces(0, (sum(part.n_features for part in parts),), parts=parts)
+    elif isinstance(seen, spaces.Tuple) and all(isinstance(s, spaces.Discrete) for s in seen):
+        parts = tuple(_parts_of(seen))
+    else:
+        parts = (_part(seen, ()),)
+    sizes, starts = (sum((getattr(p, name) for p in parts), ()) for name in ("sizes", "starts"))
+    if math.prod(sizes) >= MOST_STATES:
         raise ValueError(
             f"The observation space {seen} has too many states to number. Present it as a Box."
         )
-    return Spaces(int(acts.n), tuple(map(int, shape)), sizes, starts, int(acts.start))
+    shape = (len(sizes),) if seen.shape is None else parts[0].shape
+    return Spaces(0, shape, sizes, starts, parts=parts if isinstance(seen, spaces.Dict) else ())
+
+
+def _parts_of(space: Any, path: tuple = ()) -> Iterator[Part]:
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Dict):  # sorted, so that the order of a space's keys never matters
+        for key in sorted(space.spaces, key=str):
+            yield from _parts_of(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for at, inner in enumerate(space):
+            yield from _parts_of(inner, (*path, at))
+    else:
+        yield _part(space, path)
+
+
+def _part(space: Any, path: tuple) -> Part:
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Box):
+        sizes, starts = [], []
+    elif isinstance(space, spaces.Discrete):
+        sizes, starts = [space.n], [space.start]
+    elif isinstance(space, spaces.MultiDiscrete):
+        sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
+    elif isinstance(space, spaces.MultiBinary):
+        sizes, starts = [2] * math.prod(space.shape), [0] * math.prod(space.shape)
+    else:
+        raise ValueError(
+            f"The observation space {space} is not supported; use Box, Discrete, MultiDiscrete, "
+            "MultiBinary, a Tuple of Discrete, or a Dict of any of those. "
+            "gymnasium.wrappers.FlattenObservation makes a Box."
+        )
+    return Part(path, *(tuple(map(int, each)) for each in (space.shape, sizes, starts)))
 
 
 class Driver:
     """Lets a kernel reset and step `env`, and keeps what that raises for after the kernel."""
 
-    def __init__(self, env: Any, spaces: Spaces, now: Any, observation: np.ndarray) -> None:
-        self._errors: list[BaseException] = []
-        server = _serve(env, spaces, now, observation, self._errors)
+    def __init__(self, env: Any, spaces: Spaces, world: World) -> None:
+        self._outcome = SimpleNamespace(seen=None, error=None)  # the server must not hold `self`
+        server = _serve(env, spaces, world, self._outcome)
         next(server)
         self._callback = _CALLBACK(server.send)
         self.address = ctypes.cast(self._callback, ctypes.c_void_p).value
 
+    @property
+    def seen(self) -> Any:
+        """The last observation, as the environment gave it."""
+        return self._outcome.seen
+
     def reraise(self) -> NoReturn:
-        raise self._errors[0]
+        raise self._outcome.error
 
 
-def _serve(
-    env: Any, spaces: Spaces, now: Any, observation: np.ndarray, errors: list[BaseException]
-) -> Generator[None, int, None]:
+def _serve(env: Any, spaces: Spaces, world: World, outcome: Any) -> Generator[None, int, None]:
     """A generator, because it resumes inside its `try`.
 
     A Ctrl-C that came during compiled code is raised on entry to Python. In a function that is
     before any `try`, and ctypes would swallow it.
     """
+    now, controls, mask, masking = world.now, spaces.controls, world.mask, False
+    asks = env.has_wrapper_attr("action_masks") and env.get_wrapper_attr("action_masks")
     try:
         while True:
             yield
             action, status = int(now["action"]), RUNNING
             if action == RESET:
-                seen, _ = env.reset(seed=int(now["key"]) >> 32)  # many take 32 bits only
+                seen, info = env.reset(seed=int(now["key"]) >> 32)  # many take 32 bits only
             else:
-                seen, reward, terminated, truncated, _ = env.step(action + spaces.first_action)
+                seen, reward, terminated, truncated, info = env.step(
+                    controls.action(world.controls) if controls else action + spaces.first_action
+                )
                 now["reward"] = float(reward)
                 status = TERMINATED if terminated else TRUNCATED if truncated else RUNNING
-            if spaces.sizes:
-                now["state"] = _state(seen, spaces, env)
-            elif np.shape(seen) == spaces.shape:
-                observation[:] = np.asarray(seen).ravel()
-            else:
-                raise _outside(seen, env)
+            outcome.seen = seen
+            _show(seen, spaces, world, env)
+            if mask is not None and status != TERMINATED:
+                given = asks() if callable(asks) else info.get("action_mask") if info else None
+                if given is not None:
+                    mask[:], masking = as_masks(given, spaces, 1, "The environment's mask"), True
+                elif masking:
+                    mask[:], masking = True, False
             now["status"] = status
     except GeneratorExit:
         raise
     except BaseException as error:
-        errors.append(error)
+        outcome.error = error
     yield
+
+
+def _show(seen: Any, spaces: Spaces, world: World, env: Any) -> None:
+    if spaces.parts:
+        seen = joined(spaces.parts, seen)
+    if spaces.sizes:
+        world.now["state"] = _state(seen, spaces, env)
+    elif np.shape(seen) == spaces.shape:
+        world.observation[:] = np.asarray(seen).ravel()
+    else:
+        raise _outside(seen, env)
 
 
 def _state(seen: Any, spaces: Spaces, env: Any) -> int:

@@ -65,6 +65,10 @@ def read_log(
     elif n_states is None and n_actions is None:
         environment = open_environment(env)
         spaces, available = environment.spaces, environment.available
+        if spaces.controls or spaces.parts:
+            raise ValueError(
+                f"A log needs numbers for its states and actions, but env has {spaces}."
+            )
         discount = environment.discount
         if not spaces.discrete:
             raise ValueError(f"A log needs discrete states, but env has {spaces}; discretise them.")

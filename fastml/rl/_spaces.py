@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._storage import needed, record
+from fastml._storage import Field, needed, optional, record
 from fastml.mdp._names import Names
+from fastml.rl import _parts
+from fastml.rl._controls import CONTROLS, Controls
 from fastml.rl._numbers import finite_numbers, whole_numbers
 
 _MAX_ENTRIES = 2**32  # of a table: 32 GB, and as much again for the visits
@@ -21,7 +23,11 @@ class Spaces:
 
     A discrete observation has one part or several, part i being one of `sizes[i]` integers from
     `starts[i]`. Its *state* is its number in row-major order. Any other observation is an array
-    of floats, and has no `sizes`. `shape` is that of one observation as the user gives it.
+    of floats, and has no `sizes`. `shape` is that of one observation as the user gives it, unless
+    that is a mapping: then it is the shape of its `parts` joined.
+
+    An action is one of `n_actions` choices, or else its `controls` describe it. `n_actions` is then
+    the number of its reals, or of the options of all its choices.
     """
 
     n_actions: int
@@ -31,6 +37,9 @@ class Spaces:
     first_action: int = 0
     state_names: tuple | None = field(default=None, repr=False)
     action_names: tuple | None = field(default=None, repr=False)
+    parts: tuple[_parts.Part, ...] = ()
+    controls: Controls | None = None
+    masked: bool = field(default=False, compare=False)  # whether a fit has met a mask
 
     @classmethod
     def numbered(cls, n_states: int, n_actions: int, **names: tuple | None) -> Self:
@@ -49,15 +58,22 @@ class Spaces:
         """The width of a network's input."""
         return sum(self.sizes) if self.discrete else math.prod(self.shape)
 
+    @property
+    def choices(self) -> tuple[int, ...]:
+        """How many options each part of an action has; empty if actions are real."""
+        return self.controls.choices if self.controls else (self.n_actions,)
+
     def __str__(self) -> str:
-        if not self.discrete:
+        if self.parts:
+            seen = f"observations of {', '.join(map(str, self.parts))}"
+        elif not self.discrete:
             seen = f"observations of shape {self.shape}"
         else:
             seen = f"{' x '.join(map(str, self.sizes))} states"
             seen += f" from {', '.join(map(str, self.starts))}" if any(self.starts) else ""
         acts = f"{self.n_actions} actions" + f" from {self.first_action}" * bool(self.first_action)
         named = self.state_names is not None or self.action_names is not None
-        return f"{seen} and {acts}" + ", with names" * named
+        return f"{seen} and {self.controls or acts}" + ", with names" * named
 
     def table_shape(self) -> tuple[int, int]:
         """(S, A), unless a table of that shape would be too large."""
@@ -73,6 +89,8 @@ class Spaces:
             return np.array([int(observations)]), True  # the path of a control loop
         if isinstance(observations, tuple) and observations and isinstance(observations[-1], dict):
             raise TypeError("This is all that `reset` or `step` returned; give its first item.")
+        if self.parts:
+            observations = _parts.joined(self.parts, observations)
         if self.state_names is not None:
             if self._states.has(observations):
                 return np.array([self._states.number(observations, _HOLDER)]), True
@@ -121,6 +139,9 @@ class Spaces:
         return numbers
 
     def decode_actions(self, numbers: np.ndarray) -> np.ndarray:
+        """From the actions' numbers, or from rows of an agent's signals for the `controls`."""
+        if self.controls:
+            return self.controls.actions(self.controls.values(numbers))
         if self.action_names is None:
             return numbers.astype(np.int64) + self.first_action
         return np.fromiter(self.action_names, object)[numbers]
@@ -135,7 +156,11 @@ class Spaces:
 
 
 SPACES = record(
-    Spaces, *needed("n_actions:a shape sizes starts first_action state_names action_names")
+    Spaces,
+    *needed("n_actions:a shape sizes starts first_action state_names action_names"),
+    Field("parts", "parts", needed=False, form=_parts.PARTS),
+    Field("controls", "controls", needed=False, form=CONTROLS),
+    *optional("masked"),
 )
 
 

@@ -1,8 +1,7 @@
 """Environments written as Numba functions."""
 
-import math
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,9 +9,12 @@ from numba import njit
 from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
-from fastml._fitting.arguments import require_count
+from fastml._fitting.arguments import require_count, require_counts
 from fastml.kernels.rl.adapter import Adapter, Layout, adapter
+from fastml.kernels.rl.worlds import World
 from fastml.kernels.truncation import FLOATS_CURE
+from fastml.rl._controls import Controls
+from fastml.rl._masks import checked_masks
 from fastml.rl._spaces import Spaces
 
 
@@ -31,32 +33,44 @@ class CompiledEnv:
         `reset(rng) -> state`.
     step : callable
         `step(state, action, rng) -> (next_state, reward, terminated)`.
-    n_actions : int
-        Actions are 0, ..., `n_actions - 1`.
+    n_actions : int or sequence of int
+        Actions are 0, ..., `n_actions - 1`. With a sequence, an action is an int64 array of one
+        such choice for each entry.
     n_states : int, optional
         If given, observations are the integers 0, ..., `n_states - 1`; otherwise vectors.
     observe : callable, optional
         `observe(state) -> observation`: what the agent sees. By default, the state.
     max_steps : int, optional
         Episodes are truncated after so many steps.
+    action_bounds : (low, high)
+        In place of `n_actions`, for real actions. With two numbers an action is a float, and with
+        1-D arrays it is a float64 array. Bounds may be infinite.
+    action_mask : callable, optional
+        `action_mask(state) -> booleans`: a tuple or array that says which actions may be taken.
+        For an action of several choices, it has their options end to end.
 
     Notes
     -----
     Functions that are not compiled yet are compiled here, with bounds checks.
     """
 
+    action_mask: Any = None
+
     def __init__(
         self,
         reset: Callable,
         step: Callable,
-        n_actions: int,
+        n_actions: int | Sequence[int] | None = None,
         n_states: int | None = None,
         *,
         observe: Callable | None = None,
         max_steps: int | None = None,
+        action_bounds: tuple[Any, Any] | None = None,
+        action_mask: Callable | None = None,
     ) -> None:
         self.n_actions, self.n_states, self.max_steps = n_actions, n_states, max_steps
-        require_count(self, "n_actions")
+        self.action_bounds = action_bounds
+        count, controls = self._actions()
         for optional in ("n_states", "max_steps"):
             if getattr(self, optional) is not None:
                 require_count(self, optional)
@@ -67,25 +81,51 @@ class CompiledEnv:
         state = state.astype(np.float64 if state.dtype.kind == "f" else np.int64)
         seen = state if self.observe is None else _probe(self.observe, "observe(state)", state[()])
         if n_states is None:
-            self._spaces = Spaces(int(n_actions), (seen.size,))
+            self._spaces = Spaces(count, (seen.size,))
         elif seen.size == 1:
-            self._spaces = Spaces.numbered(n_states, n_actions)
+            self._spaces = Spaces.numbered(n_states, count)
         else:
             raise ValueError(
                 f"With n_states={n_states} an observation is one integer, but the first is {seen}. "
                 "Give an `observe` function that numbers the states."
             )
-        width = seen.size if n_states is None else 0
-        self._layout = Layout(width, state.size, state.ndim == 0, state.dtype.type)
-        self._hidden_size = 2 * state.size
+        self._spaces = replace(self._spaces, controls=controls)
+        if action_mask is not None:
+            self.action_mask = _compiled(action_mask, "action_mask")
+            first = _probe(self.action_mask, "action_mask(state)", state[()])
+            checked_masks(first, self._spaces, 1, "The mask from action_mask")
+        self._layout = Layout(
+            width=seen.size if n_states is None else 0,
+            size=state.size,
+            scalar=state.ndim == 0,
+            dtype=state.dtype.type,
+            controls=controls.size if controls else 0,
+            scalar_action=bool(controls and not controls.shape),
+            action_dtype=np.int64 if self._spaces.choices else np.float64,
+            mask=0 if action_mask is None else count,
+        )
+        self._hidden_size = 2 * state.size + self._layout.controls
         self._adapter()
+
+    def _actions(self) -> tuple[int, Controls | None]:
+        if (self.n_actions is None) == (self.action_bounds is None):
+            raise TypeError(
+                "Give either n_actions, for choices, or action_bounds=(low, high), for reals."
+            )
+        if self.action_bounds is not None:
+            controls = Controls.between(self.action_bounds)
+            return controls.size, controls
+        if not (counts := require_counts(self, "n_actions")):
+            raise ValueError("CompiledEnv has an empty n_actions; give at least one count.")
+        several = isinstance(self.n_actions, list | tuple)
+        return sum(counts), Controls.choosing(np.array(counts)) if several else None
 
     def __repr__(self) -> str:
         return f"<CompiledEnv with {self._spaces}>"
 
     def _adapter(self) -> Adapter:
         try:
-            return adapter(self.reset, self.step, self.observe, self._layout)
+            return adapter(self.reset, self.step, self.observe, self.action_mask, self._layout)
         except (NumbaError, TypeError, AttributeError) as error:  # the last for `integers += 0.5`
             cure = f" {FLOATS_CURE}" if self._layout.dtype is np.int64 else ""
             raise TypeError(
@@ -93,8 +133,8 @@ class CompiledEnv:
                 f"(next_state, reward, terminated). Its own message is above.{cure}"
             ) from error
 
-    def _driver(self, now: Any, observation: np.ndarray) -> "_Driver":
-        return _Driver(self._adapter(), now)
+    def _driver(self, world: World) -> "_Driver":
+        return _Driver(self._adapter(), world.now)
 
 
 class _Driver:
@@ -130,41 +170,3 @@ def _probe(function: Any, usage: str, argument: Any) -> np.ndarray:
             f"{result!r}."
         )
     return values
-
-
-def cart_pole(max_steps: int | None = 500) -> CompiledEnv:
-    """The pole on a cart of Barto, Sutton and Anderson, as in Gymnasium's CartPole-v1.
-
-    The state is the cart's position and velocity and the pole's angle and angular velocity.
-    Action 0 pushes left and action 1 right. Each step pays 1, until the pole leans by 12 degrees
-    or the cart leaves the track.
-    """
-    return CompiledEnv(*_cart_pole_functions(), n_actions=2, max_steps=max_steps)
-
-
-@cache
-def _cart_pole_functions() -> tuple[Any, Any]:
-    gravity, push, seconds = 9.8, 10.0, 0.02
-    pole_mass, total_mass, half_length = 0.1, 1.1, 0.5
-    track, lean = 2.4, math.radians(12)
-
-    @njit
-    def reset(rng: np.random.Generator) -> tuple:
-        def near_zero() -> float:
-            return 0.1 * rng.random() - 0.05
-
-        return near_zero(), near_zero(), near_zero(), near_zero()
-
-    @njit
-    def step(state: np.ndarray, action: int, rng: np.random.Generator) -> tuple:
-        x, speed, angle, spin = state
-        sin, cos = math.sin(angle), math.cos(angle)
-        moment = pole_mass * half_length / total_mass
-        drive = (push if action else -push) / total_mass + moment * spin**2 * sin
-        inertia = half_length * (4 / 3 - pole_mass / total_mass * cos**2)
-        turning = (gravity * sin - cos * drive) / inertia
-        x, speed = x + seconds * speed, speed + seconds * (drive - moment * turning * cos)
-        angle, spin = angle + seconds * spin, spin + seconds * turning
-        return (x, speed, angle, spin), 1.0, abs(x) > track or abs(angle) > lean
-
-    return reset, step

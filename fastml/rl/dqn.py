@@ -1,25 +1,28 @@
 """Deep Q-learning."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from fastml._fitting.atomic import atomic_reads
-from fastml.nn.training.optimizers import UpdateRule
-from fastml.rl._environments import Environment
-from fastml.rl._neural import ADAM, LEARNER_STREAM, NeuralAgent, program, trainer
+from fastml._storage import optional
+from fastml.nn import Network
+from fastml.rl._neural import COUNT, SHARE, NeuralAgent
+from fastml.rl._neural_run import LEARNER_STREAM
+from fastml.rl._programs import program
+from fastml.rl._replay import ReplayRun
+from fastml.rl._run import Job
 from fastml.runtime.streams import draw
-
-_COUNT = [Interval(Integral, 1, None, closed="left")]
-_SHARE = [Interval(Real, 0, 1, closed="both")]
 
 
 class _Settings(NamedTuple):
     key: int
+    first_step: int
     steps: int
+    actions: int
     discount: float
     learning_rate: float
     batch_size: int
@@ -32,7 +35,6 @@ class _Settings(NamedTuple):
     epsilon: float
     persistent: bool
     exploration_steps: float
-    rule: UpdateRule = ADAM
 
 
 @atomic_reads
@@ -45,7 +47,7 @@ class DQN(NeuralAgent):
     discount : float in [0, 1] or None
         None means an MDP's own, and otherwise 0.99.
     learning_rate : float
-        Adam's first step size. It falls in a line to zero over the fit.
+        Adam's first step size. It falls in a line to zero over each call of `fit` or `partial_fit`.
     batch_size : int
         Transitions in an update, which descends their mean squared error.
     buffer_size : int
@@ -66,8 +68,8 @@ class DQN(NeuralAgent):
         The chance of a random action falls in a line from 1 to `epsilon` over this share of the
         fit, and stays there.
     persistent : bool
-        Whether successive random actions tend to be the same: a run reaches the length n with
-        chance 1 / n. That gets further than dithering does (Dabney et al., 2021).
+        Repeats a random action for several steps, which helps where progress needs momentum
+        (Dabney et al., 2021).
     activation : {"relu", "tanh", "sigmoid"}
     dtype : {"float32", "float64"}
     n_jobs : int or None
@@ -85,7 +87,10 @@ class DQN(NeuralAgent):
         Both only if observations are discrete.
     returns_ : ndarray
         The sum of rewards of each episode that ended during the fit.
-    n_updates_ : int
+    n_steps_, n_updates_ : int
+        The steps in the environment and those of the optimiser, over all calls.
+    replay_ : dict of arrays
+        The stored transitions, for `partial_fit`. Delete it to make the agent's file small.
     observation_mean_, observation_gain_ : ndarray of shape (n_features,), or None if discrete
         The network reads `(observation - mean) * gain`, clipped to [-10, 10].
     available_ : booleans of shape (n_states, n_actions), or None if all actions always are
@@ -93,13 +98,14 @@ class DQN(NeuralAgent):
 
     _parameter_constraints: ClassVar[dict] = {
         **NeuralAgent._parameter_constraints,
-        **dict.fromkeys(("batch_size", "buffer_size", "lookahead"), _COUNT),
-        **dict.fromkeys(("train_every", "target_every"), _COUNT),
-        **dict.fromkeys(("epsilon", "exploration_fraction"), _SHARE),
+        **dict.fromkeys(("batch_size", "buffer_size", "lookahead"), COUNT),
+        **dict.fromkeys(("train_every", "target_every"), COUNT),
+        **dict.fromkeys(("epsilon", "exploration_fraction"), SHARE),
         "warmup_steps": [Interval(Integral, 0, None, closed="left")],
         "double": ["boolean"],
         "persistent": ["boolean"],
     }
+    _stores = optional("replay_")
 
     def __init__(
         self,
@@ -142,42 +148,57 @@ class DQN(NeuralAgent):
         self.random_state = random_state
         self.verbose = verbose
 
-    def q_values(self, observation: Any) -> np.ndarray:
+    def q_values(self, observation: Any, mask: Any = None) -> np.ndarray:
         """Each action's value, -inf if it is unavailable, for one observation or for a batch."""
-        self._require_fitted()
-        encoded, single = self.spaces_.encode(observation)
-        values = self._scores(encoded)
+        encoded, masks, single = self._read(observation, mask)
+        values = self._scores(encoded, masks)
         return values[0] if single else values
 
     @property
     def q_(self) -> np.ndarray:
         return self._scores(self._all_states("q_"))
 
-    def _settings(self, environment: Environment, steps: int, key: int) -> _Settings:
-        own = {name: value for name, value in vars(self).items() if name in _Settings._fields}
-        own["discount"] = self._discount(environment.discount)
-        own["buffer_size"] = min(self.buffer_size, steps + 1)
-        exploring = max(self.exploration_fraction * steps, 1)
-        return _Settings(draw(key, LEARNER_STREAM), steps, exploration_steps=exploring, **own)
+    def _start(self, job: Job) -> "_Run":
+        return _Run(self, job)
 
-    def _learn(self, environment: Environment, steps: int, key: int) -> None:
-        observer, moments = self._begin(environment, key)
-        network, size = self.network_, int(self.batch_size)
+
+class _Run(ReplayRun):
+    """`network` has values in the learner's unit of reward, and the agent's has the user's."""
+
+    def __init__(self, agent: DQN, job: Job) -> None:
+        super().__init__(agent, job)
+        own = {name: value for name, value in vars(agent).items() if name in _Settings._fields}
+        own["discount"] = agent._discount(job.environment.discount)
+        own["warmup_steps"] = self.warmup_steps
+        self.settings = _Settings(
+            key=draw(job.key, LEARNER_STREAM),
+            first_step=job.first_step,
+            steps=job.steps,
+            actions=agent.spaces_.n_actions,
+            exploration_steps=max(agent.exploration_fraction * (job.first_step + job.steps), 1),
+            **own,
+        )
+        network, size = self.network, int(agent.batch_size)
+        self.update_seconds = network._graph.step_seconds(2 * size)
         weights, lagging = network._weights, network._weights.copy()
-        programs = program(network, size), trainer(network, size), program(network, size, lagging)
-        settings = self._settings(environment, steps, key)
-        learner = self._learners.DeepQ(observer, settings, *programs, weights.flat, lagging.flat)
+        trainer = self.trainer("values", network, size)
+        programs = program(network, size), trainer, program(network, size, lagging)
+        parts = self.observer, self.settings, self.replay, *programs, weights.flat, lagging.flat
+        learner = self.kernels.DeepQ(*parts)
+        if job.earlier:  # an agent of the first release has not kept its unit
+            learner.unit = 1
+        self.adopt(learner, trainer)
+        _rescale(network, 1 / (learner.unit or 1))
+        lagging.assign(weights.flat)
+        self.kept("lagging values", lagging)
 
-        acting, warmup = network._graph.step_seconds(1), min(self.warmup_steps, steps)
-        learning = acting + network._graph.step_seconds(2 * size) / self.train_every
-        phases = [(warmup, acting), (steps - warmup, learning)]
-        self._train(learner, moments, environment, key, phases)
-        self._warn_if_idle(steps, "lower warmup_steps")
+    def _answer(self) -> Network:
+        return _rescale(super()._answer(), self.learner.unit or 1)
 
-        # The values were learned in the learner's unit of reward.
-        last = next(node for node in reversed(network._graph.nodes) if node.weights)
-        with np.errstate(all="ignore"):
-            for name in last.weights:
-                weights.packed(name)[:] *= learner.unit
-        if not np.isfinite(weights.flat).all():
-            raise self._diverged()
+
+def _rescale(network: Network, factor: float) -> Network:
+    last = next(node for node in reversed(network._graph.nodes) if node.weights)
+    with np.errstate(all="ignore"):
+        for name in last.weights:
+            network._weights.packed(name)[:] *= factor
+    return network

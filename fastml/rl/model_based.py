@@ -8,15 +8,14 @@ import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastml._fitting.atomic import atomic_fit, atomic_reads
-from fastml._fitting.progress import Pacer, Progress
 from fastml._fitting.values import faithful_array
-from fastml._storage import optional
+from fastml._storage import optional, private
 from fastml.kernels.rl.model_based import explore
-from fastml.rl._agent import TabularAgent
 from fastml.rl._counts import Counts
-from fastml.rl._environments import Environment
 from fastml.rl._logs import read_log
+from fastml.rl._run import Job
 from fastml.rl._schedules import Setting, epsilons
+from fastml.rl._tabular import LEARNER_STREAM, TabularAgent, TabularRun
 from fastml.runtime.streams import draw
 
 # Adding 1 to every count outweighs the data until each action has been taken |S| times in each
@@ -70,6 +69,8 @@ class ModelBased(TabularAgent):
         count(s, a, s'), in row `s * A + a`.
     returns_ : ndarray
         The plain sum of rewards of each episode that ended during the fit.
+    n_steps_ : int
+        The steps taken, over all calls.
     """
 
     _parameter_constraints: ClassVar[dict] = {
@@ -79,7 +80,10 @@ class ModelBased(TabularAgent):
         "epsilon": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"}), callable],
         "tol": [Interval(Real, 0, None, closed="neither")],
     }
-    _stores = optional("rewards_:sa transition_counts_ smoothing_ error_bound_")
+    _stores = (
+        *optional("rewards_:sa transition_counts_ smoothing_ error_bound_"),
+        private("counted outcomes", "_outcomes", needed=False),
+    )
 
     def __init__(
         self,
@@ -108,9 +112,10 @@ class ModelBased(TabularAgent):
         read, self.spaces_, available, discount = read_log(
             *log, env=env, n_states=n_states, n_actions=n_actions
         )
-        counts = self._started()
+        counts = Counts(*self.spaces_.table_shape())
         counts.add_log(*read)
-        self._keep(counts, self._discount(discount), available, np.empty(0))
+        self._keep(counts, self._discount(discount), available)
+        self.returns_, self.n_steps_ = np.empty(0), 0
         return self
 
     def transition_probabilities(self, state: Any, action: Any) -> np.ndarray:
@@ -124,42 +129,60 @@ class ModelBased(TabularAgent):
         weights = row + self.smoothing_ if row.any() else np.ones(len(row))
         return weights / weights.sum()
 
-    def _learn(self, environment: Environment, steps: int, key: int) -> None:
-        environment.require_discrete(self)
-        counts, available = self._started(), environment.available
-        discount, chances = self._discount(environment.discount), epsilons(self.epsilon, steps)
-        instance = environment.instance(draw(key, 0))
-        q = np.where(available, 0, -np.inf) if len(available) else np.zeros(counts.visits.shape)
-        # The user's step may be far slower than the guess, so the first call is short.
-        pacer = Pacer(100 * environment.seconds_per_step)
-        with Progress(self.verbose, steps, "step") as progress:
-            while (done := instance.steps) < steps:
-                if done:
-                    interim = min(discount, _INTERIM_DISCOUNT), available, _INTERIM_TOL
-                    q = counts.plan(self.smoothing_, self.unseen_reward, *interim).q
-                stretch = max(MIN_STEPS_PER_PLAN, int(REPLAN_GROWTH * done))
-                for part in pacer.slices(min(stretch, steps - done)):
-                    outcomes = np.empty(part.stop - part.start, np.int64)
-                    policy = q[None], chances, np.uint64(draw(key, 1))
-                    tables = counts.visits, counts.earnings, outcomes
-                    instance.run(explore, len(outcomes), *policy, *tables)
-                    counts.add_outcomes(outcomes)
-                    progress.advance(len(outcomes))
-        self._keep(counts, discount, available, instance.returns())
+    def _start(self, job: Job) -> "_Run":
+        return _Run(self, job)
 
-    def _started(self) -> Counts:
+    def _smoothing(self) -> float:
         auto = min(1, LAPLACE_STATES / self.spaces_.n_states) ** 2
-        self.smoothing_ = float(auto if self.smoothing == "auto" else self.smoothing)
-        return Counts(*self.spaces_.table_shape())
+        return float(auto if self.smoothing == "auto" else self.smoothing)
 
-    def _keep(
-        self, counts: Counts, discount: float, available: np.ndarray, returns: np.ndarray
-    ) -> None:
+    def _keep(self, counts: Counts, discount: float, available: np.ndarray) -> None:
+        self.smoothing_ = self._smoothing()
         self.q_, self.policy_, self.error_bound_ = counts.plan(
             self.smoothing_, self.unseen_reward, discount, available, self.tol
         )
-        self.visits_, self.returns_ = counts.visits, returns
+        self.visits_ = counts.visits.copy()
         self.rewards_ = counts.earnings / np.maximum(counts.visits, 1)
         self.rewards_[counts.visits == 0] = self.unseen_reward
         shape = counts.visits.size, len(counts.visits)
         self.transition_counts_ = sp.csr_array((counts.tallies, counts.outcomes()[:2]), shape)
+        self._outcomes = counts.codes, counts.tallies
+
+
+class _Run(TabularRun):
+    """A stage follows one plan."""
+
+    def __init__(self, agent: ModelBased, job: Job) -> None:
+        super().__init__(job)
+        self._agent, self._discount = agent, agent._discount(job.environment.discount)
+        self._counts = counts = Counts(*agent.spaces_.table_shape())
+        if self.visits is not None:
+            if "_outcomes" not in job.earlier:
+                raise ValueError(
+                    "This ModelBased was fitted by a release that did not record which transitions "
+                    "ended their episodes, so partial_fit cannot go on from it. Fit it again."
+                )
+            counts.resume(self.visits, self.earlier("rewards_", float), *job.earlier["_outcomes"])
+        self._chances = epsilons(agent.epsilon, job.first_step + job.steps)
+        self._experience, self.pacer = int(counts.visits.sum()), job.pacer(0)
+
+    def _begin_stage(self) -> int:
+        agent, counts, available = self._agent, self._counts, self.available()
+        if experience := self._experience + self.steps:
+            interim = min(self._discount, _INTERIM_DISCOUNT), available, _INTERIM_TOL
+            self._q = counts.plan(agent._smoothing(), agent.unseen_reward, *interim).q
+        else:
+            self._q = np.where(available, 0, -np.inf) if len(available) else 0.0 * counts.visits
+        return self.steps + max(MIN_STEPS_PER_PLAN, int(REPLAN_GROWTH * experience))
+
+    def _act(self, goal: int, episodes: int | None) -> None:
+        counts, key = self._counts, np.uint64(draw(self.job.key, LEARNER_STREAM))
+        counts.fresh = np.full(goal - self.steps, -1)
+        policy = self._q[None], self._chances, key, self.job.first_step
+        tables = counts.visits, counts.earnings, counts.fresh
+        self.instance.run(explore, len(counts.fresh), *policy, *tables, episodes=episodes)
+        counts.settle()
+
+    def _publish(self, agent: ModelBased, final: bool) -> None:
+        self._counts.settle()
+        agent._keep(self._counts, self._discount, self.available())

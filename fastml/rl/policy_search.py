@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
@@ -15,8 +14,10 @@ from fastml._fitting.atomic import atomic_read, atomic_reads
 from fastml.kernels.nn.panels import Panels
 from fastml.nn import Network
 from fastml.nn.training.optimizers import UpdateRule
-from fastml.rl._environments import Environment
-from fastml.rl._neural import ADAM, BASELINE_STREAM, LEARNER_STREAM, NeuralAgent, program, trainer
+from fastml.rl._neural import NOT_NEGATIVE, POSITIVE, NeuralAgent
+from fastml.rl._neural_run import CRITIC_STREAM, LEARNER_STREAM, NeuralRun
+from fastml.rl._programs import ADAM, program
+from fastml.rl._run import Job
 from fastml.runtime import cost
 from fastml.runtime.streams import draw
 
@@ -29,6 +30,7 @@ _NEGLIGIBLE = 1e-4
 
 class _Settings(NamedTuple):
     key: int
+    first_step: int
     steps: int
     discount: float
     learning_rate: float
@@ -56,13 +58,13 @@ class PolicySearch(NeuralAgent):
     discount : float in [0, 1] or None
         None means an MDP's own, and otherwise 0.99.
     learning_rate : float or None
-        Adam's first step size, which falls in a line to zero over the fit. None means 0.01 for
-        REINFORCE and 0.05 for evolution.
+        Adam's first step size, which falls in a line to zero over each call of `fit` or
+        `partial_fit`. None means 0.01 for REINFORCE and 0.05 for evolution.
     batch_size : int
         Steps in an update of REINFORCE.
     entropy : float
-        The weight of REINFORCE's bonus for an undecided policy, against advantages of unit size.
-        It falls with the step size.
+        The weight of REINFORCE's entropy bonus. Raise it to explore for longer. It falls with the
+        step size.
     population : int
         Episodes in an update of evolution: an even number, since perturbations come in pairs.
     sigma : float
@@ -82,19 +84,19 @@ class PolicySearch(NeuralAgent):
     ----------
     network_ : nn.Network
         Gives the scores of the actions.
-    policy_, returns_, n_updates_, observation_mean_, observation_gain_, available_
+    policy_, returns_, n_steps_, n_updates_, observation_mean_, observation_gain_, available_
         As in `DQN`.
     """
 
     _parameter_constraints: ClassVar[dict] = {
         **NeuralAgent._parameter_constraints,
         "method": [StrOptions(set(_LEARNING_RATES))],
-        "learning_rate": [Interval(Real, 0, None, closed="neither"), None],
+        "learning_rate": [*POSITIVE, None],
         "batch_size": [Interval(Integral, 2, None, closed="left")],
-        "entropy": [Interval(Real, 0, None, closed="left")],
-        "weight_decay": [Interval(Real, 0, None, closed="left")],
+        "entropy": NOT_NEGATIVE,
+        "weight_decay": NOT_NEGATIVE,
         "population": [Interval(Integral, 2, None, closed="left")],
-        "sigma": [Interval(Real, 0, None, closed="neither")],
+        "sigma": POSITIVE,
     }
 
     def __init__(
@@ -132,72 +134,86 @@ class PolicySearch(NeuralAgent):
 
     @available_if(lambda agent: agent.method == "reinforce")
     @atomic_read
-    def predict_proba(self, observation: Any) -> np.ndarray:
+    def predict_proba(self, observation: Any, mask: Any = None) -> np.ndarray:
         """Each action's chance under the learned policy, for one observation or for a batch."""
-        self._require_fitted()
-        encoded, single = self.spaces_.encode(observation)
-        chances = softmax(self._scores(encoded).astype(np.float64), axis=1)
-        return chances[0] if single else chances
+        return self._chances(observation, mask)
 
-    def _settings(self, environment: Environment, steps: int, key: int) -> _Settings:
+    def _settings(self, job: Job) -> _Settings:
         return _Settings(
-            draw(key, LEARNER_STREAM),
-            steps,
-            self._discount(environment.discount),
+            draw(job.key, LEARNER_STREAM),
+            job.first_step,
+            job.steps,
+            self._discount(job.environment.discount),
             self.learning_rate or _LEARNING_RATES[self.method],
-            int(min(self.batch_size, steps + 1)),
+            int(min(self.batch_size, job.steps + 1)),
             self.entropy,
             self.population,
             self.sigma,
             self.weight_decay,
         )
 
-    def _learn(self, environment: Environment, steps: int, key: int) -> None:
-        settings = self._settings(environment, steps, key)
-        if self.method == "reinforce":
-            self._reinforce(environment, settings, key)
-            self._warn_if_idle(steps, "lower batch_size")
-        else:
-            self._evolve(environment, settings, key)
-            self._warn_if_idle(steps, "lower population or max_steps")
+    def _start(self, job: Job) -> NeuralRun:
+        return (_Reinforce if self.method == "reinforce" else _Evolution)(self, job)
 
-    def _new_baseline(self, key: int) -> Network:
-        return self._new_network(_BASELINE_LAYERS, 1, draw(key, BASELINE_STREAM))
 
-    def _reinforce(self, environment: Environment, settings: _Settings, key: int) -> None:
-        observer, moments = self._begin(environment, key)
-        policy, size = self.network_, settings.batch_size
-        baseline = self._new_baseline(key)
-        learner = self._learners.Reinforce(
-            observer,
-            settings,
-            program(policy, 1),
-            trainer(policy, size),
-            program(baseline, size),
-            trainer(baseline, _BASELINE_BATCH),
+class _Reinforce(NeuralRun):
+    cure = "lower batch_size"
+
+    def __init__(self, agent: PolicySearch, job: Job) -> None:
+        super().__init__(agent, job)
+        self.settings = agent._settings(job)
+        network, size, key = self.network, self.settings.batch_size, draw(job.key, CRITIC_STREAM)
+        self.critic = critic = self.companion(
+            "critic", agent._new_network(_BASELINE_LAYERS, 1, key)
         )
-        seconds = policy._graph.step_seconds(1) + baseline._graph.step_seconds(1)
-        phases = [(settings.steps, seconds)]
-        self._train(learner, moments, environment, key, phases)
+        policy = self.trainer("policy", network, size)
+        learner = self.kernels.Reinforce(
+            self.observer,
+            self.settings,
+            agent._distribution(self.kernels),
+            program(network, 1),
+            policy,
+            program(critic, size),
+            self.trainer("critic", critic, _BASELINE_BATCH),
+        )
+        self.adopt(learner, policy)
+        self.pacer = job.pacer(network._graph.step_seconds(1) + critic._graph.step_seconds(1))
 
-    def _evolve(self, environment: Environment, settings: _Settings, key: int) -> None:
+
+class _Evolution(NeuralRun):
+    """`network` holds the perturbed weights that are being tried."""
+
+    cure = "lower population or max_steps"
+
+    def __init__(self, agent: PolicySearch, job: Job) -> None:
+        self.settings = settings = agent._settings(job)
         if settings.population % 2:
             raise ValueError(
-                f"population={self.population} must be even, since perturbations come in pairs."
+                f"population={agent.population} must be even, since perturbations come in pairs."
             )
-        if not environment.limited and settings.discount < 1:
+        if not (environment := job.environment).limited and settings.discount < 1:
             horizon = math.ceil(math.log(_NEGLIGIBLE, max(settings.discount, _NEGLIGIBLE)))
             environment = replace(environment, max_steps=min(environment.max_steps, horizon))
-        observer, moments = self._begin(environment, key)
-        network, weights = self.network_, self.network_._weights
-        places = _places(weights)
-        actor = program(network, 1)
-        learner = self._learners.Evolution(observer, settings, actor, weights.flat, places)
+        super().__init__(agent, job._replace(environment=environment))
+        network, weights = self.network, self.network._weights
+        self._places = places = _places(weights)
+        shapes = dict.fromkeys(("shift", "moment 1", "moment 2"), places.shape)
+        self._search = search = self.kept("search", Panels(shapes, weights.dtype))
+        self._origin = np.zeros_like(search.packed("shift")).ravel()
+        self._origin[: len(places)] = weights.flat[places] - search["shift"]
+        vectors = self._origin, *map(search.packed, shapes)
+        parts = agent._distribution(self.kernels), program(network, 1), weights.flat, places
+        learner = self.kernels.Evolution(self.observer, settings, *parts, vectors)
+        self.adopt(learner, self.counted("search", learner, "updates"))
         # At worst every step ends an episode, and draws noise for each weight.
-        phases = [
-            (settings.steps, network._graph.forward_seconds + cost.seconds(lookups=2 * len(places)))
-        ]
-        self._train(learner, moments, environment, key, phases)
+        self.pacer = job.pacer(
+            network._graph.forward_seconds + cost.seconds(lookups=2 * len(places))
+        )
+
+    def _answer(self) -> Network:
+        network, places = super()._answer(), self._places
+        network._weights.flat[places] = self._origin[: len(places)] + self._search["shift"]
+        return network
 
 
 def _places(weights: Panels) -> np.ndarray:

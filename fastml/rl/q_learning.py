@@ -1,7 +1,7 @@
 """Tabular Q-learning."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -14,12 +14,12 @@ from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.progress import Pacer, Progress
 from fastml._fitting.schedules import InverseScaling
 from fastml.kernels.rl.q_learning import Learner, interact, replay
-from fastml.rl._agent import TabularAgent
-from fastml.rl._environments import Environment, Instance, open_environment
+from fastml.rl._environments import open_environment
 from fastml.rl._logs import read_log
 from fastml.rl._numbers import checked_count
+from fastml.rl._run import Job
 from fastml.rl._schedules import Setting, epsilons, tabulated
-from fastml.rl._spaces import Spaces
+from fastml.rl._tabular import LEARNER_STREAM, TabularAgent, TabularRun
 from fastml.runtime import cost, team
 from fastml.runtime.memory import aligned_zeros
 from fastml.runtime.streams import draw, key_from
@@ -67,6 +67,8 @@ class QLearning(TabularAgent):
         The number of updates of each entry.
     returns_ : ndarray
         The plain sum of rewards of each episode that ended during the fit.
+    n_steps_ : int
+        The steps taken, over all calls.
     """
 
     _parameter_constraints: ClassVar[dict] = {
@@ -113,6 +115,7 @@ class QLearning(TabularAgent):
         """
         self._validate_params()
         steps, environment = checked_count("steps", steps), open_environment(env, max_steps)
+        self._admit(environment)
         if not isinstance(seeds, Iterable):
             key = key_from(self.random_state)
             seeds = [draw(key, i) >> 32 for i in range(checked_count("seeds", seeds))]
@@ -121,8 +124,22 @@ class QLearning(TabularAgent):
             if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**32):
                 raise ValueError(f"seeds has {seed!r}; give whole numbers from 0 to 2**32 - 1.")
             agents.append(copy.copy(model))
-            agents[-1].random_state, agents[-1].spaces_ = int(seed), environment.spaces
-        self._interact(environment, steps, [(a, key_from(a.random_state)) for a in agents])
+            agents[-1].random_state = int(seed)
+        seconds = environment.seconds_per_step + cost.seconds(
+            steps=environment.spaces.n_actions / 4
+        )
+        threads = team.threads_for(self.n_jobs, seconds * steps * len(agents))
+        threads = threads if environment.parallel else 1
+        with Progress(self.verbose, steps * len(agents), "step") as progress:
+            for group in (agents[at : at + threads] for at in range(0, len(agents), threads)):
+                runs = [
+                    _Run(a, Job(environment, steps, key_from(a.random_state), {})) for a in group
+                ]
+                for part in runs[0].pacer.slices(steps):
+                    team.run(partial(_act_side_by_side, runs, part.stop), len(runs))
+                    progress.advance(len(runs) * (part.stop - part.start))
+                for agent, run in zip(group, runs, strict=True):
+                    run.publish(agent, final=True)
         return agents
 
     @atomic_fit
@@ -162,68 +179,72 @@ class QLearning(TabularAgent):
         tried[read.states, read.actions] = True
         tried |= ~tried.any(axis=1, keepdims=True) & (available if len(available) else True)
 
-        blank = self._blank(updates, discount)
-        learner = self._started(blank, self.spaces_, tried, key_from(self.random_state))
+        key, schedules = key_from(self.random_state), self._schedules(updates, updates)
+        q = np.where(tried, self.initial_q, -np.inf)
+        learner = self._learner(schedules, discount, q, np.broadcast_to(0, q.shape), key)
         order = np.arange(rows)
         with Progress(self.verbose, updates, "update") as progress:
             for part in Pacer(cost.seconds(steps=self.spaces_.n_actions)).slices(updates):
                 _require_finite(replay(tuple(read), order, part.start, part.stop, learner))
                 progress.advance(part.stop - part.start)
-        self._keep(learner, np.empty(0))
+        self._keep(learner, tried)
+        self.returns_, self.n_steps_ = np.empty(0), 0
         return self
 
-    def _learn(self, environment: Environment, steps: int, key: int) -> None:
-        self._interact(environment, steps, [(self, key)])
+    def _start(self, job: Job) -> "_Run":
+        return _Run(self, job)
 
-    def _interact(self, environment: Environment, steps: int, jobs: list[tuple[Self, int]]) -> None:
-        """Fit each agent with its key, a thread each, as many at a time as there are threads."""
-        environment.require_discrete(self)
-        spaces, blank = environment.spaces, self._blank(steps, environment.discount)
-        seconds = environment.seconds_per_step + cost.seconds(steps=spaces.n_actions / 4)
-        threads = team.threads_for(self.n_jobs, seconds * steps * len(jobs))
-        threads = threads if environment.parallel else 1
-        # The user's step may be far slower than the guess, so the first call is short.
-        pacer = Pacer(seconds * (1 if environment.simulator else 100))
-        with Progress(self.verbose, steps * len(jobs), "step") as progress:
-            for first in range(0, len(jobs), threads):
-                group = jobs[first : first + threads]
-                runs = [
-                    (
-                        environment.instance(draw(key, 0)),
-                        self._started(blank, spaces, environment.available, draw(key, 1)),
-                    )
-                    for _, key in group
-                ]
-                for part in pacer.slices(steps):
-                    team.run(partial(_advance, runs, part.stop - part.start), len(runs))
-                    progress.advance(len(runs) * (part.stop - part.start))
-                for (agent, _), (instance, learner) in zip(group, runs, strict=True):
-                    agent._keep(learner, instance.returns())
+    def _schedules(self, updates: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """The step sizes for so many updates of an entry, and the chances of exploring."""
+        rates = tabulated("learning_rate", self.learning_rate, DEFAULT_LEARNING_RATE, updates)
+        return rates, epsilons(self.epsilon, steps)
 
-    def _blank(self, steps: int, own_discount: float | None) -> Callable[..., Learner]:
-        """Makes a learner from its tables and key."""
-        return partial(
-            Learner,
-            rates=tabulated("learning_rate", self.learning_rate, DEFAULT_LEARNING_RATE, steps),
-            epsilons=epsilons(self.epsilon, steps),
-            discount=self._discount(own_discount),
-        )
+    def _learner(
+        self, schedules: tuple, own_discount: float | None, q: Any, visits: np.ndarray, key: int
+    ) -> Learner:
+        """With `double`, both tables start from `q`, and share the `visits`."""
+        tables = 1 + int(self.double)
+        values, counts = (aligned_zeros((tables, *visits.shape), t) for t in (np.float64, np.int64))
+        values[:] = q
+        if visits.any():
+            counts[:] = visits // tables
+            counts[0] += visits % tables
+        return Learner(values, counts, *schedules, self._discount(own_discount), np.uint64(key))
 
-    def _started(self, blank: Callable, spaces: Spaces, available: np.ndarray, key: int) -> Learner:
-        shape = (1 + int(self.double), *spaces.table_shape())
-        q = aligned_zeros(shape, np.float64)
-        q[:] = np.where(available, self.initial_q, -np.inf) if len(available) else self.initial_q
-        return blank(q=q, visits=aligned_zeros(shape, np.int64), key=np.uint64(key))
-
-    def _keep(self, learner: Learner, returns: np.ndarray) -> None:
+    def _keep(self, learner: Learner, available: np.ndarray) -> None:
         self.q_ = 0.5 * learner.q[0] + 0.5 * learner.q[-1]
+        if len(available):
+            self.q_[~available] = -np.inf
         self.policy_, self.visits_ = self.q_.argmax(axis=1), learner.visits.sum(axis=0)
-        self.returns_ = returns
 
 
-def _advance(runs: list[tuple[Instance, Learner]], steps: int, member: team.Member) -> None:
-    instance, learner = runs[member.rank]
-    _require_finite(instance.run(interact, steps, learner))
+class _Run(TabularRun):
+    def __init__(self, agent: QLearning, job: Job) -> None:
+        super().__init__(job)
+        environment, q, visits = job.environment, agent.initial_q, self.visits
+        if self.q is not None:
+            q = np.where(self.q > -np.inf, self.q, q)
+        if len(environment.available):
+            q = np.where(environment.available, q, -np.inf)
+        if visits is None:
+            visits = np.broadcast_to(0, environment.spaces.table_shape())
+        # A log may have updated an entry more often than the agent has stepped.
+        schedules = agent._schedules(int(visits.max()) + job.steps, job.first_step + job.steps)
+        key = draw(job.key, LEARNER_STREAM)
+        learner = agent._learner(schedules, environment.discount, q, visits, key)
+        self.learner = learner._replace(first_step=job.first_step)
+        self.pacer = job.pacer(cost.seconds(steps=environment.spaces.n_actions / 4))
+
+    def _act(self, goal: int, episodes: int | None) -> None:
+        steps = goal - self.steps
+        _require_finite(self.instance.run(interact, steps, self.learner, episodes=episodes))
+
+    def _publish(self, agent: QLearning, final: bool) -> None:
+        agent._keep(self.learner, self.available())
+
+
+def _act_side_by_side(runs: list[_Run], goal: int, member: team.Member) -> None:
+    runs[member.rank]._act(goal, None)
 
 
 def _require_finite(finite: bool) -> None:

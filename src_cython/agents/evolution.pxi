@@ -4,11 +4,14 @@
 cdef class Evolution(Learner):
     """Tries one perturbation of origin + shift an episode, in pairs of opposite sign.
 
-    `actor` is a program on `weights`, in which element j lies at places[j]. The origin is what
-    they hold at first. The other vectors are compact, with room for whole SIMD vectors.
+    `actor` is a program on `weights`, in which element j lies at places[j]. `vectors` are the
+    origin, the shift and Adam's two moments: compact, with room for whole SIMD vectors.
     """
 
     cdef Network actor
+    cdef Categorical distribution
+    cdef Optimizer optimizer
+    cdef public int64_t updates
     cdef real* weights
     cdef real* origin
     cdef real* shift
@@ -22,42 +25,38 @@ cdef class Evolution(Learner):
     cdef int64_t began  # the step at which this generation did
     cdef double sigma, factor
 
-    def __init__(self, observer, settings, Network actor, weights, places):
+    def __init__(
+        self, observer, settings, Categorical distribution, Network actor, weights, places, vectors
+    ):
         super().__init__(observer, settings)
         self.actor, self.population, self.sigma = actor, settings.population, settings.sigma
+        self.distribution, self.optimizer = distribution, optimizer_of(settings.rule)
         self.optimizer.weight_decay = settings.weight_decay
         self.size, self.places = len(places), self.table(places)
         self.stride = round_up(self.size, LANES)
         self.weights = <real*>self.hold(weights, sizeof(real), self.size)
-        self.origin = <real*>self.hold(weights[places], sizeof(real), self.size)
-        self.shift = self.reals(self.stride)
+        self.origin = <real*>self.hold(vectors[0], sizeof(real), self.stride)
+        self.shift = <real*>self.hold(vectors[1], sizeof(real), self.stride)
+        self.first = <real*>self.hold(vectors[2], sizeof(real), self.stride)
+        self.second = <real*>self.hold(vectors[3], sizeof(real), self.stride)
         self.noise = self.reals(self.population // 2 * self.stride)
         self.gradient = self.reals(self.stride)
-        self.first, self.second = self.reals(self.stride), self.reals(self.stride)
-        self.returns = self.doubles(self.population)
+        self.returns, self.began = self.doubles(self.population), self.steps
         self.perturb()
 
     cdef void perturb(self) noexcept nogil:
         cdef real* noise = self.noise + self.member // 2 * self.stride
         self.repeats = self.member % 2
         if not self.repeats:
-            memset(noise, 0, self.stride * sizeof(real))
-            add_normal(noise, noise, self.size, 1, draw(self.key, self.steps))
-        self.adopt(noise, -self.sigma if self.repeats else self.sigma)
-        self.returns[self.member], self.factor = 0, 1
-
-    cdef void adopt(self, const real* noise, real sigma) noexcept nogil:
+            fill_normal(noise, self.size, self.stream())
+        cdef real sigma = -self.sigma if self.repeats else self.sigma
         cdef ptrdiff_t j
         for j in range(self.size):
             self.weights[self.places[j]] = self.origin[j] + self.shift[j] + sigma * noise[j]
-
-    def finish(self):
-        self.adopt(self.noise, 0)
+        self.returns[self.member], self.factor = 0, 1
 
     cdef int64_t act(self) noexcept nogil:
-        return best_action(
-            self.outputs(self.actor), self.observer.allowed(self.observation), self.actions
-        )
+        return self.distribution.best(self.outputs(self.actor), self.allowed(), self.action())
 
     cdef void record(self, double reward, int event) noexcept nogil:
         self.returns[self.member] += self.factor * reward

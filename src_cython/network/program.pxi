@@ -82,14 +82,18 @@ cdef class Program(Owner):
         """The address of its `Handle`."""
         self.exported = Handle(
             <void*>self, self.batch.capacity, matrix_of(self.batch), matrix_of(self.output),
-            forward_alone, descend_alone,
+            lent_forward, lent_backward,
         )
         return <uintptr_t>&self.exported
 
-    cdef void gather(self, const Step* step, PyObject** data) noexcept nogil:
+    cdef inline void release_claims(self, const Step* step) noexcept nogil:
         cdef ptrdiff_t i
         for i in range(self.claims_stride if step.threads > 1 else 0):
             self.claims[step.rank * self.claims_stride + i] = 0
+
+    cdef void gather(self, const Step* step, PyObject** data) noexcept nogil:
+        cdef ptrdiff_t i
+        self.release_claims(step)
         for i in range(self.inputs.count):
             (<Inputs>data[i]).gather(step, <Tensor>self.inputs.at[i])
         synchronize(step)
@@ -277,15 +281,25 @@ cdef Matrix matrix_of(Tensor tensor):
     return Matrix(tensor.values, tensor.gradient, tensor.stride)
 
 
-cdef void forward_alone(void* program, ptrdiff_t samples, bint training) noexcept nogil:
+cdef void lent_forward(
+    void* program, Member* member, ptrdiff_t samples, bint training
+) noexcept nogil:
     cdef Step step
-    (<Program>program).join(&step, NULL)
+    (<Program>program).join(&step, member)
     step.samples, step.training = samples, training
+    (<Program>program).release_claims(&step)
+    synchronize(&step)
     (<Program>program).forward(&step)
 
 
-cdef void descend_alone(void* program, ptrdiff_t samples, const Rule* rule) noexcept nogil:
+cdef void lent_backward(
+    void* program, Member* member, ptrdiff_t samples, const Rule* rule, double clip_norm
+) noexcept nogil:
     cdef Step step
-    (<Program>program).join(&step, NULL)
+    (<Program>program).join(&step, member)
     step.samples, step.training, step.descends, step.rule = samples, True, True, rule[0]
+    step.deferred = clip_norm < INFINITY
+    synchronize(&step)
     (<Program>program).backward(&step)
+    if step.deferred:
+        (<Program>program).descend_clipped(&step, clip_norm)

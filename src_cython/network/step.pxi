@@ -42,10 +42,6 @@ cdef struct Step:
     Rule rule
 
 
-cdef struct Span:
-    ptrdiff_t start, stop
-
-
 cdef struct Block:
     Span rows, columns
 
@@ -63,10 +59,6 @@ cdef inline void multiply_in(const Step* step, const Product* p) noexcept nogil:
         multiply_rounded(p, step.packing)
     else:
         multiply(p)
-
-
-cdef inline Span part(ptrdiff_t count, ptrdiff_t number, ptrdiff_t parts) noexcept nogil:
-    return Span(count * number // parts, count * (number + 1) // parts)
 
 
 cdef inline Span part_of(Span span, ptrdiff_t number, ptrdiff_t parts) noexcept nogil:
@@ -136,7 +128,3 @@ cdef inline Block share_block(
         part_in_units(rows, row_unit, step.rank // across, down),
         part_in_units(columns, PANEL, step.rank % across, across),
     )
-
-
-cdef inline ptrdiff_t length(Span span) noexcept nogil:
-    return span.stop - span.start

@@ -206,6 +206,11 @@ CASES = {
         lambda: rl.PolicySearch(hidden_layer_sizes=(4,), **SEED).fit(world(), steps=300),
         actions,
     ),
+    "PPO": (lambda: rl.PPO((4,), **SEED).fit(world(), steps=300), actions),
+    "SAC": (
+        lambda: rl.SAC((4,), batch_size=8, warmup_steps=20, **SEED).fit(rl.pendulum(), steps=60),
+        lambda m: (m.predict(X[:, :3]),),
+    ),
     "EpsilonGreedy": (lambda: pulled(rl.EpsilonGreedy(3, **SEED)), pulls),
     "UCB": (lambda: pulled(rl.UCB(3, **SEED)), pulls),
     "ThompsonSampling": (lambda: pulled(rl.ThompsonSampling(3, **SEED)), pulls),
@@ -343,10 +348,20 @@ def answers(name, model):
     return [array.astype(str) if array.dtype == object else array for array in arrays]
 
 
+def played_further(name, agent):
+    if name == "ModelBased" and not hasattr(agent, "n_steps_"):  # it has not recorded endings
+        return None
+    env = rl.pendulum() if agent.spaces_.controls else world()
+    with warnings.catch_warnings(action="ignore"):
+        return copy.deepcopy(agent).partial_fit(rl.cart_pole() if "vectors" in name else env, 9)
+
+
 def trained_further(name, model):
     """A copy that has been given its rows once more, or None if it cannot take them."""
     if not hasattr(model, "partial_fit") or name.endswith("by_hand"):
         return None
+    if hasattr(model, "spaces_"):
+        return played_further(name, model)
     own = {
         "SequenceTagger": (TOKENS, [t.astype(str) for t in TOKENS]),
         "SequenceRegressor": (list(IMAGES), list(IMAGES[:, 0])),

@@ -91,7 +91,7 @@ def test_box_is_flattened_and_refused_by_a_table():
         (Scripted(spaces.Box(0, 1, (2,)), [0, 0], [0, np.nan]), ValueError, "must be finite"),
         (Scripted(spaces.Discrete(3), 0, 0, reward=np.inf), ValueError, "step 1 .* reward inf"),
         (Scripted(spaces.Discrete(3), 0, KeyError("mine")), KeyError, "mine"),
-        (Scripted(spaces.Discrete(3), 0, 0, spaces.Box(0, 1)), ValueError, "action space Box"),
+        (Scripted(spaces.Discrete(3), 0, 0, spaces.Text(3)), ValueError, "action space Text"),
         (Scripted(spaces.Text(3), "", ""), ValueError, "observation space Text"),
         (Scripted(spaces.MultiBinary(70), 0, 0), ValueError, "too many states"),
         ("FrozenLake-v1", TypeError, r"gymnasium.make\('FrozenLake-v1'\)"),

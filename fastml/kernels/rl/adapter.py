@@ -12,7 +12,7 @@ from numba import carray, cfunc, from_dtype, literal_unroll, njit, typeof, types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from fastml.kernels.rl.worlds import NOW, RESET, RUNNING, TERMINATED
+from fastml.kernels.rl.worlds import NOW, RESET, RUNNING, TERMINATED, words
 from fastml.kernels.streams import draw, uniform
 from fastml.kernels.truncation import refusing_truncation
 
@@ -25,6 +25,10 @@ class Layout(NamedTuple):
     size: int  # of a state
     scalar: bool  # whether a state is passed as a number rather than an array
     dtype: type  # of a state: int64 or float64
+    controls: int = 0  # the numbers in an action; 0 if it is one choice
+    scalar_action: bool = False
+    action_dtype: type = np.float64
+    mask: int = 0  # its length, if there is one
 
 
 class Adapter(NamedTuple):
@@ -33,20 +37,25 @@ class Adapter(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def adapter(reset: Any, step: Any, observe: Any, layout: Layout) -> Adapter:
-    """The record's memory holds the observation, the state and a copy for `step` to spoil."""
-    width, size, scalar, dtype = layout
-    generator = _generator()
+def adapter(reset: Any, step: Any, observe: Any, action_mask: Any, layout: Layout) -> Adapter:
+    """The record's memory holds the observation, the controls, the mask and the state, and then
+    copies of the state and the controls for `step` to spoil."""
+    width, size, scalar, dtype, controls, _, _, options = layout
+    mask_at = width + controls
+    state_at = mask_at + words(options)
+    generator, chosen = _generator(), _action_reader(layout, state_at + 2 * size)
     given = njit(lambda state: state[0]) if scalar else _same
     observe = observe or _same
     if dtype is np.int64 and not scalar:
         step, observe = refusing_truncation(step), refusing_truncation(observe)
+        action_mask = action_mask and refusing_truncation(action_mask)
+    fill_mask = _mask_writer(action_mask)
 
     @njit
     def advance(address: int) -> None:
         now = carray(_pointer(address), 1, NOW)[0]
-        memory = carray(_pointer(now.memory), width + 2 * size, dtype)
-        state, copy = memory[width : width + size], memory[width + size :]
+        memory = carray(_pointer(now.memory), state_at + 2 * size, dtype)
+        state, copy = memory[state_at : state_at + size], memory[state_at + size :]
         now.draws = now.age << 32
         rng, status = generator(address), RUNNING
         if now.action == RESET:
@@ -54,7 +63,7 @@ def adapter(reset: Any, step: Any, observe: Any, layout: Layout) -> Adapter:
         else:
             for i in range(size):
                 copy[i] = state[i]
-            following, reward, terminated = step(given(copy), now.action, rng)
+            following, reward, terminated = step(given(copy), chosen(now), rng)
             _store(copy, following)
             now.reward = reward
             # `|` does not compile for a float, which would be a reward in the wrong place.
@@ -63,6 +72,8 @@ def adapter(reset: Any, step: Any, observe: Any, layout: Layout) -> Adapter:
             _store(carray(_pointer(now.memory), width, np.float64), observe(given(copy)))
         else:
             _store(carray(_pointer(address + _STATE_OFFSET), 1, np.int64), observe(given(copy)))
+        if status == RUNNING:
+            fill_mask(carray(_pointer(now.memory + 8 * mask_at), options, np.bool_), given(copy))
         for i in range(size):
             state[i] = copy[i]
         now.status = status
@@ -75,6 +86,35 @@ def adapter(reset: Any, step: Any, observe: Any, layout: Layout) -> Adapter:
             pass
 
     return Adapter(advance, function)
+
+
+def _action_reader(layout: Layout, spare_at: int) -> Callable:
+    """A function from the record to the action, as `step` takes it."""
+    width, count, dtype = layout.width, layout.controls, layout.action_dtype
+
+    def several(now: Any) -> np.ndarray:
+        controls = carray(_pointer(now.memory + 8 * width), count, np.float64)
+        spare = carray(_pointer(now.memory + 8 * spare_at), count, dtype)
+        for i in range(count):
+            spare[i] = controls[i]
+        return spare
+
+    if layout.scalar_action:
+        return njit(lambda now: carray(_pointer(now.memory + 8 * width), 1, np.float64)[0])
+    return njit(several if count else lambda now: now.action)
+
+
+def _mask_writer(action_mask: Any) -> Callable:
+    def fill(mask: np.ndarray, state: Any) -> None:
+        flags = action_mask(state)
+        if len(flags) != len(mask):
+            raise ValueError("action_mask returned a mask of another length than at first.")
+        for a in range(len(mask)):
+            if flags[a] != 0 and flags[a] != 1:
+                raise ValueError("action_mask returned a value that is neither true nor false.")
+            mask[a] = flags[a]
+
+    return njit(fill if action_mask else lambda mask, state: None)
 
 
 @njit

@@ -3,7 +3,7 @@
 `fastml.reference.rl.learners` is the twin of both.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -11,21 +11,31 @@ from numba import types
 from numba.extending import intrinsic
 
 from fastml.kernels.jit import helper, kernel
-from fastml.kernels.rl.worlds import FAULT, RUNNING, World, features, ready, step
+from fastml.kernels.rl.worlds import FAULT, RUNNING, World, allowed, features, ready, steer, step
 
 BEGUN = -1  # the event of an episode's first observation; that of any other is its step's status
+SILENT = -2  # in place of an event: there is no observation
 DIVERGED = -1  # in place of an action
 
 
+class Row(NamedTuple):
+    """Views of the float64 row that a learner is shown, and in which it writes its action."""
+
+    features: np.ndarray
+    mask: np.ndarray  # booleans; empty if every action is always allowed
+    action: np.ndarray
+    numbered: bool  # whether the one feature is the state's number
+
+
 @kernel
-def converse(world: World, steps: int, handle: tuple[int, int], row: np.ndarray) -> bool:
+def converse(world: World, steps: int, handle: tuple[int, int], row: Row, afresh: bool) -> bool:
     """Take the learner's actions and tell it what they bring. False if it has diverged.
 
-    `row` is float64 room for an observation. The learner's last answer waits in `now.action`.
+    Its last answer waits in the world. With `afresh`, it is asked for that again.
     """
     now = world.now
-    for _ in range(steps):
-        if now.status != RUNNING:
+    for i in range(steps):
+        if now.status != RUNNING or (afresh and i == 0):
             if not ready(world):
                 break
             now.action = _tell(world, handle, row, BEGUN)
@@ -40,12 +50,16 @@ def converse(world: World, steps: int, handle: tuple[int, int], row: np.ndarray)
 
 
 @helper
-def _tell(world: World, handle: tuple[int, int], row: np.ndarray, event: int) -> int:
-    if len(world.sizes) == 1:
-        row[0] = world.now.state
+def _tell(world: World, handle: tuple[int, int], row: Row, event: int) -> int:
+    if row.numbered:
+        row.features[0] = world.now.state
     else:
-        features(world, row)
-    return _call(handle[0], handle[1], row.ctypes.data, world.now.reward, event)
+        features(world, row.features)
+    for a in range(len(row.mask)):
+        row.mask[a] = allowed(world, a)
+    answer = _call(handle[0], handle[1], row.features.ctypes.data, world.now.reward, event)
+    steer(world, row.action)
+    return answer
 
 
 @intrinsic

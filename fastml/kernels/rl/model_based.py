@@ -15,6 +15,7 @@ def explore(
     q: np.ndarray,
     epsilons: np.ndarray,
     key: np.uint64,
+    first_step: int,
     visits: np.ndarray,
     earnings: np.ndarray,
     outcomes: np.ndarray,
@@ -27,9 +28,9 @@ def explore(
     for i in range(steps):
         if not ready(world):
             return
-        state, t = now.state, now.steps
+        state, t = now.state, first_step + now.steps
         exploring = uniform(key, 2 * t) < scheduled(epsilons, t)
-        action = choose(q, state, exploring, uniform(key, 2 * t + 1))
+        action = choose(q, state, world.mask, exploring, uniform(key, 2 * t + 1))
         status = step(world, action)
         if status == FAULT:
             return

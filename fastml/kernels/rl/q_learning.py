@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml.kernels.jit import helper, kernel
-from fastml.kernels.rl.worlds import FAULT, TERMINATED, World, ready, step
+from fastml.kernels.rl.worlds import FAULT, TERMINATED, World, permits, ready, step
 from fastml.kernels.streams import uniform
 
 # A schedule is tabulated at the counts n for which n + 1 has at most this many bits after its
@@ -19,6 +19,7 @@ from fastml.kernels.streams import uniform
 GRID_BITS = 8
 _SHIFT = 52 - GRID_BITS
 _FIRST = 1023 << GRID_BITS  # the top of 1.0
+_LOWEST = np.finfo(np.float64).min
 
 
 class Learner(NamedTuple):
@@ -28,6 +29,7 @@ class Learner(NamedTuple):
     epsilons: np.ndarray  # on the grid of steps
     discount: float
     key: np.uint64
+    first_step: int = 0  # how many it had taken before it met this world
 
 
 def grid(count: int) -> np.ndarray:
@@ -40,20 +42,21 @@ def grid(count: int) -> np.ndarray:
 def interact(world: World, steps: int, learner: Learner) -> bool:
     """Take epsilon-greedy steps and learn from each. False if a value overflowed."""
     now = world.now
-    for t in range(now.steps, now.steps + steps):
+    for t in range(learner.first_step + now.steps, learner.first_step + now.steps + steps):
         if not ready(world):
             break
         state = now.state
         explore = uniform(learner.key, 3 * t) < scheduled(learner.epsilons, t)
         u = uniform(learner.key, 3 * t + 1)
-        if explore and not len(world.available):
+        if explore and not (len(world.available) or now.masked):
             action = int(u * world.n_actions)
         else:
-            action = choose(learner.q, state, explore, u)
+            action = choose(learner.q, state, world.mask, explore, u)
         status = step(world, action)
         if status == FAULT:
             break
-        if not _update(learner, t, state, action, now.reward, now.state, status == TERMINATED):
+        ended = status == TERMINATED
+        if not _update(learner, t, state, action, now.reward, now.state, ended, world.mask):
             return False
     return True
 
@@ -72,7 +75,7 @@ def replay(log: Any, order: np.ndarray, first: int, end: int, learner: Learner) 
         order[i], order[j] = row, order[i]
         i = i + 1 if i + 1 < len(order) else 0
         if not _update(
-            learner, t, states[row], actions[row], rewards[row], following[row], ends[row]
+            learner, t, states[row], actions[row], rewards[row], following[row], ends[row], None
         ):
             return False
     return True
@@ -84,7 +87,7 @@ def scheduled(table: np.ndarray, count: int) -> float:
 
 
 @helper
-def choose(q: np.ndarray, state: int, explore: bool, u: float) -> int:
+def choose(q: np.ndarray, state: int, mask: Any, explore: bool, u: float) -> int:
     """Any available action if exploring, and otherwise any of the best, with equal chances.
 
     Each step waits for this choice, so the usual case, with no tie, takes a single pass.
@@ -92,33 +95,49 @@ def choose(q: np.ndarray, state: int, explore: bool, u: float) -> int:
     one, other = q[0, np.uint64(state)], q[len(q) - 1, np.uint64(state)]
     best, second, action = -np.inf, -np.inf, 0
     for a in range(len(one)):
-        value = 0.5 * one[a] + 0.5 * other[a]
+        value = _worth(one, other, mask, a)
         lesser, action = (best, a) if value > best else (value, action)
         second = lesser if lesser > second else second
         best = value if value > best else best
     if best > second and not explore:
         return action
 
-    bar, count = np.finfo(np.float64).min if explore else best, 0
+    bar, count = _LOWEST if explore else best, 0
     for a in range(len(one)):
-        count += 0.5 * one[a] + 0.5 * other[a] >= bar
+        count += _worth(one, other, mask, a) >= bar
     skip, action = int(u * count), 0
     for a in range(len(one)):
-        skip -= 0.5 * one[a] + 0.5 * other[a] >= bar
+        skip -= _worth(one, other, mask, a) >= bar
         action += skip >= 0
     return action
 
 
 @helper
+def _worth(one: np.ndarray, other: np.ndarray, mask: Any, action: int) -> float:
+    """-inf if it may not be taken. Where there is a mask, that has the last word."""
+    value = 0.5 * one[action] + 0.5 * other[action]
+    if mask is None:
+        return value
+    return max(value, _LOWEST) if mask[action] else -np.inf
+
+
+@helper
 def _update(
-    learner: Learner, t: int, state: int, action: int, reward: float, following: int, ended: bool
+    learner: Learner,
+    t: int,
+    state: int,
+    action: int,
+    reward: float,
+    following: int,
+    ended: bool,
+    mask: Any,
 ) -> bool:
     q, last = learner.q, len(learner.q) - 1
     k = np.uint64(last > 0 and uniform(learner.key, 3 * t + 2) < 0.5)
     chooser, judge = q[k, np.uint64(following)], q[np.uint64(last) - k, np.uint64(following)]
-    best, value = chooser[0], judge[0]
+    best, value = chooser[0] if permits(mask, 0) else -np.inf, judge[0]
     for a in range(1, len(chooser)):
-        candidate, worth = chooser[a], judge[a]
+        candidate, worth = chooser[a] if permits(mask, a) else -np.inf, judge[a]
         best, value = (candidate, worth) if candidate > best else (best, value)
     target = reward + (0.0 if ended else learner.discount * value)
     entry = k, np.uint64(state), np.uint64(action)

@@ -37,7 +37,7 @@ NOW = np.dtype(
     [
         ("status", np.int64),
         ("state", np.int64),  # the observation's number; 0 if observations are vectors
-        ("action", np.int64),  # the last one
+        ("action", np.int64),  # the last one; 0 if it is in `World.controls`
         ("reward", np.float64),  # the last one
         ("total", np.float64),  # the sum of this episode's rewards
         ("age", np.int64),  # this episode's steps
@@ -46,8 +46,10 @@ NOW = np.dtype(
         ("episode", np.int64),  # the number of the next one that `ready` starts
         ("recorded", np.int64),  # entries of `World.returns` that are filled
         ("cut", np.int64),  # episodes that `World.max_steps` ended
+        ("masked", np.int64),  # whether any mask has forbidden an action
+        ("failed", np.int64),  # whether the C function has
         ("draws", np.uint64),  # the counter of a compiled environment's random stream
-        ("memory", np.uintp),  # where `World.observation` is; a hidden state follows it
+        ("memory", np.uintp),  # where `World.observation` is; the controls and the mask follow it
     ],
     align=True,
 )
@@ -61,6 +63,11 @@ class World(NamedTuple):
     returns: np.ndarray  # receives the sum of rewards of each episode that ends, while it has room
     sizes: np.ndarray  # of the parts of a discrete observation; empty for vectors
     available: np.ndarray  # (S, A), or (0, A) if every action always is
+    mask: Any  # (A,): what the environment allows at present; None if it never says
+    offered: np.ndarray  # (S, A), which notes what the masks allow in each state; or (0, A)
+    choices: np.ndarray  # how many options each part of an action has; empty if actions are real
+    controls: np.ndarray  # float64: an action of several parts or of reals, as it is to be taken
+    scaling: np.ndarray  # (4, controls): their centres, radii, lows and highs
     n_states: int  # 1 for vectors
     n_actions: int
     max_steps: int
@@ -68,6 +75,11 @@ class World(NamedTuple):
     simulator: Any  # of an MDP, or None
     function: int  # the C function otherwise. It sets the status last, and not at all if it fails
     address: int  # of `now`
+
+
+def words(options: int) -> int:
+    """The room that a mask takes among float64 values."""
+    return -(-options // 8)
 
 
 @helper
@@ -99,12 +111,12 @@ def step(world: World, action: int) -> int:
     if now.status == FAULT:
         return FAULT
     now.action = action
-    if not (0 <= action < world.n_actions and allowed(world, now.state, action)):
+    if not (len(world.controls) or (0 <= action < world.n_actions and allowed(world, action))):
         now.status = FAULT
         return FAULT
     now.age += 1
-    now.steps += 1
     _advance(world, world.simulator)
+    now.steps += now.status != FAULT
     now.total += now.reward
     if now.status == RUNNING and now.age >= world.max_steps:
         now.status = TRUNCATED
@@ -116,8 +128,24 @@ def step(world: World, action: int) -> int:
 
 
 @helper
-def allowed(world: World, state: int, action: int) -> bool:
-    return len(world.available) == 0 or world.available[np.uint64(state), np.uint64(action)]
+def allowed(world: World, action: int) -> bool:
+    entry = np.uint64(world.now.state), np.uint64(action)
+    return (len(world.available) == 0 or world.available[entry]) and permits(world.mask, action)
+
+
+@helper
+def permits(mask: Any, action: int) -> bool:
+    if mask is None:
+        return True
+    return mask[np.uint64(action)]
+
+
+@helper
+def steer(world: World, signals: np.ndarray) -> None:
+    """Set the controls from an agent's numbers, as `Controls.values` does."""
+    for i in range(len(world.controls)):
+        centre, radius, low, high = world.scaling[:, i]
+        world.controls[i] = min(max(centre + radius * signals[i], low), high)
 
 
 @helper
@@ -134,12 +162,28 @@ def features(world: World, row: np.ndarray) -> None:
 
 
 @kernel
-def follow(world: World, steps: int, policy: np.ndarray) -> None:
-    """Take `policy[state]` at each step."""
+def follow(world: World, steps: int, policy: np.ndarray, q: np.ndarray) -> None:
+    """Take `policy[h, state]`, where h counts down from the last row at each episode's start.
+
+    If a mask forbids that, take the best other action by `q[h, state]`.
+    """
+    now = world.now
     for _ in range(steps):
         if not ready(world):
             return
-        step(world, policy[world.now.state])
+        h = max(len(policy) - 1 - now.age, 0)
+        action = policy[h, now.state]
+        if 0 <= action < world.n_actions and not permits(world.mask, action):
+            values, action = q[h, now.state], -1
+            for a in range(world.n_actions):
+                if permits(world.mask, a) and (action < 0 or values[a] > values[action]):
+                    action = a
+        step(world, action)
+
+
+@kernel
+def ready_once(world: World) -> bool:
+    return ready(world)
 
 
 @kernel
@@ -158,10 +202,11 @@ def _advance(world: World, simulator: Any) -> None:
     if simulator is None:
         now.status = FAULT
         _call(world.function, world.address)
+        now.failed = now.status == FAULT
         sound = 0 <= now.state < world.n_states and np.isfinite(now.reward)
         for value in world.observation:
             sound &= np.isfinite(value)
-        if not sound:
+        if not (sound and not now.failed and _take_mask(world, world.mask)):
             now.status = FAULT
     if simulator is not None:
         u = uniform(now.key, now.age)
@@ -170,6 +215,30 @@ def _advance(world: World, simulator: Any) -> None:
         else:
             now.state, now.reward, ended = transition(simulator, now.state, now.action, u)
             now.status = TERMINATED if ended else RUNNING
+
+
+@helper
+def _take_mask(world: World, mask: Any) -> bool:
+    """Whether it leaves an option in each part. At an episode's end it need not, and is lifted."""
+    if mask is None:
+        return True
+    now, start = world.now, 0
+    for size in world.choices:
+        options = 0
+        for a in range(start, start + size):
+            options += mask[a]
+        if not options:
+            if now.status == RUNNING:
+                return False
+            mask[start : start + size] = True
+        elif options < size:
+            now.masked = 1
+        start += size
+    if len(world.offered) and now.status == RUNNING:
+        for a in range(len(mask)):
+            if mask[a] and not world.offered[now.state, a]:  # other threads may share the table
+                world.offered[now.state, a] = True
+    return True
 
 
 @intrinsic

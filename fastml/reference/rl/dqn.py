@@ -75,4 +75,4 @@ class DeepQ(Learner):
     def finish(self) -> None:
         last = max(int(name.partition(".")[0]) for name in self.network.weights)
         for name, weight in self.network.weights.items():
-            weight *= self.unit if name.startswith(f"{last}.") else 1
+            weight *= (self.unit or 1) if name.startswith(f"{last}.") else 1

@@ -1,6 +1,6 @@
-"""What the agents with a network share. `dqn` and `policy_search` have the agents themselves.
+"""What the agents with a network share. The modules beside this have the agents themselves.
 
-Each is a learner: it is told every observation in turn, and answers with an action. `settings`
+Most are learners, told each observation in turn and answering with an action. `settings`
 holds the estimator's parameters, with the fit's `steps` and the `key` of its random numbers.
 """
 
@@ -23,20 +23,20 @@ class Adam(SimpleNamespace):
     beta_1, beta_2, epsilon, weight_decay, clip_norm, schedule = 0.9, 0.999, 1e-8, 0, None, None
 
 
-def converse(learner: "Learner", env: Any, key: int, row: Callable = np.atleast_1d) -> list[float]:
+def converse(learner: "Learner", env: Any, key: int) -> list[float]:
     """Play the fit's steps, and return each finished episode's sum of rewards.
 
-    `env.reset(key)` gives an observation; `env.step(action)` gives the next, the reward,
-    terminated and truncated. `row` turns an observation into a row of numbers.
+    `env.reset(key)` gives an observation as a row; `env.step(action)` gives the next, the reward,
+    terminated and truncated.
     """
     returns: list[float] = []
     episode = 0
     while learner.steps < learner.settings.steps:
-        x, total, ended = row(env.reset(int(streams.draw(key, episode)))), 0.0, False
+        x, total, ended = env.reset(int(streams.draw(key, episode))), 0.0, False
         learner.watch(x)
         while not ended and learner.steps < learner.settings.steps:
-            observation, reward, terminated, truncated = env.step(learner.act(x))
-            x, total, ended = row(observation), total + reward, terminated or truncated
+            x, reward, terminated, truncated = env.step(learner.act(x))
+            total, ended = total + reward, terminated or truncated
             learner.watch(x)
             learner.count(reward)
             learner.record(x, reward, terminated, ended)
@@ -46,31 +46,46 @@ def converse(learner: "Learner", env: Any, key: int, row: Callable = np.atleast_
     return returns
 
 
-class Learner:
-    """`available` is None, or (states, actions) booleans where a row is a state's number."""
+class Observer:
+    """Reads rows of `width` features, which may be followed by a mask of ones and zeros."""
 
-    repeats = False  # whether the next episode is to have the last one's random numbers
-    act: Callable[[np.ndarray], int]
-    record: Callable[[np.ndarray, float, bool, bool], None]
-
-    def __init__(
-        self, network: Network, settings: Any, standardize: bool, available: Any = None
-    ) -> None:
-        self.network, self.settings = network, settings
-        self.standardize, self.available = standardize, available
-        self.descent = Descent(Adam(), network.weights)
-        self.steps = self.seen = self.payments = 0
-        self.paid = self.unit = 0.0
+    def __init__(self, network: Network, width: int, standardize: bool) -> None:
+        self.network, self.width, self.standardize, self.seen = network, width, standardize, 0
         self.mean = self.squares = self.gain = np.zeros(())
 
-    def watch(self, x: np.ndarray) -> None:
+    def watch(self, row: np.ndarray) -> None:
         """Welford's running mean and variance. A constant feature has a gain of zero."""
         if self.standardize:
             self.seen += 1
-            change = x - self.mean
+            change = row[: self.width] - self.mean
             self.mean = self.mean + change / self.seen
-            self.squares = self.squares + change * (x - self.mean)
+            self.squares = self.squares + change * (row[: self.width] - self.mean)
             self.gain = np.sqrt(self.seen / np.where(self.squares > 0, self.squares, np.inf))
+
+    def inputs(self, rows: np.ndarray) -> np.ndarray:
+        X = rows[:, : self.width]
+        if self.standardize:
+            return ((X - self.mean) * self.gain).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+        return X
+
+    def masked(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        masks = rows[:, self.width :]
+        return np.where(masks, scores, -np.inf) if masks.size else scores
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        return self.masked(self.network.forward(self.inputs(rows)), rows)
+
+
+class Learner(Observer):
+    repeats = False  # whether the next episode is to have the last one's random numbers
+    act: Callable[[np.ndarray], Any]
+    record: Callable[[np.ndarray, float, bool, bool], None]
+
+    def __init__(self, network: Network, settings: Any, *options: Any) -> None:
+        super().__init__(network, *options)
+        self.settings, self.descent = settings, Descent(Adam(), network.weights)
+        self.steps = self.payments = 0
+        self.paid = self.unit = 0.0
 
     def count(self, reward: float) -> None:
         self.steps += 1
@@ -83,21 +98,12 @@ class Learner:
             self.unit = self.paid / self.payments
         return 1 / (self.unit or 1)
 
-    def inputs(self, X: np.ndarray) -> np.ndarray:
-        if self.standardize:
-            return ((X - self.mean) * self.gain).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
-        return X
-
-    def masked(self, scores: np.ndarray, X: np.ndarray) -> np.ndarray:
-        if self.available is None:
-            return scores
-        return np.where(self.available[X[:, 0].astype(int)], scores, -np.inf)
-
-    def scores(self, X: np.ndarray) -> np.ndarray:
-        return self.masked(self.network.forward(self.inputs(X)), X)
+    def stream(self) -> np.ndarray:
+        """The key of this step's random numbers."""
+        return streams.draw(self.settings.key, self.steps)
 
     def uniform(self, counter: Any) -> np.ndarray:
-        return streams.uniform(streams.draw(self.settings.key, self.steps), counter)
+        return streams.uniform(self.stream(), counter)
 
     def rate(self, steps: int) -> float:
         """Adam's step size falls in a line with the `steps` taken in the environment."""

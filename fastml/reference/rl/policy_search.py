@@ -7,6 +7,7 @@ import numpy as np
 from fastml.reference import streams
 from fastml.reference.nn.network import Network
 from fastml.reference.nn.optimizers import Descent
+from fastml.reference.rl.distributions import Categorical
 from fastml.reference.rl.learners import Adam, Learner
 
 BASELINE_BATCH = 64
@@ -23,13 +24,12 @@ class Reinforce(Learner):
     def __init__(self, network: Network, baseline: Network, settings: Any, *options: Any) -> None:
         super().__init__(network, settings, *options)
         self.baseline, self.baseline_descent = baseline, Descent(Adam(), baseline.weights)
-        self.choices: list[tuple[np.ndarray, int]] = []
+        self.distribution = Categorical()
+        self.choices: list[tuple[np.ndarray, np.ndarray]] = []
         self.outcomes: list[tuple[float, float | None]] = []
 
-    def act(self, x: np.ndarray) -> int:
-        chances = np.exp(_log_softmax(self.scores(x[None]))[0])
-        action = int(np.searchsorted(chances.cumsum(), self.uniform(0), side="right"))
-        self.choices.append((x, min(action, np.flatnonzero(chances)[-1])))
+    def act(self, x: np.ndarray) -> np.ndarray:
+        self.choices.append((x, self.distribution.sample(self.scores(x[None])[0], self.stream())))
         return self.choices[-1][1]
 
     def values(self, X: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ class Reinforce(Learner):
 
         scores, backward = self.network.differentiate(self.inputs(X))
         bonus = s.entropy * (1 - (self.steps - count) / s.steps)
-        gradient = policy_gradient(self.masked(scores, X), actions, advantages, bonus)
+        gradient = self.distribution.gradient(self.masked(scores, X), actions, advantages, bonus)
         self.descend(self.descent, self.steps - count, *backward(gradient))
 
         parts = -(-count // BASELINE_BATCH)
@@ -62,18 +62,6 @@ class Reinforce(Learner):
             guesses, backward = self.baseline.differentiate(self.inputs(X[part::parts]))
             errors = guesses - returns[part::parts, None]
             self.descend(self.baseline_descent, self.steps - count, *backward(errors / len(errors)))
-
-
-def policy_gradient(
-    scores: np.ndarray, actions: np.ndarray, advantages: np.ndarray, bonus: float
-) -> np.ndarray:
-    """Of -mean(advantage * log chance(action) + bonus * entropy), by the scores."""
-    logs = _log_softmax(scores)
-    chances, logs = np.exp(logs), np.where(logs > -np.inf, logs, 0)
-    entropy = -(chances * logs).sum(axis=1, keepdims=True)
-    taken = actions[:, None] == np.arange(scores.shape[1])
-    gradient = advantages[:, None] * (chances - taken) + bonus * chances * (logs + entropy)
-    return gradient / len(scores)
 
 
 class Evolution(Learner):
@@ -126,8 +114,3 @@ class Evolution(Learner):
 
     def finish(self) -> None:
         self.adopt(self.shift)
-
-
-def _log_softmax(scores: np.ndarray) -> np.ndarray:
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))

@@ -23,19 +23,23 @@ class Learner(NamedTuple):
 
 
 def interact(world: Any, key: int, steps: int, learner: Learner) -> np.ndarray:
-    """Learn in `world`, whose episode i has the key draw(key, i). Gives the episodes' returns."""
+    """Learn in `world`, whose episode i has the key draw(key, i). Gives the episodes' returns.
+
+    `world.allowed()` is the mask of the actions that may be taken now.
+    """
     returns: list[float] = []
     state, total = None, 0.0
     for t, (chance, pick, coin) in enumerate(_draws(learner, steps)):
         if state is None:
             state, total = world.reset(draw(key, len(returns))), 0.0
         values = 0.5 * learner.q[0, state] + 0.5 * learner.q[-1, state]
+        values = np.where(world.allowed(), values, -np.inf)
         choices = values > -np.inf if chance < learner.epsilon(t) else values == values.max()
         candidates = choices.nonzero()[0]
         action = candidates[int(pick * len(candidates))]
 
         following, reward, terminated, truncated = world.step(action)
-        update(learner, coin, state, action, reward, following, terminated)
+        update(learner, coin, state, action, reward, following, terminated, world.allowed())
         state, total = following, total + reward
         if terminated or truncated:
             state = None
@@ -61,6 +65,7 @@ def update(
     reward: float,
     following: int,
     terminated: bool,
+    allowed: Any = True,
 ) -> None:
     """The table that learns chooses the next action, and the other one says what it is worth.
 
@@ -68,7 +73,8 @@ def update(
     """
     q, visits = learner.q, learner.visits
     k = int(len(q) == 2 and coin < 0.5)
-    value = 0 if terminated else q[-1 - k, following, q[k, following].argmax()]
+    best = np.where(allowed, q[k, following], -np.inf).argmax()
+    value = 0 if terminated else q[-1 - k, following, best]
     entry = k, state, action
     q[entry] += learner.rate(visits[entry]) * (reward + learner.discount * value - q[entry])
     visits[entry] += 1

@@ -17,6 +17,10 @@ class World:
         self._state = first_state(self._simulator, self._draws[0])
         return self._state
 
+    def allowed(self) -> bool:
+        """An MDP has no masks: a Q of -inf marks what is unavailable."""
+        return True
+
     def step(self, action: int) -> tuple[int, float, bool, bool]:
         """The next state, the reward, and whether the episode is terminated or truncated."""
         self._age += 1
