@@ -114,7 +114,7 @@ WORKLOADS = [
     Learning("reinforce", _cart_pole(50_000, compiled=True), rl.PolicySearch(), spread=1),
     Learning("evolution", _cart_pole(50_000, True), rl.PolicySearch(method="evolution"), spread=1),
     _racing("ppo", Control("Pendulum-v1", 5 * 2048), rl.PPO(), 12, sbx=2),
-    _racing("ppo_compiled", _cart_pole(5 * 2048, compiled=True), rl.PPO(), 50),
+    _racing("ppo_compiled", _cart_pole(10 * 2048, compiled=True), rl.PPO(), 50),
     _racing(
         "ppo_odd", _cart_pole(5000), rl.PPO((45, 77), rollout_steps=1000, batch_size=250, epochs=3)
     ),

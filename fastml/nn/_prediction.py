@@ -52,12 +52,12 @@ class Predictor:
         self._large = bool(self._reading) or graph.forward_seconds > _LONG_SAMPLE
 
     @cached_property
-    def _lowered(self) -> Graph:
+    def lowered(self) -> Graph:
         return self.graph if self.graph.sparse else lower(self.graph, Purpose.PREDICTION)
 
     @cached_property
     def _of_sparse_rows(self) -> "Predictor":
-        graph = keep_sparse(self._lowered)
+        graph = keep_sparse(self.lowered)
         return Predictor(self.graph if graph is None else graph, self._weights)
 
     def __call__(self, X: Matrix, n_jobs: int | None, rows: np.ndarray | None = None) -> np.ndarray:
@@ -120,7 +120,7 @@ class Predictor:
         seconds = samples * each
         turns = longest if self.graph.state_size else 1  # at reading the weights
         if (self._large or self.graph.attends) and samples <= _BATCH_SAMPLES and turns <= _WINDOW:
-            phases = 2 * turns * len(self._lowered.nodes)
+            phases = 2 * turns * len(self.lowered.nodes)
             threads = team.threads_for(n_jobs, seconds + turns * self._reading, phases, True)
             if self._divides_layers(samples, threads) and seconds < threads * _BATCH_SECONDS:
                 self._predict_jointly(job, samples, threads)
@@ -156,7 +156,7 @@ class Predictor:
             or program.most_rows < samples * longest
         ):
             capacity = Capacity(samples, samples * longest)
-            program = bind(self._lowered, self._weights, capacity, threads=threads)
+            program = bind(self.lowered, self._weights, capacity, threads=threads)
         engine = compiled.load("engine", self.dtype)
         prediction = engine.JointPrediction(program, inputs, rows, samples, out, places, state)
         team.run_native(prediction, team.uncrowded(threads))
@@ -186,16 +186,16 @@ class Predictor:
         except IndexError:
             pass
         if self.graph.ragged:
-            each = sample_bytes(self._lowered, self.dtype)
+            each = sample_bytes(self.lowered, self.dtype)
             steps = min(_SEQUENCE_BATCH_BYTES // each, _BATCH_SEQUENCES * _WINDOW)
             steps = max(steps, _WINDOW, longest)
-            return bind(self._lowered, self._weights, Capacity(_BATCH_SEQUENCES, steps))
-        return bind(self._lowered, self._weights, Capacity(self._capacity))
+            return bind(self.lowered, self._weights, Capacity(_BATCH_SEQUENCES, steps))
+        return bind(self.lowered, self._weights, Capacity(self._capacity))
 
     @cached_property
     def _capacity(self) -> int:
         """The samples in one thread's batch."""
-        each = sample_bytes(self._lowered, self.dtype)
+        each = sample_bytes(self.lowered, self.dtype)
         like_weights = self.graph.weight_count * self.dtype.itemsize // each
         wanted = max(min(_BATCH_BYTES // each, _BATCH_SAMPLES), min(like_weights, _TILED_SAMPLES))
         return max(1, min(wanted, int(_BATCH_SECONDS / self.graph.forward_seconds)))

@@ -51,6 +51,7 @@ def program(
 
     With a `state`, its backward pass takes a step of Adam.
     """
-    graph, weights = lower(network._graph, purpose), weights or network._weights
-    bound = bind(graph, weights, Capacity(capacity), state, threads)
+    predicts = purpose is Purpose.PREDICTION
+    graph = network._predictor.lowered if predicts else lower(network._graph, purpose)
+    bound = bind(graph, weights or network._weights, Capacity(capacity), state, threads)
     return compiled.load("agents", network.dtype).Network(bound, ADAM, clip_norm)

@@ -23,7 +23,6 @@ from fastml.runtime import team
 from fastml.runtime.streams import draw
 
 _MOST_STATES = 2**16  # each is a feature of every stored transition
-_FIRST_LOG_TEMPERATURE = -2.0  # in units of the first rewards' mean size
 # An update's work, in training steps of one network, and the barriers of a network's layer in it.
 _TRAINING_STEPS, _BARRIERS_PER_LAYER = 16 / 3, 16
 
@@ -167,7 +166,6 @@ class _Run(ReplayRun):
         self.critics = [agent._new_network(agent._hidden, 1, key, reals) for key in keys]
         critics = [self._critic(f"critic {at}", each) for at, each in enumerate(self.critics)]
         self.tuned = Panels(dict.fromkeys(("log", "moment 1", "moment 2"), (1,)), network._real)
-        self.tuned["log"] = [_FIRST_LOG_TEMPERATURE]
         tuned = [self.kept("temperature", self.tuned).packed(name) for name in self.tuned.shapes]
         policy = self.trainer("policy", network, size, self._threads)
         parts = self.replay, agent._distribution(self.kernels), program(network, 1), policy

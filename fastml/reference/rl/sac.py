@@ -11,8 +11,6 @@ from fastml.reference.nn.optimizers import Descent
 from fastml.reference.rl.distributions import SquashedGaussian
 from fastml.reference.rl.learners import Adam, Learner
 
-FIRST_LOG_TEMPERATURE = -2.0
-
 
 class SoftActorCritic(Learner):
     """A state's soft value is the mean over the policy's actions of Q - temperature * log density.
@@ -34,7 +32,7 @@ class SoftActorCritic(Learner):
         self.critics, self.lagging = critics, copy.deepcopy(critics)
         self.distribution, self.size = SquashedGaussian(bounded), len(bounded)
         self.critic_descents = [Descent(Adam(), critic.weights) for critic in critics]
-        self.log_temperature = np.array([FIRST_LOG_TEMPERATURE], network.dtype)
+        self.log_temperature = np.zeros(1, network.dtype)
         self.tuning = Descent(Adam(), {"log": self.log_temperature})
         self.replay: dict[int, tuple] = {}
 
