@@ -53,7 +53,9 @@ nav:
       - planning.md
       - state-machines.md
       - reinforcement.md
+      - environments.md
       - deep-reinforcement.md
+      - tabular.md
       - bandits.md
   - Production:
       - files.md

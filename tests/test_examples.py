@@ -58,3 +58,7 @@ def test_the_examples_of_networks_reach_their_marks(public_data):
     forecast = runpy.run_path(str(ROOT / "examples/quantile_forecast.py"))
     assert adult["auc"] >= 0.91
     assert forecast["inside"].mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_the_served_controller_swings_the_pendulum_up():
+    assert runpy.run_path(str(ROOT / "examples/controller.py"))["served"] > -200

@@ -1,6 +1,5 @@
 """The twins of the agents with a network, set up as the agents' own fits are."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ class Rows:
     def reset(self, key: int) -> np.ndarray:
         return self._row(self._instance.reset(key))
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool]:
+    def step(self, action: Any) -> tuple:
         seen, *outcome = self._instance.step(
             action if self._spaces.controls else np.ravel(action)[0]
         )
@@ -53,7 +52,8 @@ def fit_twin(agent: Any, env: Any, steps: int, max_steps: int | None = None) -> 
         twin.fit(copies, draw(key, ORDER_STREAM))
         return twin, twin.returns
 
-    kind: Callable
+    kind: Any
+    parts: list
     if isinstance(agent, rl.SAC):
         kind, parts = sac.SoftActorCritic, [[*map(_copied, run.critics)], spaces.controls.bounded]
     elif isinstance(agent, rl.DQN):

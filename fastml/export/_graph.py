@@ -100,7 +100,8 @@ class Graph:
 
     def _constant(self, value: Any) -> str:
         array, name = np.asarray(value), f"constant_{len(self._constants)}"
-        array = array.astype({"f": self.real, "b": bool}.get(array.dtype.kind, np.int64))
+        if array.dtype != bool:
+            array = array.astype(self.real if array.dtype.kind == "f" else np.int64)
         self._bytes += array.nbytes
         if self._bytes > MAX_BYTES:
             raise ValueError("The model's weights exceed the 2 GB that one ONNX file holds.")

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from fastml._storage import needed, record
 
@@ -33,7 +33,7 @@ class Controls:
         """Without a `dtype`, it is float32 if the bounds are, and otherwise float64."""
         try:
             low, high = np.broadcast_arrays(*bounds)
-            sound = low.size and ((low <= high) & (low < np.inf) & (high > -np.inf)).all()
+            sound = bool(low.size and np.all((low <= high) & (low < np.inf) & (high > -np.inf)))
         except (TypeError, ValueError):
             sound = False
         if not sound or (dtype is None and low.ndim > 1):
@@ -45,7 +45,7 @@ class Controls:
         return cls(low.shape, _floats(low), _floats(high), np.dtype(dtype).name, False)
 
     @classmethod
-    def choosing(cls, counts: np.ndarray, first: ArrayLike = 0, dtype: DTypeLike = "int64") -> Self:
+    def choosing(cls, counts: np.ndarray, first: Any = 0, dtype: DTypeLike = "int64") -> Self:
         low = np.zeros(counts.shape) + first
         return cls(low.shape, _floats(low), _floats(low + counts - 1), np.dtype(dtype).name, True)
 

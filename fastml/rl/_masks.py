@@ -50,7 +50,8 @@ def leaves_nothing(masks: np.ndarray, choices: tuple[int, ...]) -> np.ndarray:
     """For each row, whether some choice has no option."""
     if not choices:
         return np.zeros(len(masks), bool)
-    return ~np.logical_or.reduceat(masks, np.cumsum((0, *choices[:-1])), axis=1).all(axis=1)
+    open_parts = np.logical_or.reduceat(masks, np.cumsum((0, *choices[:-1])), axis=1)
+    return np.logical_not(open_parts.all(axis=1))
 
 
 def restricted(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:

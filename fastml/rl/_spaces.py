@@ -42,7 +42,7 @@ class Spaces:
     masked: bool = field(default=False, compare=False)  # whether a fit has met a mask
 
     @classmethod
-    def numbered(cls, n_states: int, n_actions: int, **names: tuple | None) -> Self:
+    def numbered(cls, n_states: int, n_actions: int, **names: Any) -> Self:
         return cls(int(n_actions), (), (int(n_states),), (0,), 0, **names)
 
     @property

@@ -64,7 +64,8 @@ class TabularRun(Run):
             if (self.visits < 0).any() or (np.isnan(self.q) | (self.q == np.inf)).any():
                 raise ValueError("visits_ must not be negative, and q_ must be finite or -inf.")
             usable = self.q > -np.inf
-            known = usable & (self.visits.any(axis=1) | ~usable.all(axis=1))[:, None]
+            met = self.visits.any(axis=1, keepdims=True) | ~usable.all(axis=1, keepdims=True)
+            known = usable & met
         self.note_masks(known)
         self.instance = job.environment.instance(draw(job.key, WORLD_STREAM), self.offered)
 

@@ -28,7 +28,8 @@ class VectorCopies:
         self._mode, self._asks = _autoreset_mode(env), self._spaces.choices and _mask_getter(env)
         self._rows = np.zeros((env.num_envs, run.layout.size))
         self._row, self._seed = run.layout.split(self._rows), key >> 33
-        self._totals, self._ended = np.zeros(env.num_envs), []
+        self._totals = np.zeros(env.num_envs)
+        self._ended: list[np.ndarray] = []
         self._running: np.ndarray | None = None
         self.steps, self.masked = 0, False
 
@@ -40,7 +41,8 @@ class VectorCopies:
             collector.rewind()
         if self._running is None:
             self._running = np.ones(len(self._rows), bool)
-            self._show(*self._env.reset(seed=self._seed), self._running)
+            seen, info = self._env.reset(seed=self._seed)
+            self._show(seen, info, self._running)
         self._tell(np.where(self._running, BEGUN, SILENT))
 
     def advance(self, goal: int, episodes: int | None) -> None:
@@ -79,7 +81,8 @@ class VectorCopies:
         if self._mode == NEXT_STEP:
             self._running = ~ended
             return None
-        self._show(*self._env.reset(options={"reset_mask": ended.copy()}), ended)
+        seen, info = self._env.reset(options={"reset_mask": ended.copy()})
+        self._show(seen, info, ended)
         return self._tell(np.where(ended, BEGUN, SILENT))
 
     def _tell(self, events: np.ndarray, rewards: np.ndarray | None = None) -> None:

@@ -200,7 +200,12 @@ class QLearning(TabularAgent):
         return rates, epsilons(self.epsilon, steps)
 
     def _learner(
-        self, schedules: tuple, own_discount: float | None, q: Any, visits: np.ndarray, key: int
+        self,
+        schedules: tuple[np.ndarray, np.ndarray],
+        own_discount: float | None,
+        q: Any,
+        visits: np.ndarray,
+        key: int,
     ) -> Learner:
         """With `double`, both tables start from `q`, and share the `visits`."""
         tables = 1 + int(self.double)
@@ -221,7 +226,7 @@ class QLearning(TabularAgent):
 class _Run(TabularRun):
     def __init__(self, agent: QLearning, job: Job) -> None:
         super().__init__(job)
-        environment, q, visits = job.environment, agent.initial_q, self.visits
+        environment, q, visits = job.environment, np.array(agent.initial_q), self.visits
         if self.q is not None:
             q = np.where(self.q > -np.inf, self.q, q)
         if len(environment.available):

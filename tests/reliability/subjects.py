@@ -5,6 +5,7 @@ import dis
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
@@ -48,6 +49,27 @@ def problem(rewards):
     return mdp.MDP(MOVES, rewards, discount=0.9)
 
 
+def steer(agent, rewards):
+    """The same problem, in which a real action's sign chooses."""
+    return agent.fit(Ring(problem(rewards).rewards), steps=40)
+
+
+class Ring(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(6), gym.spaces.Box(-1, 1)
+
+    def __init__(self, rewards):
+        self.rewards = rewards
+
+    def reset(self, *, seed=None, options=None):
+        self.state = 0
+        return 0, {}
+
+    def step(self, action):
+        state, choice = self.state, int(action[0] > 0)
+        self.state = int(MOVES[state, choice].argmax())
+        return self.state, self.rewards[state, choice], False, self.state == 0, {}
+
+
 def act(agent, _):
     return [[agent.predict(state) for state in range(6)], agent.returns_]
 
@@ -82,7 +104,8 @@ GROUPS = {
     "LanguageModel": learner(data=TOKENS, ask=lambda model, X: [model.perplexity(X)]),
     "MatrixFactorization": learner(zoo.REAL, data=PAIRS),
     "ContentRecommender": learner(zoo.REAL, data=PAIRS, item_features=TABLE[:7]),
-    "QLearning ModelBased DQN PolicySearch": AGENT,
+    "QLearning ModelBased DQN PolicySearch PPO": AGENT,
+    "SAC": Subject(REWARDS, steer, act),
     "EpsilonGreedy UCB ThompsonSampling": BANDIT,
 }
 SUBJECTS = {name: subject for names, subject in GROUPS.items() for name in names.split()}

@@ -101,6 +101,8 @@ JOBS = {
         mdp.grid_world(["." * 3 * n] * 3 * n + ["+" * 3 * n], 0.9999, step_reward=-1)
     ),
     "ModelBased": lambda n: rl.ModelBased().fit(zoo.world(), steps=9 * n**4),
+    "PPO": lambda n: rl.PPO(10 * n, epochs=n * n).fit(rl.pendulum(), steps=9 * n**4),
+    "SAC": lambda n: rl.SAC(10 * n, warmup_steps=5).fit(rl.pendulum(), steps=9 * n**4),
     "PolicySearch": lambda n: rl.PolicySearch().fit(zoo.world(), steps=9 * n**4),
 }
 
