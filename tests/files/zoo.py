@@ -209,7 +209,7 @@ CASES = {
     "PPO": (lambda: rl.PPO((4,), **SEED).fit(world(), steps=300), actions),
     "SAC": (
         lambda: rl.SAC((4,), batch_size=8, warmup_steps=20, **SEED).fit(rl.pendulum(), steps=60),
-        lambda m: (m.predict(X[:, :3]),),
+        lambda m: (m.predict(X.to_numpy()[:, :3]),),
     ),
     "EpsilonGreedy": (lambda: pulled(rl.EpsilonGreedy(3, **SEED)), pulls),
     "UCB": (lambda: pulled(rl.UCB(3, **SEED)), pulls),
