@@ -3,13 +3,14 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --disable-pip-version-check
 
 NATIVE := $(shell find src_cython -type f)
 CYTHON := $(filter %.pyx %.pxd %.pxi,$(NATIVE))
 
-.PHONY: demo test lint docs sanitize aarch64 bench clean
+.PHONY: demo test lint docs sanitize aarch64 oldest wheel bench clean
 
-demo: $(VENV)/demo.built
+demo: $(VENV)/built
 	$(BIN)/fastml demo
 
 # A process for each core, and then the tests that watch the clock, on a quiet machine.
@@ -22,23 +23,26 @@ else
 endif
 
 # cython-lint looks for pycodestyle on the PATH.
-lint: $(VENV)/dev.built
+lint: $(VENV)/dev.extra
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-docs: $(VENV)/dev.built
+docs: $(VENV)/dev.extra
 	$(BIN)/mkdocs build --site-dir build/site
 
-sanitize aarch64: $(VENV)/dev.built
+sanitize aarch64 oldest: $(VENV)/dev.extra
 	tools/$@.sh $(ARGS)
+
+wheel:
+	PYTHON=$(PYTHON) tools/wheel.sh
 
 # For one workload: ARGS="-k mlp_wide". SAVE=run.json keeps a run, and AGAINST=run.json fails if any
 # workload is slower than in that run by more than SLOWER. A stopped run goes on from where it was.
 SLOWER ?= 25%
-bench: $(VENV)/bench.built
+bench: $(VENV)/bench.extra
 	$(BIN)/python -m benchmarks $(ARGS) $(if $(SAVE),--save=$(SAVE)) \
 		$(if $(AGAINST),--against=$(AGAINST) --slower=$(SLOWER))
 
@@ -46,16 +50,20 @@ clean:
 	rm -rf $(VENV) build dist *.egg-info
 	find fastml -name '*.so' -delete
 
-$(VENV)/bench.built: EXTRAS := [bench]
-$(VENV)/dev.built: EXTRAS := [dev]
-
-# The tests also run the 16-lane code compiled for AVX2, in case the machine lacks AVX-512.
+# One build serves every target. It has the instruction sets that this CPU can run: without
+# AVX-512, the tests run the 16-lane code compiled for AVX2.
 ifeq ($(shell uname -m),x86_64)
-$(VENV)/dev.built: export FASTML_BUILD_ISAS ?= baseline,avx2,avx512,avx2x16
+WIDEST := $(if $(shell grep -ls avx512f /proc/cpuinfo),avx512,avx2x16)
+$(VENV)/built: export FASTML_BUILD_ISAS ?= baseline,avx2,$(WIDEST)
 endif
 
-$(VENV)/%.built: pyproject.toml setup.py $(NATIVE) | $(BIN)/pip
-	$(BIN)/pip install --disable-pip-version-check --editable ".$(EXTRAS)"
+$(VENV)/built: pyproject.toml setup.py $(NATIVE) | $(BIN)/pip
+	$(PIP) --editable .
+	touch $@
+
+# By its name, pip finds the package installed, and adds the extra without compiling again.
+$(VENV)/dev.extra $(VENV)/bench.extra: $(VENV)/%.extra: $(VENV)/built
+	$(PIP) "fastml-engine[$*]"
 	touch $@
 
 $(BIN)/pip:

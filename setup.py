@@ -10,6 +10,7 @@ import platform
 from pathlib import Path
 
 from Cython.Build import cythonize
+from joblib import cpu_count
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -92,7 +93,7 @@ class SeparateBuilds(build_ext):
 
     def finalize_options(self) -> None:
         super().finalize_options()
-        self.parallel = self.parallel or os.cpu_count()
+        self.parallel = self.parallel or cpu_count()  # within the affinity and the cgroup's quota
 
     def build_extension(self, ext: Extension) -> None:
         own = copy.copy(self)

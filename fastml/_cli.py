@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"fastml {fastml.__version__}")
     commands = parser.add_subparsers(required=True, metavar="command")
 
-    demo = commands.add_parser("demo", help="train each kind of model beside its NumPy reference")
+    demo = commands.add_parser("demo", help="train each kind of model on a small problem")
     demo.set_defaults(command=_demo)
 
     bench = commands.add_parser("bench", help="time the workloads against this machine's limits")

@@ -24,8 +24,7 @@ def test_demo_trains_every_model(capsys):
     main(["demo"])
     rows = capsys.readouterr().out.splitlines()[-len(catalog.DEMOS) :]
     for demo, row in zip(catalog.DEMOS, rows, strict=True):
-        ours, _, _, reference, *_ = row.removeprefix(demo.name).split()
-        assert min(float(ours), float(reference)) > 0.85
+        assert float(row.removeprefix(demo.name).split()[0]) > 0.85
 
 
 def test_bench_prints_saves_and_draws(tmp_path, capsys):

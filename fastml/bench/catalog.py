@@ -52,7 +52,12 @@ _FAMILIES = (
 )
 
 WORKLOADS: dict[str, Workload] = {w.name: w for family in _FAMILIES for w in family.WORKLOADS}
-DEMOS: list[Workload] = [demo for family in _FAMILIES for demo in family.DEMOS]
+# Networks come first, since they wait for no compiler.
+DEMOS: list[Workload] = [
+    demo
+    for family in dict.fromkeys((networks, convolution, sequences, *_FAMILIES))
+    for demo in family.DEMOS
+]
 
 # What `fastml bench --parallelism` models unless told otherwise: one large job of each family.
 MODELLED = (
