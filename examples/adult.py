@@ -1,7 +1,7 @@
 """Income from the raw 1994 census table, and whom to flag when a miss costs five false alarms.
 
-Needs pandas, matplotlib, and UCI's adult.data and adult.test in $FASTML_DATA/adult. Writes
-adult.png to the working directory.
+Needs pandas, matplotlib, the onnx extra, onnxruntime, and UCI's adult.data and adult.test in
+$FASTML_DATA/adult. Writes adult.png and adult.onnx to the working directory.
 """
 
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import onnxruntime
 import pandas as pd
 from sklearn.calibration import CalibrationDisplay
 from sklearn.compose import make_column_transformer
@@ -16,7 +17,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from fastml import LogisticRegression, MinimumRiskClassifier, ThermometerEncoder
+from fastml import LogisticRegression, MinimumRiskClassifier, ThermometerEncoder, to_onnx
 
 FOLDER = Path(os.environ["FASTML_DATA"], "adult")
 COLUMNS = [
@@ -50,6 +51,17 @@ for name, options in {"Deciding all": {}, "Asking at a cost of 0.4": {"reject_co
     decider = MinimumRiskClassifier(FrozenEstimator(model), losses, reject_label="ask", **options)
     shares = pd.Series(decider.fit(X, y).predict(X_test)).value_counts(normalize=True)
     print(f"{name}: mean loss {decider.mean_loss(X_test, y_test):.3f},", shares.round(2).to_dict())
+
+# One file goes from the raw columns, each an input under its own name, to the decision.
+to_onnx(decider, "adult.onnx")
+session = onnxruntime.InferenceSession("adult.onnx")
+columns = {
+    each.name: X_test[[each.name]].to_numpy(object if each.name in categories else np.float32)
+    for each in session.get_inputs()
+}
+(decisions,) = session.run(["label"], columns)
+agreement = np.mean(decisions == decider.predict(X_test))
+print(f"ONNX Runtime gives the same decision for {agreement:.2%} of the test rows")
 
 chances, high = model.predict_proba(X_test)[:, 1], (y_test == ">50K").to_numpy()
 thresholds = np.linspace(0, 1, 101)

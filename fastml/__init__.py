@@ -5,7 +5,7 @@ Names resolve on first use, so importing the package loads nothing else.
 
 from importlib import import_module
 
-from fastml import _moved  # noqa: F401  (it must be in place before a pickle is read)
+from fastml import _drop_ins, _moved  # noqa: F401  (each adds a finder of modules)
 
 TYPE_CHECKING = False  # importing `typing` would take longer than all the rest of this file
 if TYPE_CHECKING:
@@ -81,12 +81,12 @@ __all__ = sorted([*_HOMES, *_SUBPACKAGES])
 
 
 def __getattr__(name: str) -> "Any":
-    if name in _SUBPACKAGES or name in _OPTIONAL:
+    if name in _SUBPACKAGES or name in _OPTIONAL or name in _drop_ins.PATHS:
         return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
         return value
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    raise _drop_ins.no_attribute(__name__, name)
 
 
 def __dir__() -> list[str]:

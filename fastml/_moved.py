@@ -50,7 +50,12 @@ def moved_from(module: str) -> "Callable[[str], Any]":
     return find
 
 
-class _Finder:
+class StandIns:
+    """Finds modules that have no file, and gives each the `__getattr__` that `getter` makes."""
+
+    def __init__(self, getter: "Callable[[str], Callable[[str], Any]]") -> None:
+        self._getter = getter
+
     def find_spec(self: "Any", name: str, *_: object, **__: object) -> ModuleSpec | None:
         return ModuleSpec(name, self) if name in MOVED else None
 
@@ -58,7 +63,7 @@ class _Finder:
         return None
 
     def exec_module(self, module: "Any") -> None:
-        module.__getattr__ = moved_from(module.__name__)
+        module.__getattr__ = self._getter(module.__name__)
 
 
-sys.meta_path.append(_Finder())
+sys.meta_path.append(StandIns(moved_from))

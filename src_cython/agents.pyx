@@ -4,7 +4,7 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, M_LN2, copysign, exp, fabs, isfinite, sqrt, tanh
+from libc.math cimport INFINITY, M_LN2, copysign, exp, fabs, isfinite, log1p, sqrt, tanh
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int8_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset

@@ -62,3 +62,7 @@ def test_the_examples_of_networks_reach_their_marks(public_data):
 
 def test_the_served_controller_swings_the_pendulum_up():
     assert runpy.run_path(str(ROOT / "examples/controller.py"))["served"] > -200
+
+
+def test_the_exported_decisions_are_the_models(public_data):
+    assert runpy.run_path(str(ROOT / "examples/adult.py"))["agreement"] > 0.9999

@@ -11,7 +11,7 @@ def test_import_loads_only_the_standard_library():
     code = "import sys; old = set(sys.modules); import fastml; print(*set(sys.modules) - old)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     foreign = {name for name in loaded if name.split(".")[0] not in sys.stdlib_module_names}
-    assert foreign == {"fastml", "fastml._moved"}
+    assert foreign == {"fastml", "fastml._drop_ins", "fastml._moved"}
 
 
 @pytest.mark.parametrize("name", fastml.__all__)

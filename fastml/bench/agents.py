@@ -55,7 +55,7 @@ def fit_twin(agent: Any, env: Any, steps: int, max_steps: int | None = None) -> 
     kind: Any
     parts: list
     if isinstance(agent, rl.SAC):
-        kind, parts = sac.SoftActorCritic, [[*map(_copied, run.critics)], spaces.controls.bounded]
+        kind, parts = sac.SoftActorCritic, [[*map(_copied, run.critics)], spaces.controls.bends]
     elif isinstance(agent, rl.DQN):
         kind, parts = dqn.DeepQ, []
     elif agent.method == "evolution":

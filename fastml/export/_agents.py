@@ -13,8 +13,6 @@ from fastml.rl._neural import MOST_DEVIATIONS, NeuralAgent
 from fastml.rl._parts import Part
 from fastml.rl._spaces import Spaces
 
-_RESERVED = "mask", "action"
-
 
 def policy(agent: Agent, g: Graph) -> None:
     """Add the inputs, the nodes of `agent.predict`, and the output "action"."""
@@ -50,15 +48,17 @@ def policy(agent: Agent, g: Graph) -> None:
 
 def _read(g: Graph, part: Part) -> str:
     """Its input as rows: of float64, or of whole numbers from 0."""
-    name = f"X.{part.name}" if part.name in _RESERVED else part.name
-    x = g.input(name, part.shape, np.int64 if part.sizes else g.dtype)
+    x = g.input(
+        f"X.{part.name}" if part.name == "mask" else part.name,
+        part.shape,
+        np.int64 if part.sizes else g.dtype,
+    )
     rows = g.reshape(x, (math.prod(part.shape),))
     if not part.sizes:
-        return g.cast(rows, np.float64)
-    # ONNX has no assertion, but a runtime refuses to gather from beyond the end.
+        rows = g.cast(rows, np.float64)
+        return g.refusing(rows, g("IsNaN", g("Sub", rows, rows)), np.float64)
     numbers = g("Sub", rows, part.starts)
-    outside = g("Or", g("Less", numbers, 0), g("GreaterOrEqual", numbers, part.sizes))
-    return g("Add", numbers, g("Gather", [0], g.cast(outside, np.int64)))
+    return g.refusing(g.checked(numbers), g("GreaterOrEqual", numbers, part.sizes), np.int64)
 
 
 def _state(g: Graph, columns: list[str], spaces: Spaces) -> str:
@@ -92,18 +92,28 @@ def _choose_by_table(g: Graph, agent: Any, state: str, mask: str | None) -> None
 
 def _choose(g: Graph, scores: str, spaces: Spaces) -> None:
     if not (controls := spaces.controls):
-        best = g("ArgMax", scores, axis=1, keepdims=0)
+        best = g.reshape(_best(g, scores), ())
         return g.output("action", g("Add", best, spaces.first_action), (), np.int64)
     parts = g.several("Split", len(controls.choices), scores, controls.choices, axis=1)
-    best = g("Concat", *(g("ArgMax", part, axis=1) for part in parts), axis=1)
+    best = g("Concat", *(_best(g, part) for part in parts), axis=1)
     return _act(g, g("Add", best, np.array(controls.low, np.int64)), controls)
+
+
+def _best(g: Graph, scores: str) -> str:
+    """A mask that allows nothing is an error."""
+    nothing = g("Equal", g("ReduceMax", scores, axes=[1]), -np.inf)
+    return g.refusing(g("ArgMax", scores, axis=1), nothing, np.int64)
 
 
 def _steer(g: Graph, outputs: str, controls: Controls, squashes: bool) -> None:
     signals = g("Gather", outputs, np.arange(controls.size), axis=1)
     if squashes:  # runtimes have tanh in float32 only
         tanh = g("Sub", g("Mul", g.sigmoid(g("Add", signals, signals)), 2.0), 1.0)
-        signals = g("Where", controls.bounded, tanh, signals)
+        sides, edges = controls.bends
+        beyond = g("Mul", g("Sub", edges, signals), 1.0 * sides)
+        push = g("Sub", g("Max", beyond, 0.0), g("Log", g.sigmoid(g("Abs", beyond))))
+        pushed = g("Add", signals, g("Mul", push, 1.0 * sides))
+        signals = g("Where", controls.bounded, tanh, pushed)
     centre, radius, low, high = controls.scaling
     values = g("Min", g("Max", g("Add", g("Mul", signals, radius), centre), low), high)
     _act(g, values if controls.dtype.startswith("float") else g("Round", values), controls)

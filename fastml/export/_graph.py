@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -10,10 +10,21 @@ from onnx import helper, numpy_helper
 
 import fastml
 
-OPSET, IR_VERSION = 17, 8  # onnxruntime has run these since 1.13
+OPSETS, IR_VERSION = {"": 17, "ai.onnx.ml": 3}, 8  # onnxruntime has run these since 1.13
 MAX_BYTES = 2**31 - 2**20  # protobuf holds 2 GB
+TEXT = np.dtype(object)
+_OUTPUTS = {
+    *("action", "distances", "indices", "label", "log_density", "output", "prediction"),
+    *("probabilities", "risks", "scores", "transformed"),
+}
 
 Shape = tuple[int | str, ...]  # of one sample; a text names a free axis
+
+
+class Output(NamedTuple):
+    value: str
+    shape: Shape
+    dtype: np.dtype
 
 
 class Graph:
@@ -29,7 +40,9 @@ class Graph:
         self._constants: list[onnx.TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
         self._properties: dict[str, str] = {}
-        self._outputs: list[onnx.ValueInfoProto] = []
+        self.outputs: dict[str, Output] = {}
+        self._exact: set[str] = set()  # the outputs that keep their own type
+        self.steps: list = []  # fastml's models that are in it
         self._bytes = 0
 
     def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
@@ -62,34 +75,84 @@ class Graph:
         """Keeps the batch, and any other free axis, where it is."""
         return self("Reshape", value, [0, *(0 if isinstance(n, str) else n for n in shape)])
 
+    def look_up(self, keys: str, known: np.ndarray) -> str:
+        """The place of each text or int64 among those `known`, or -1."""
+        listed = {"keys_int64s" if known.dtype.kind == "i" else "keys_strings": known.tolist()}
+        places = {"values_int64s": range(len(known)), "default_int64": -1}
+        return self("LabelEncoder", keys, domain="ai.onnx.ml", **listed, **places)
+
+    def refusing(self, value: str, wrong: str, dtype: Any) -> str:
+        """ONNX has no assertion, but a runtime refuses to gather from past an end."""
+        zeros = self("Gather", [0], self.cast(wrong, np.int64))
+        return self("Add", value, self.cast(zeros, dtype))
+
+    def checked(self, places: str) -> str:
+        """The same, but a negative one is an error."""
+        return self.refusing(places, self("Less", places, 0), np.int64)
+
+    def splice(self, model: onnx.ModelProto, inputs: list[str]) -> dict[str, Output]:
+        """Add another graph, which reads these values, and return its outputs."""
+        names = [output.name for output in model.graph.output]
+        graph = onnx.compose.add_prefix_graph(model.graph, f"step_{len(self._nodes)}_")
+        for value, declared in zip(inputs, graph.input, strict=True):
+            self._nodes.append(helper.make_node("Identity", [value], [declared.name]))
+        self.require_room(graph.ByteSize())
+        self._bytes += graph.ByteSize()
+        self._nodes += graph.node
+        self._constants += graph.initializer
+        return dict(zip(names, map(_described, graph.output), strict=True))
+
     def input(self, name: str, shape: Shape, dtype: Any = None) -> str:
+        """One with the name of an output gets the prefix "X."."""
+        name = f"X.{name}" if name in _OUTPUTS else name
+        if not name or any(name == each.name for each in self._inputs):
+            raise ValueError(f"ONNX needs a distinct name for each input, but one is {name!r}.")
         self._inputs.append(_declared(name, shape, self.dtype if dtype is None else dtype))
         return name
 
     def output(self, name: str, value: str, shape: Shape, dtype: Any = None) -> None:
         """Of the real type, unless the value has another `dtype`."""
-        value = self.cast(value, self.dtype) if dtype is None and self.real != self.dtype else value
-        self._nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(_declared(name, shape, self.dtype if dtype is None else dtype))
+        self.outputs[name] = Output(value, shape, self.real if dtype is None else np.dtype(dtype))
+        if dtype is not None:
+            self._exact.add(name)
+
+    def label(self, codes: str, classes: np.ndarray, shape: Shape) -> None:
+        """The output "label": the classes at `codes`, in their own type."""
+        if classes.dtype.kind in "OUT":
+            texts = [isinstance(each, str) for each in classes.tolist()]
+            classes = classes.astype(TEXT) if any(texts) else np.array(classes.tolist())
+        if classes.dtype.kind not in "biuf" and not (classes.dtype == TEXT and all(texts)):
+            raise ValueError(
+                f"ONNX has no type for labels of {classes.dtype}, such as {classes[-2:].tolist()}; "
+                "use text throughout, or numbers."
+            )
+        self._constants.append(numpy_helper.from_array(classes, f"classes_{len(self._constants)}"))
+        self.output("label", self("Gather", self._constants[-1].name, codes), shape, classes.dtype)
+
+    def classify(self, scores: str, classes: np.ndarray) -> None:
+        """The outputs for log probabilities, each row of which may be off by a constant."""
+        self.label(self("ArgMax", scores, axis=1, keepdims=0), classes, ())
+        self.output("probabilities", self.softmax(scores), (len(classes),))
 
     def describe(self, key: str, names: Iterable[Any]) -> None:
         """In the file's metadata, as a JSON list."""
         self._properties[key] = json.dumps(list(names))
 
-    def label(self, codes: str, classes: np.ndarray, shape: Shape) -> None:
-        """The output "label": the classes at `codes`, in their own type."""
-        if classes.dtype.kind not in "biufOUT":
-            raise ValueError(
-                f"ONNX has no type for labels of {classes.dtype}; use text or numbers."
-            )
-        classes = classes.astype(object) if classes.dtype.kind in "UT" else classes
-        self._constants.append(numpy_helper.from_array(classes, "classes"))
-        self.output("label", self("Gather", "classes", codes), shape, classes.dtype)
+    def require_room(self, size: int) -> None:
+        if self._bytes + size > MAX_BYTES:
+            raise ValueError("The model's weights exceed the 2 GB that one ONNX file holds.")
 
     def finish(self, name: str) -> onnx.ModelProto:
+        declared = []
+        for output, (value, shape, dtype) in self.outputs.items():
+            wanted = dtype if output in self._exact else self.dtype
+            value = value if dtype == wanted else self.cast(value, wanted)
+            self._nodes.append(helper.make_node("Identity", [value], [output]))
+            declared.append(_declared(output, shape, wanted))
+        domains = sorted({"", *(node.domain for node in self._nodes)})
         model = helper.make_model(
-            helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            helper.make_graph(self._nodes, name, self._inputs, declared, self._constants),
+            opset_imports=[helper.make_opsetid(each, OPSETS.get(each, 1)) for each in domains],
             ir_version=IR_VERSION,
             producer_name="fastml",
             producer_version=fastml.__version__,
@@ -102,9 +165,8 @@ class Graph:
         array, name = np.asarray(value), f"constant_{len(self._constants)}"
         if array.dtype != bool:
             array = array.astype(self.real if array.dtype.kind == "f" else np.int64)
+        self.require_room(array.nbytes)
         self._bytes += array.nbytes
-        if self._bytes > MAX_BYTES:
-            raise ValueError("The model's weights exceed the 2 GB that one ONNX file holds.")
         self._constants.append(numpy_helper.from_array(array, name))
         return name
 
@@ -112,3 +174,9 @@ class Graph:
 def _declared(name: str, shape: Shape, dtype: Any) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return helper.make_tensor_value_info(name, kind, ["n", *shape])
+
+
+def _described(value: onnx.ValueInfoProto) -> Output:
+    tensor = value.type.tensor_type
+    shape = tuple(axis.dim_value or "free" for axis in tensor.shape.dim[1:])
+    return Output(value.name, shape, helper.tensor_dtype_to_np_dtype(tensor.elem_type))

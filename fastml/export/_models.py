@@ -1,90 +1,19 @@
-"""Estimators in ONNX.
+"""Linear models, projections and networks in ONNX.
 
 Models of tables compute in their own float type, since a column far from zero would cost float32
 its digits.
 """
 
-from functools import singledispatch
-from typing import Any
-
 import numpy as np
-import onnx
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 import fastml
-from fastml._fitting.columns import fitted_labels
-from fastml.export import _agents, _networks
-from fastml.export._graph import Graph, Shape
-from fastml.export._resolution import warn_if_unresolved
+from fastml.export import _networks
+from fastml.export._graph import Graph
+from fastml.export._steps import finish, transform
 from fastml.linear._base import LinearModel
 from fastml.nn._supervised import Supervised
-from fastml.rl._agent import Agent
-
-
-def convert(model: Any, dtype: np.dtype) -> onnx.ModelProto:
-    graph = Graph(dtype)
-    if isinstance(model, Agent):
-        check_is_fitted(model)
-        _agents.policy(model, graph)
-    else:
-        _add_steps(model, graph)
-    if dtype == np.float32:
-        warn_if_unresolved(_flattened(model))
-    return graph.finish(type(model).__name__)
-
-
-def _add_steps(model: Any, graph: Graph) -> None:
-    *steps, last = models = _flattened(model) or [model]
-    for step, converters in zip(models, [transform] * len(steps) + [finish], strict=True):
-        if converters.dispatch(type(step)) is converters.registry[object]:
-            kind, place = type(step), " before another step" * (converters is transform)
-            raise ValueError(
-                f"ONNX export does not cover {kind.__name__} (from {kind.__module__}){place}. It "
-                "covers fastml's linear models, StandardScaler, PCA, TruncatedSVD, KMeans, agents, "
-                "and networks that classify, regress, tag or encode."
-            )
-        if not isinstance(step, fastml.nn.Network):
-            check_is_fitted(step)
-    x = graph.input("X", _input_shape(models[0]))
-    for step in steps:
-        x = transform(step, graph, x)
-    finish(last, graph, x)
-    if (features := fitted_labels(models[0])) is not None:
-        graph.describe("feature_names", features)
-
-
-def _flattened(model: Any) -> list:
-    if not isinstance(model, Pipeline):
-        return [model]
-    return [
-        m for _, step in model.steps if step not in (None, "passthrough") for m in _flattened(step)
-    ]
-
-
-def _input_shape(model: Any) -> Shape:
-    network = getattr(model, "network_", model)
-    if not isinstance(network, fastml.nn.Network):
-        return (model.n_features_in_,)
-    shape = _networks.shape_of(network._graph.input_shape)
-    flat = model is not network and getattr(model, "input_shape", None) is not None
-    if flat and model.n_features_in_ == np.prod(network.input_shape):  # it was fitted on flat rows
-        return (model.n_features_in_,)
-    return shape
-
-
-@singledispatch
-def transform(model: Any, g: Graph, x: str) -> str:
-    """Add the nodes of `model.transform(x)`."""
-    raise NotImplementedError
-
-
-@singledispatch
-def finish(model: Any, g: Graph, x: str) -> None:
-    """Add the nodes of a last step, and the graph's outputs."""
-    raise NotImplementedError
 
 
 @transform.register
@@ -109,34 +38,14 @@ def _(model: fastml.TruncatedSVD, g: Graph, x: str) -> str:
 
 
 @transform.register
-def _(model: fastml.KMeans, g: Graph, x: str) -> str:
-    """|x - c|^2 = |x|^2 - 2 x.c + |c|^2, about the centres' mean, where little cancels."""
-    centres = np.asarray(model.cluster_centers_, np.float64)
-    x = g("Sub", g.compute_in(x, np.float64), centres.mean(0))
-    centres = centres - centres.mean(0)
-    lengths = g("Add", g("ReduceSumSquare", x, axes=[1]), np.sum(centres**2, 1))
-    return g("Sqrt", g("Max", g("Add", g("MatMul", x, -2 * centres.T), lengths), 0.0))
+def _(model: fastml.LinearDiscriminantAnalysis, g: Graph, x: str) -> str:
+    centre, axes = model._projection()
+    return g("MatMul", g("Sub", g.compute_in(x, np.float64), centre), axes)
 
 
 @transform.register
 def _(model: fastml.Autoencoder, g: Graph, x: str) -> str:
     return g("Flatten", _networks.forward(g, model._network(), x, model._code_at)[0])
-
-
-@finish.register
-def _(
-    model: fastml.StandardScaler | fastml.PCA | fastml.TruncatedSVD | fastml.Autoencoder,
-    g: Graph,
-    x: str,
-) -> None:
-    g.output("transformed", transform(model, g, x), (len(model.get_feature_names_out()),))
-
-
-@finish.register
-def _(model: fastml.KMeans, g: Graph, x: str) -> None:
-    distances, count = transform(model, g, x), len(model.cluster_centers_)
-    g.label(g("ArgMin", distances, axis=1, keepdims=0), np.arange(count), ())
-    g.output("distances", distances, (count,))
 
 
 @finish.register
@@ -193,3 +102,14 @@ def _(model: Supervised, g: Graph, x: str) -> None:
             logits, width = g("Concat", g("Neg", logits), logits, axis=-1), 2
         g.label(g("ArgMax", logits, axis=-1, keepdims=0), model.classes_, tuple(steps))
     g.output("probabilities", squash(logits), (*steps, width))
+
+
+def decide(model: fastml.MinimumRiskClassifier, g: Graph) -> None:
+    """Replace the label of the classifier whose outputs the graph has, and add the risks."""
+    chances, shape, g.real = g.outputs["probabilities"]
+    risks = g("MatMul", g.compute_in(chances, np.float64), model._losses())
+    choices = risks
+    if model.reject_cost is not None:
+        choices = g("Pad", risks, [0, 0, 0, 1], float(model.reject_cost))
+    g.label(g("ArgMin", choices, axis=1, keepdims=0), model._outcomes(), ())
+    g.output("risks", risks, shape)

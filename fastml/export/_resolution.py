@@ -10,8 +10,10 @@ from sklearn.base import ClassifierMixin
 
 import fastml
 from fastml._fitting.alerts import warn
+from fastml.generative._base import GaussianClassifier
 from fastml.linear._base import LinearModel
 from fastml.linear._squares.summary import Summary
+from fastml.neighbors._base import Neighbourhoods
 from fastml.nn._estimator import NetworkEstimator
 from fastml.rl._neural import NeuralAgent
 
@@ -57,6 +59,29 @@ def _(model: NeuralAgent) -> Scales:
     if mean is None or gain is None:
         return 0.0, 1.0
     return np.abs(mean), np.divide(1, gain, out=np.zeros(len(gain)), where=gain > 0)
+
+
+@_scales.register
+def _(model: GaussianClassifier | fastml.GaussianMixture) -> Scales:
+    source: Any = model._mixture() if isinstance(model, fastml.GaussianMixture) else None
+    wide = np.dtype(np.float64)
+    means, factors, *_ = source.gaussians(wide) if source else model._gaussians(wide)
+    gains = np.linalg.norm(factors, axis=1) if factors.ndim == 3 else factors
+    # Where a class is constant in a column, only what tells the classes apart must be resolved.
+    return np.abs(means[0]).max(0), np.maximum(1 / gains.min(0), np.ptp(means[0], axis=0))
+
+
+@_scales.register
+def _(model: fastml.KernelDensity) -> Scales:
+    points, _, bandwidths = model._state()
+    return np.abs(points).max(0) * (points.dtype != np.float32), bandwidths
+
+
+@_scales.register
+def _(model: Neighbourhoods) -> Scales:
+    if sp.issparse(rows := model._rows) or rows.dtype == np.float32:
+        return 0.0, 1.0
+    return np.linalg.norm(rows.mean(0)), np.linalg.norm(rows.std(0))
 
 
 @_scales.register

@@ -188,5 +188,7 @@ def _refusal(value: Any, place: str) -> TypeError:
     kind = value if isinstance(value, type) else type(value)
     return TypeError(
         f"{place} is a {kind.__module__}.{kind.__qualname__}, which fastml.save cannot store: a "
-        "model file holds only data and fastml's own classes. Save this model with pickle or skops."
+        "model file holds only data and fastml's own classes. Use pickle or, since that can run "
+        "code, skops: skops.io.dump(model, path), and then skops.io.load(path, trusted=types) once "
+        "you have read through types = skops.io.get_untrusted_types(file=path)."
     )

@@ -151,14 +151,19 @@ class LinearDiscriminantAnalysis(
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The rows along the best directions, in units of the spread within a class."""
-        if self.solver == "lsqr":
-            raise NotImplementedError("The solver 'lsqr' has no transform; use 'svd' or 'eigen'.")
-        rows = self._dense(X)
-        shape = rows.shape[1], np.atleast_2d(self.scalings_).shape[1]
-        axes = checked_array(self, "scalings_", shape)[:, : self._n_features_out]
-        centre = checked_array(self, "xbar_", shape[:1]) if self.solver == "svd" else 0 * axes[:, 0]
+        (centre, axes), rows = self._projection(), self._dense(X)
         shift = np.einsum("i,ij->j", centre, axes)
         return affine(rows, axes, -shift, self.n_jobs).astype(rows.dtype, copy=False)
+
+    def _projection(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centre, and the directions as columns."""
+        if self.solver == "lsqr":
+            raise NotImplementedError("The solver 'lsqr' has no transform; use 'svd' or 'eigen'.")
+        self._require_fitted()
+        shape = self.n_features_in_, np.atleast_2d(self.scalings_).shape[1]
+        axes = checked_array(self, "scalings_", shape)[:, : self._n_features_out]
+        centre = checked_array(self, "xbar_", shape[:1]) if self.solver == "svd" else 0 * axes[:, 0]
+        return centre, axes
 
     def _log_joint(self, X: Any) -> np.ndarray:
         scores = self.decision_function(X)

@@ -20,15 +20,15 @@ _TRANSPARENT = {
 
 def time_limit(env: Any) -> int | None:
     """The shortest of the limits, however they are nested. `env.spec` has only the outermost."""
-    limits = (vars(wrapper).get("_max_episode_steps") for wrapper in _wrappers(env))
+    limits = (vars(wrapper).get("_max_episode_steps") for wrapper in wrappers_of(env))
     return min((limit for limit in limits if limit is not None), default=None)
 
 
 def reward_function(env: Any) -> Callable[[Any], Any]:
     """From the core's reward to that of `env`. Refuses wrappers that may change anything else."""
     transforms = []
-    for wrapper in reversed(_wrappers(env)):
-        step, reset, reward = (_author(wrapper, name) for name in ("step", "reset", "reward"))
+    for wrapper in reversed(wrappers_of(env)):
+        step, reset, reward = (author(wrapper, name) for name in ("step", "reset", "reward"))
         if (step, reset, reward) == ("RewardWrapper", "Wrapper", "TransformReward"):
             transforms.append(wrapper.reward)
         elif not {step, reset} <= _TRANSPARENT:
@@ -56,7 +56,7 @@ def reward_function(env: Any) -> Callable[[Any], Any]:
 def warn_if_overridden(core: Any) -> None:
     """A subclass of a toy-text environment inherits its table, whatever its own `step` does."""
     inherited = any(kind.__module__.startswith("gymnasium.envs.") for kind in type(core).__mro__)
-    if inherited and _author(core, "step") is None:
+    if inherited and author(core, "step") is None:
         warnings.warn(
             f"{type(core).__name__} has its own `step`, but the MDP is read from the table P "
             "alone. Make any change to rewards or moves in P, or learn it with fastml.rl.",
@@ -64,7 +64,7 @@ def warn_if_overridden(core: Any) -> None:
         )
 
 
-def _wrappers(env: Any) -> list:
+def wrappers_of(env: Any) -> list:
     """From the outside in."""
     wrappers = []
     while env is not env.unwrapped and hasattr(env, "env"):
@@ -73,7 +73,7 @@ def _wrappers(env: Any) -> list:
     return wrappers
 
 
-def _author(env: Any, method: str) -> str | None:
+def author(env: Any, method: str) -> str | None:
     """The class of Gymnasium's that defines the method; None if the user's code does."""
     function = getattr(env, method, None)
     if (getattr(function, "__module__", None) or "").partition(".")[0] not in ("gymnasium", "gym"):

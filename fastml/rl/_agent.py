@@ -19,7 +19,7 @@ from fastml.kernels.rl.worlds import World
 from fastml.rl._environments import Environment, open_environment
 from fastml.rl._masks import checked_masks
 from fastml.rl._numbers import checked_count
-from fastml.rl._run import Job, Run
+from fastml.rl._run import Diverged, Job, Run
 from fastml.rl._spaces import SPACES, Spaces
 from fastml.runtime.streams import draw, key_from
 
@@ -55,6 +55,7 @@ class Agent(Estimator, ABC):
         *,
         max_steps: int | None = None,
         callback_every: int | None = None,
+        masks: bool = True,
     ) -> Self:
         """Learn from scratch by acting in `env`.
 
@@ -72,8 +73,10 @@ class Agent(Estimator, ABC):
         callback_every : int, optional
             The steps between two calls. By default a rollout for `PPO`, and otherwise a hundredth
             of `steps`, but at least 100.
+        masks : bool
+            False ignores the masks of a Gymnasium environment.
         """
-        return self._learn(self._job(env, steps, max_steps, {}), callback, callback_every)
+        return self._learn(self._job(env, steps, max_steps, {}, masks), callback, callback_every)
 
     @atomic_fit
     def partial_fit(
@@ -84,10 +87,13 @@ class Agent(Estimator, ABC):
         *,
         max_steps: int | None = None,
         callback_every: int | None = None,
+        masks: bool = True,
     ) -> Self:
         """Go on learning for so many more steps, from a new episode. Arguments are as in `fit`."""
         earlier = self.__dict__.copy() if "spaces_" in self.__dict__ else {}
-        return self._learn(self._job(env, steps, max_steps, earlier), callback, callback_every)
+        return self._learn(
+            self._job(env, steps, max_steps, earlier, masks), callback, callback_every
+        )
 
     @exclusive
     def recover(self) -> Self:
@@ -118,8 +124,10 @@ class Agent(Estimator, ABC):
             return encoded, None, single
         return encoded, checked_masks(mask, self.spaces_, len(encoded), "The mask"), single
 
-    def _job(self, env: Any, steps: int, max_steps: int | None, earlier: Mapping) -> Job:
-        steps, environment = checked_count("steps", steps), open_environment(env, max_steps)
+    def _job(
+        self, env: Any, steps: int, max_steps: int | None, earlier: Mapping, masks: bool = True
+    ) -> Job:
+        steps, environment = checked_count("steps", steps), open_environment(env, max_steps, masks)
         self._admit(environment)
         job = Job(environment, steps, key_from(self.random_state), earlier)
         if earlier:
@@ -162,7 +170,7 @@ class Agent(Estimator, ABC):
         return model
 
     def _keep_for_recovery(self, run: Run, shown: dict[str, Any], error: BaseException) -> None:
-        if isinstance(error, FloatingPointError) or not run.steps:
+        if isinstance(error, Diverged) or not run.steps:
             recovery.keep(self, shown.copy)
             what = shown and "what the callback saw last"
         else:

@@ -41,6 +41,11 @@ class Controls:
                 f"The action bounds are {bounds!r:.200}; give (low, high) as two numbers or 1-D "
                 "arrays, with no low above its high."
             )
+        if low.dtype.kind in "iu" and max(-int(low.min()), int(high.max())) > 2**53:
+            raise ValueError(
+                f"The action bounds are {bounds!r:.200}, but whole numbers are exact only up to "
+                "2**53; narrow the space."
+            )
         dtype = dtype or (np.float32 if low.dtype == high.dtype == np.float32 else np.float64)
         return cls(low.shape, _floats(low), _floats(high), np.dtype(dtype).name, False)
 
@@ -80,6 +85,23 @@ class Controls:
         least, most = np.where(self.bounded, [low, high], np.clip(0, low + 1, high - 1))
         radius = np.where(self.bounded, (most - least) / 2, 1)
         return np.array([(least + most) / 2, radius, low, high])
+
+    @cached_property
+    def bends(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each number's sides, and the signal of its bound if it has only one.
+
+        Its sides are 2 for both bounds, 1 for a low alone, -1 for a high alone, and 0 for none.
+        """
+        centre, _, low, high = self.scaling
+        below, above = low > -_AS_GOOD_AS_INFINITE, high < _AS_GOOD_AS_INFINITE
+        sides = np.where(self.bounded, 2, below * 1 - above).astype(np.int8)
+        return sides, np.select([sides == 1, sides == -1], [low - centre, high - centre])
+
+    def squashed(self, numbers: np.ndarray) -> np.ndarray:
+        """Any reals as signals that need no clipping: by tanh, or by softplus at a single bound."""
+        sides, edges = self.bends
+        pushed = numbers + sides * np.logaddexp(0, sides * (edges - numbers))
+        return np.where(self.bounded, np.tanh(numbers), pushed)
 
     def values(self, signals: np.ndarray) -> np.ndarray:
         """The float64 numbers that rows of signals stand for."""

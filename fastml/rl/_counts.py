@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml import mdp
+from fastml.rl._run import Diverged
 
 _NOTHING = np.empty(0, np.int64)
 
@@ -98,7 +99,7 @@ class Counts:
             np.pad(table[seen], [(0, 2), (0, 0)]).ravel() for table in (self.visits, self.earnings)
         )
         if not np.isfinite(earnings).all():
-            raise FloatingPointError("The fit diverged: rewards overflowed. Scale them down.")
+            raise Diverged("The fit diverged: rewards overflowed. Scale them down.")
         rewards = np.where(visits > 0, earnings / np.maximum(visits, 1), unseen_reward)
         rewards[hub * n_actions :] = 0
         usable = np.ones((hub + 1, n_actions), bool)

@@ -92,6 +92,15 @@ class Environment:
             )
 
     def require_discrete(self, agent: object) -> None:
+        if (
+            self.spaces.parts
+            and all(part.sizes for part in self.spaces.parts)
+            and not self.spaces.discrete
+        ):
+            raise ValueError(
+                f"{type(agent).__name__} keeps a table, but there are too many states to number. "
+                "Use DQN, PPO or PolicySearch."
+            )
         if not self.spaces.discrete:
             raise ValueError(
                 f"{type(agent).__name__} keeps a table, so it needs discrete observations, but "
@@ -228,7 +237,7 @@ class Instance:
         return int(world.now["state"]) if self._spaces.discrete else world.observation.copy()
 
 
-def open_environment(env: Any, max_steps: int | None = None) -> Environment:
+def open_environment(env: Any, max_steps: int | None = None, masks: bool = True) -> Environment:
     """`max_steps` replaces the environment's own limit, though Gymnasium's still applies."""
     if max_steps is not None:
         max_steps = checked_count("max_steps", max_steps)
@@ -248,7 +257,10 @@ def open_environment(env: Any, max_steps: int | None = None) -> Environment:
     elif _gymnasium.is_environment(env):
         spaces, own = _gymnasium.spaces_of(env.observation_space, env.action_space), time_limit(env)
         known |= {"seconds_per_step": cost.seconds(calls=20), "parallel": False}
-        known |= {"driver": partial(_gymnasium.Driver, env, spaces), "masks": bool(spaces.choices)}
+        known |= {
+            "driver": partial(_gymnasium.Driver, env, spaces),
+            "masks": masks and bool(spaces.choices),
+        }
     elif _gymnasium.is_vector(env):
         if max_steps is not None:
             raise ValueError(
@@ -257,7 +269,7 @@ def open_environment(env: Any, max_steps: int | None = None) -> Environment:
             )
         spaces = _gymnasium.spaces_of(env.single_observation_space, env.single_action_space)
         known |= {"seconds_per_step": cost.seconds(calls=20), "parallel": False}
-        known |= {"vector": env, "masks": bool(spaces.choices)}
+        known |= {"vector": env, "masks": masks and bool(spaces.choices)}
         own = None
     else:
         hint = f"; make it with gymnasium.make({env!r})" if isinstance(env, str) else ""

@@ -31,6 +31,7 @@ def evaluate(
     random_state: Any = None,
     *,
     max_steps: int | None = None,
+    masks: bool = True,
 ) -> np.ndarray:
     """Each episode's return, the plain sum of its rewards, when `agent` does not explore.
 
@@ -47,8 +48,10 @@ def evaluate(
     max_steps : int, optional
         As in `fit`. If neither it nor the environment sets a limit, and an episode has to be cut,
         there is a warning.
+    masks : bool
+        False ignores the masks of a Gymnasium environment.
     """
-    left, environment = checked_count("episodes", episodes), open_environment(env, max_steps)
+    left, environment = checked_count("episodes", episodes), open_environment(env, max_steps, masks)
     environment.require_single("evaluate")
     if isinstance(agent, mdp.FiniteSolution):
         environment = _within_horizon(environment, len(agent.policy) - 1)
@@ -129,7 +132,7 @@ def _observation(environment: Environment, instance: Instance) -> Any:
 def _numbers(action: Any, spaces: Spaces) -> np.ndarray:
     """Its reals, or the number from 0 of each of its choices."""
     controls = spaces.controls
-    values = faithful_array([action]) if spaces.action_names else np.reshape(action, -1)
+    values = faithful_array([action]) if spaces.action_names else np.array(action, object).ravel()
     if len(values) != (controls.size if controls else 1):
         raise ValueError(f"The function returned the action {action!r}, but there are {spaces}.")
     if not controls:

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastml.kernels.rl.worlds import RESET, RUNNING, TERMINATED, TRUNCATED, World
 from fastml.rl._controls import Controls
-from fastml.rl._masks import as_masks
+from fastml.rl._mask_reader import MaskReader
 from fastml.rl._parts import MOST_STATES, Part, is_numbered, joined
 from fastml.rl._spaces import Spaces
 
@@ -66,11 +66,9 @@ def _of_observations(seen: Any) -> Spaces:
     else:
         parts = (_part(seen, ()),)
     sizes, starts = (sum((getattr(p, name) for p in parts), ()) for name in ("sizes", "starts"))
-    if math.prod(sizes) >= MOST_STATES:
-        raise ValueError(
-            f"The observation space {seen} has too many states to number. Present it as a Box."
-        )
     shape = (len(sizes),) if seen.shape is None else parts[0].shape
+    if math.prod(sizes) >= MOST_STATES:
+        return Spaces(0, (sum(sizes),), parts=(Part((), shape, sizes, starts),))
     return Spaces(0, shape, sizes, starts, parts=parts if isinstance(seen, spaces.Dict) else ())
 
 
@@ -133,7 +131,7 @@ def _serve(env: Any, spaces: Spaces, world: World, outcome: Any) -> Generator[No
     before any `try`, and ctypes would swallow it.
     """
     now, controls, mask, masking = world.now, spaces.controls, world.mask, False
-    asks = env.has_wrapper_attr("action_masks") and env.get_wrapper_attr("action_masks")
+    masks = None if mask is None else MaskReader(env, spaces)
     try:
         while True:
             yield
@@ -144,14 +142,13 @@ def _serve(env: Any, spaces: Spaces, world: World, outcome: Any) -> Generator[No
                 seen, reward, terminated, truncated, info = env.step(
                     controls.action(world.controls) if controls else action + spaces.first_action
                 )
-                now["reward"] = float(reward)
+                now["reward"] = reward if isinstance(reward, float) else _number(reward)
                 status = TERMINATED if terminated else TRUNCATED if truncated else RUNNING
             outcome.seen = seen
             _show(seen, spaces, world, env)
-            if mask is not None and status != TERMINATED:
-                given = asks() if callable(asks) else info.get("action_mask") if info else None
-                if given is not None:
-                    mask[:], masking = as_masks(given, spaces, 1, "The environment's mask"), True
+            if masks and status != TERMINATED:
+                if (given := masks.read(info)) is not None:
+                    mask[:], masking = masks.checked(given), True
                 elif masking:
                     mask[:], masking = True, False
             now["status"] = status
@@ -160,6 +157,15 @@ def _serve(env: Any, spaces: Spaces, world: World, outcome: Any) -> Generator[No
     except BaseException as error:
         outcome.error = error
     yield
+
+
+def _number(reward: Any) -> float:
+    try:
+        return float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"The environment returned the reward {reward!r}; give one number."
+        ) from None
 
 
 def _show(seen: Any, spaces: Spaces, world: World, env: Any) -> None:

@@ -21,6 +21,7 @@ from fastml.rl._agent import Agent
 from fastml.rl._environments import Environment
 from fastml.rl._masks import restricted
 from fastml.rl._programs import RowLayout, program
+from fastml.rl._run import Diverged
 
 MOST_DEVIATIONS = 10  # as in the kernels' Observer
 
@@ -56,7 +57,7 @@ class NeuralAgent(Agent):
         *optional("n_updates_"),
         private("learner state", "_learner_state", needed=False),
     )
-    _squashes = False  # whether bounded signals are the tanh of the network's means
+    _squashes = False  # whether the network's means are bent into the bounds, and not clipped
 
     @property
     def policy_(self) -> np.ndarray:
@@ -135,11 +136,11 @@ class NeuralAgent(Agent):
         if not controls or controls.discrete:
             return kernels.Categorical(self.spaces_.choices)
         if self._squashes:
-            return kernels.SquashedGaussian(controls.bounded)
+            return kernels.SquashedGaussian(*controls.bends)
         return kernels.Gaussian(controls.size)
 
-    def _diverged(self) -> FloatingPointError:
-        return FloatingPointError(
+    def _diverged(self) -> Diverged:
+        return Diverged(
             f"{type(self).__name__} diverged: its network overflowed {network_dtype(self.dtype)}. "
             "Lower learning_rate, or bring rewards and observations to a moderate size."
         )
@@ -210,7 +211,7 @@ class NeuralAgent(Agent):
         if controls.discrete:
             return np.column_stack([part.argmax(axis=1) for part in self._by_choice(scores)])
         means = scores[:, : controls.size].astype(np.float64)
-        return np.where(controls.bounded, np.tanh(means), means) if self._squashes else means
+        return controls.squashed(means) if self._squashes else means
 
     def _play(self, world: World, steps: int) -> None:
         network, layout, moments = (

@@ -54,8 +54,7 @@ class NeuralRun(Run):
         if job.earlier:
             self._resume()
         if agent._numbered:
-            known = job.earlier.get("available_")
-            self.note_masks(None if known is None else known & ~known.all(axis=1, keepdims=True))
+            self.note_masks(self._state.get("offered"))
         if environment.vector is None:
             self.instance = environment.instance(draw(job.key, WORLD_STREAM), self.offered)
 
@@ -148,6 +147,8 @@ class NeuralRun(Run):
         updates = self.counter.updates - self._first_update
         agent.n_updates_ = self.job.earlier.get("n_updates_", 0) + updates
         agent._learner_state = {name: each.unpacked() for name, each in self._arrays.items()}
+        if self.masked:
+            agent._learner_state["offered"] = self.offered.copy()
         agent._learner_state |= {name: getattr(*place) for name, place in self._numbers.items()}
 
     def review(self, agent: Any) -> None:

@@ -17,14 +17,14 @@ MOST_STATES = 2**62
 class Part(NamedTuple):
     """An array within an observation: of reals, or of whole numbers as in `Spaces`."""
 
-    path: tuple  # the keys that lead to it
+    path: tuple  # the keys that lead to it; empty if it is the whole
     shape: tuple[int, ...]
     sizes: tuple[int, ...]
     starts: tuple[int, ...]
 
     @property
     def name(self) -> str:
-        return ".".join(map(str, self.path))
+        return ".".join(map(str, self.path)) if self.path else "X"
 
     @property
     def n_features(self) -> int:
@@ -53,7 +53,7 @@ def joined(parts: Sequence[Part], observations: Any) -> np.ndarray:
 
     In a vector, each whole number becomes one-hot features.
     """
-    if isinstance(observations, Mapping):
+    if isinstance(observations, Mapping) or not parts[0].path:
         arrays = [_array(part, _found(part, observations)) for part in parts]
     elif hasattr(observations, "columns"):
         arrays = [_stacked(part, _found(part, observations)) for part in parts]

@@ -53,5 +53,17 @@ def program(
     """
     predicts = purpose is Purpose.PREDICTION
     graph = network._predictor.lowered if predicts else lower(network._graph, purpose)
-    bound = bind(graph, weights or network._weights, Capacity(capacity), state, threads)
-    return compiled.load("agents", network.dtype).Network(bound, ADAM, clip_norm)
+    weights = weights or network._weights
+    bound = bind(graph, weights, Capacity(capacity), state, threads)
+    return compiled.load("agents", network.dtype).Network(
+        bound, last_layer(network, weights), ADAM, clip_norm
+    )
+
+
+def last_layer(network: nn.Network, weights: Panels | None = None) -> np.ndarray:
+    """A view of its weights, by which the output can be scaled."""
+    last, weights = (
+        next(n for n in reversed(network._graph.nodes) if n.weights),
+        weights or network._weights,
+    )
+    return weights.flat[-sum(weights.packed(name).size for name in last.weights) :]

@@ -35,7 +35,9 @@ class ReplayRun(NeuralRun):
         }
         size = min(count, capacity)
         if size:
-            self._refill(earlier, (earlier["oldest"] + np.arange(count - size, count)) % count)
+            self._refill(
+                earlier, (earlier.get("oldest", 0) + np.arange(count - size, count)) % count
+            )
         self.replay = self.kernels.Replay(before, after, rewards, discounts, size)
         # Without its earlier transitions, it has to gather some again.
         self.warmup_steps = agent.warmup_steps + (0 if size else job.first_step)
@@ -43,15 +45,17 @@ class ReplayRun(NeuralRun):
 
     def _refill(self, earlier: dict[str, Any], order: np.ndarray) -> None:
         spaces, count = self.environment.spaces, len(earlier["rewards"])
+        counts = {"actions": spaces.n_actions} if spaces.choices else {}
+        if self.layout.numbered:
+            counts |= dict.fromkeys(("observations", "next_observations"), spaces.n_states)
         for name, column in self._columns.items():
             shape = count, *column.shape[1:]
-            values = earlier.get(name, np.ones(shape if name == "next_masks" else 0, bool))
-            if np.shape(values) != shape or not np.isfinite(values).all():
+            values = np.asarray(earlier.get(name, np.ones(shape if name == "next_masks" else 0)))
+            if values.shape != shape or not np.isfinite(values).all():
                 raise ValueError(f"replay_[{name!r}] must be finite, and of shape {shape}.")
-            column[: len(order)] = np.asarray(values)[order]
-        actions = self._columns["actions"][: len(order)]
-        if spaces.choices and ((actions < 0) | (actions >= spaces.n_actions)).any():
-            raise ValueError(f"replay_ has an action that is out of range: there are {spaces}.")
+            column[: len(order)] = values[order]
+            if name in counts and ((values < 0) | (values >= counts[name])).any():
+                raise ValueError(f"replay_[{name!r}] is out of range: there are {spaces}.")
 
     @property
     def warming_up(self) -> bool:

@@ -10,7 +10,7 @@ from fastml._fitting.progress import Pacer
 from fastml.kernels.rl.learners import BEGUN, SILENT
 from fastml.rl._copies import Copies
 from fastml.rl._neural_run import CRITIC_STREAM, LEARNER_STREAM, WORLD_STREAM, NeuralRun
-from fastml.rl._programs import program
+from fastml.rl._programs import last_layer, program
 from fastml.rl._run import Job
 from fastml.rl._vector import VectorCopies
 from fastml.runtime import pieces, team
@@ -18,6 +18,7 @@ from fastml.runtime.streams import draw, shuffled
 
 DEFAULT_COPIES = 8
 _BARRIERS_PER_LAYER = 3
+_OUTGROWN = 32  # as in the kernels' Learner
 ORDER_STREAM = CRITIC_STREAM + 1
 
 
@@ -35,10 +36,10 @@ class _Settings(NamedTuple):
 
 
 class RolloutRun(NeuralRun):
-    """A stage is a rollout. Values are learned in `unit`, which the first rewards fix for good."""
+    """A stage is a rollout. Values are in `unit`: the returns' size when they last outgrew it."""
 
     cure = "lower rollout_steps"
-    unit = 0.0
+    unit = 2.0**-300
 
     def __init__(self, agent: Any, job: Job) -> None:
         super().__init__(agent, job)
@@ -131,13 +132,15 @@ class RolloutRun(NeuralRun):
     def _end_stage(self) -> None:
         settings, rollout, events = self.settings, self._rollout, self._events.ravel()
         rollout.watch()
-        self._take([self._valuing], [np.flatnonzero(events != SILENT)], self._valuing_pacer)
-        if not self.unit:  # then all values are still zero, and this gives the returns' size
-            self.unit = math.sqrt(rollout.estimate(settings.discount, 1, 1))
-        if not math.isfinite(
-            self.unit * rollout.estimate(settings.discount, settings.gae_lambda, self.unit or 1)
-        ):
+        value = partial(self._take, [self._valuing], [np.flatnonzero(events != SILENT)])
+        value(self._valuing_pacer)
+        if not math.isfinite(size := math.sqrt(rollout.estimate(settings.discount, 1, self.unit))):
             raise self.agent._diverged()
+        if size > _OUTGROWN:
+            self.unit *= size
+            last_layer(self.critic)[:] *= 1 / size
+            value(self._valuing_pacer)
+        rollout.estimate(settings.discount, settings.gae_lambda, self.unit)
         steps, key = np.flatnonzero(events[1:] > BEGUN), draw(self.job.key, ORDER_STREAM)
         orders = [shuffled(steps, draw(draw(key, self._began), e)) for e in range(settings.epochs)]
         rate = settings.learning_rate * (1 - self._began / settings.steps)

@@ -15,6 +15,10 @@ _SHOWN_EPISODES = 20
 _CAUTION = 100
 
 
+class Diverged(FloatingPointError):
+    """The agent's own numbers have overflowed, and not the environment's."""
+
+
 class Job(NamedTuple):
     environment: Environment
     steps: int
@@ -100,11 +104,11 @@ class Run(ABC):
     def review(self, agent: Any) -> None:  # noqa: B027  (most runs have nothing to say)
         """Warn of a run that has ended without learning."""
 
-    def note_masks(self, known: np.ndarray | None) -> None:
+    def note_masks(self, known: Any) -> None:
         """Keep a table of what they allow in each state, starting from what is `known`."""
         if self.environment.masks:
             self.offered = np.zeros(self.environment.spaces.table_shape(), bool)
-            if known is not None and self.job.earlier["spaces_"].masked:
+            if np.shape(known) == self.offered.shape and self.job.earlier["spaces_"].masked:
                 self.offered |= known
 
     def available(self) -> np.ndarray:

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastml.kernels.rl.learners import BEGUN, SILENT
 from fastml.kernels.rl.worlds import RUNNING, TERMINATED, TRUNCATED
-from fastml.rl._masks import as_masks, leaves_nothing
+from fastml.rl._mask_reader import MaskReader
+from fastml.rl._masks import leaves_nothing
 from fastml.rl._neural_run import NeuralRun
 
 NEXT_STEP, SAME_STEP, DISABLED = _MODES = "NextStep", "SameStep", "Disabled"
@@ -25,7 +26,8 @@ class VectorCopies:
         self._env = env = run.environment.vector
         self._agent, self._collectors, self._spaces = run.agent, collectors, run.environment.spaces
         self._respond_to_all, self._offered = run.kernels.respond_to_all, run.offered
-        self._mode, self._asks = _autoreset_mode(env), self._spaces.choices and _mask_getter(env)
+        self._mode = _autoreset_mode(env)
+        self._masks = MaskReader(env, self._spaces) if run.environment.masks else None
         self._rows = np.zeros((env.num_envs, run.layout.size))
         self._row, self._seed = run.layout.split(self._rows), key >> 33
         self._totals = np.zeros(env.num_envs)
@@ -95,19 +97,17 @@ class VectorCopies:
         if isinstance(seen, tuple):  # a Tuple space's batch has an array for each part
             seen = np.column_stack(seen)
         self._show_features(seen, slice(None))
-        if not self._spaces.choices:
+        if not self._masks:
             return
-        masks = self._row.mask
-        if self._asks:
-            given, present = self._asks(), acting
-        else:
-            given = info.get("action_mask")
-            present = acting & info.get("_action_mask", True) & (given is not None)
+        if not isinstance(info, dict):
+            raise TypeError(
+                "The vector environment's info must be a dict; leave out DictInfoToList."
+            )
+        masks, given = self._row.mask, self._masks.read(info)
         masks[acting] = True
-        for at in np.flatnonzero(present):
-            if given[at] is not None:
-                masks[at] = as_masks(given[at], self._spaces, 1, "The environment's mask")
-        if present.any():
+        if given is not None:
+            for at in np.flatnonzero(acting):
+                masks[at] = True if given[at] is None else self._masks.checked(given[at])
             if leaves_nothing(masks[acting], self._spaces.choices).any():
                 raise ValueError(
                     "The environment returned a mask that allows no action, though the episode "
@@ -135,16 +135,6 @@ def _autoreset_mode(env: Any) -> str:
             "metadata['autoreset_mode'] to the gymnasium.vector.AutoresetMode that it follows."
         )
     return name
-
-
-def _mask_getter(env: Any) -> Any:
-    """A function that gives each copy's `action_masks()`, or None if they have no such method."""
-    core = env.unwrapped
-    if own := getattr(env, "action_masks", None) or getattr(core, "action_masks", None):
-        return own
-    if hasattr(core, "call") and all(core.call("has_wrapper_attr", "action_masks")):
-        return lambda: core.call("action_masks")
-    return None
 
 
 def _final_observations(info: dict, ended: np.ndarray) -> list:

@@ -163,7 +163,8 @@ def _probe(function: Any, usage: str, argument: Any) -> np.ndarray:
         result = function(argument)
     except (NumbaError, TypeError) as error:
         raise TypeError(f"Numba could not compile {usage}. Its own message is above.") from error
-    values = np.asarray(result)
+    nested = isinstance(result, tuple) and any(map(np.ndim, result))
+    values = np.asarray(None if nested else result)
     if values.ndim > 1 or not values.size or values.dtype.kind not in "biuf":
         raise TypeError(
             f"{usage} must return a number, or a tuple or 1-D array of numbers, but returned "

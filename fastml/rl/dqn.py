@@ -12,7 +12,7 @@ from fastml._storage import optional
 from fastml.nn import Network
 from fastml.rl._neural import COUNT, SHARE, NeuralAgent
 from fastml.rl._neural_run import LEARNER_STREAM
-from fastml.rl._programs import program
+from fastml.rl._programs import last_layer, program
 from fastml.rl._replay import ReplayRun
 from fastml.rl._run import Job
 from fastml.runtime.streams import draw
@@ -197,8 +197,6 @@ class _Run(ReplayRun):
 
 
 def _rescale(network: Network, factor: float) -> Network:
-    last = next(node for node in reversed(network._graph.nodes) if node.weights)
     with np.errstate(all="ignore"):
-        for name in last.weights:
-            network._weights.packed(name)[:] *= factor
+        last_layer(network)[:] *= factor
     return network

@@ -17,7 +17,7 @@ from fastml.kernels.rl.q_learning import Learner, interact, replay
 from fastml.rl._environments import open_environment
 from fastml.rl._logs import read_log
 from fastml.rl._numbers import checked_count
-from fastml.rl._run import Job
+from fastml.rl._run import Diverged, Job
 from fastml.rl._schedules import Setting, epsilons, tabulated
 from fastml.rl._tabular import LEARNER_STREAM, TabularAgent, TabularRun
 from fastml.runtime import cost, team
@@ -254,4 +254,4 @@ def _act_side_by_side(runs: list[_Run], goal: int, member: team.Member) -> None:
 
 def _require_finite(finite: bool) -> None:
     if not finite:
-        raise FloatingPointError("The fit diverged: a Q-value overflowed. Scale the rewards down.")
+        raise Diverged("The fit diverged: a Q-value overflowed. Scale the rewards down.")

@@ -69,6 +69,10 @@ cdef class DeepQ(Learner):
                 return a
         return DIVERGED
 
+    cdef void convert(self, double factor) noexcept nogil:
+        self.trainer.scale_output(factor)
+        self.target.scale_output(factor)
+
     cdef void record(self, double reward, int event) noexcept nogil:
         self.replay.end_step(
             self.row, reward, 0 if event == TERMINATED else self.discount, self.lookahead

@@ -4,6 +4,7 @@ cdef enum:
     DIVERGED = -1  # in place of an action
     LEAST_LOG_STD = -10
     MOST_LOG_STD = 2
+    BOTH_SIDES = 2  # a number's bounds; 1 is only below, -1 only above, and 0 none
 
 cdef double LOG_ROOT_TWO_PI = 0.9189385332046727
 
@@ -169,16 +170,18 @@ cdef class Gaussian(Distribution):
 
 @cython.final
 cdef class SquashedGaussian(Distribution):
-    """A `Gaussian` whose `bounded` numbers then pass through tanh.
+    """A `Gaussian` whose numbers are then bent into their bounds, as `sides` and `edges` say.
 
     Its gradient goes through the draw itself. `squash` and `pull_back` need no working memory.
     """
 
-    cdef const uint8_t* bounded
+    cdef const int8_t* sides
+    cdef const double* edges
     cdef real* noise
 
-    def __init__(self, bounded):
-        self.size, self.bounded = len(bounded), <uint8_t*>self.hold(bounded, 1, len(bounded))
+    def __init__(self, sides, edges):
+        self.size, self.sides = len(sides), <int8_t*>self.hold(sides, 1, len(sides))
+        self.edges = <double*>self.hold(edges, sizeof(double), self.size)
         self.noise = self.reals(self.size + 1)
 
     cdef int64_t best(
@@ -186,7 +189,11 @@ cdef class SquashedGaussian(Distribution):
     ) noexcept nogil:
         cdef ptrdiff_t j
         for j in range(self.size):
-            action[j] = tanh(outputs[j]) if self.bounded[j] else outputs[j]
+            action[j] = outputs[j]
+            if self.sides[j] == BOTH_SIDES:
+                action[j] = tanh(action[j])
+            elif self.sides[j]:
+                action[j] += self.sides[j] * self.push(j, action[j])
         return checked(action, self.size)
 
     cdef int64_t sample(
@@ -198,6 +205,11 @@ cdef class SquashedGaussian(Distribution):
         for j in range(self.size):
             action[j] = self.noise[j]
         return checked(action, self.size)
+
+    cdef inline double push(self, ptrdiff_t j, double u) noexcept nogil:
+        """How far a number is moved away from its one bound: also minus the log of the slope."""
+        cdef double beyond = self.sides[j] * (self.edges[j] - u)
+        return max(beyond, 0) + log1p(exp(-fabs(beyond)))
 
     cdef double squash(self, const real* outputs, const real* noise, real* action) noexcept nogil:
         """Fill in the action that this noise gives, and return its log density.
@@ -211,10 +223,13 @@ cdef class SquashedGaussian(Distribution):
             spread = log_std(outputs[self.size + j])
             u = outputs[j] + exp(spread) * noise[j]
             total -= noise[j] * noise[j] / 2 + spread + LOG_ROOT_TWO_PI
-            if self.bounded[j]:
+            if self.sides[j] == BOTH_SIDES:
                 e = exp(-2 * fabs(u))
                 total, divisors = total + 2 * (fabs(u) - M_LN2), divisors * (1 + e)
                 u = copysign((1 - e) / (1 + e), u)
+            elif self.sides[j]:
+                e = self.push(j, u)
+                total, u = total + e, u + self.sides[j] * e
             if divisors > 1e300:
                 total, divisors = total + 2 * log(divisors), 1
             action[j] = u
@@ -226,15 +241,16 @@ cdef class SquashedGaussian(Distribution):
     ) noexcept nogil:
         """The gradient of weight * log density, plus a loss whose gradient is `by_action`."""
         cdef ptrdiff_t j
-        cdef double by_mean, spread
+        cdef double by_mean, spread, offset, slope
         for j in range(self.size):
             by_mean, spread = by_action[j], outputs[self.size + j]
-            if self.bounded[j]:
+            offset = exp(log_std(spread)) * noise[j]
+            if self.sides[j] == BOTH_SIDES:
                 by_mean = by_mean * (1 - action[j] * action[j]) + 2 * weight * action[j]
-            g[j] = by_mean
-            g[self.size + j] = (
-                by_mean * exp(log_std(spread)) * noise[j] - weight
-            ) * is_free(spread)
+            elif self.sides[j]:
+                slope = exp(-self.push(j, outputs[j] + offset))
+                by_mean = by_mean * slope - weight * self.sides[j] * (1 - slope)
+            g[j], g[self.size + j] = by_mean, (by_mean * offset - weight) * is_free(spread)
 
 
 cdef inline double log_std(double output) noexcept nogil:

@@ -6,6 +6,7 @@ cdef enum:
     SILENT = -2  # there was none
 
 cdef int64_t FIRST_ROW = 0
+cdef double OUTGROWN = 32  # Adam would take too long to reach values of many more units
 
 
 cdef class Player(Owner):
@@ -114,6 +115,9 @@ cdef class Learner(Player):
     cdef void record(self, double reward, int event) noexcept nogil:
         """Learn from the step that has led to `row`."""
 
+    cdef void convert(self, double factor) noexcept nogil:
+        """Multiply every value that has been learned."""
+
     cdef void observe(self, double reward, int event) noexcept nogil:
         self.observer.watch(self.row)
         if event != BEGUN:
@@ -129,9 +133,11 @@ cdef class Learner(Player):
 
     @cython.final
     cdef double per_unit(self) noexcept nogil:
-        """1 / unit. The first call after a reward fixes the unit, at the rewards' mean size."""
-        if self.unit == 0 and self.payments:
-            self.unit = self.paid / self.payments
+        """1 / unit. That is the rewards' mean size at first, and again once they outgrow it."""
+        cdef double size = self.paid / self.payments if self.payments else 0
+        if size > OUTGROWN * self.unit:
+            self.convert(self.unit / size)
+            self.unit = size
         return 1 / self.unit if self.unit else 1
 
     @cython.final

@@ -37,6 +37,12 @@ cdef class Reinforce(Learner):
         memcpy(self.rows + self.size * stride, self.row, stride * sizeof(double))
         return action
 
+    cdef void convert(self, double factor) noexcept nogil:
+        cdef ptrdiff_t t
+        self.baseline.scale_output(factor)
+        for t in range(self.size):
+            self.tails[t] *= factor
+
     cdef void record(self, double reward, int event) noexcept nogil:
         cdef ptrdiff_t t = self.size
         self.size += 1

@@ -111,6 +111,12 @@ cdef class SoftActorCritic(Learner):
         self.replay.begin_step(self.row)
         return answer
 
+    cdef void convert(self, double factor) noexcept nogil:
+        self.first.trainer.scale_output(factor)
+        self.first.target.scale_output(factor)
+        self.second.trainer.scale_output(factor)
+        self.second.target.scale_output(factor)
+
     cdef void record(self, double reward, int event) noexcept nogil:
         self.replay.end_step(self.row, reward, 0 if event == TERMINATED else self.discount, 1)
         if self.steps <= self.warmup_steps or self.steps % self.train_every:

@@ -157,10 +157,10 @@ cdef void round_into_pairs(
     real* pairs, const real* values, ptrdiff_t rows, ptrdiff_t at, ptrdiff_t count
 ) noexcept nogil:
     """Copy `count` elements of a matrix in panels, from `at` on, to its pairs of rows."""
-    cdef ptrdiff_t i = at // PANEL % rows, j = at % PANEL, end = at + count
+    cdef ptrdiff_t i = at // PANEL % rows, j = at % PANEL, k
     pairs += at // PANEL // rows * pairs_in(rows) * PANEL
-    for at from at <= at < end by LANES:
-        store_in_pairs(pairs + (i >> 1) * PANEL + j, load(values + at), i & 1)
+    for k from at <= k < at + count by LANES:
+        store_in_pairs(pairs + (i >> 1) * PANEL + j, load(values + k), i & 1)
         j += LANES
         if j == PANEL:
             i, j = i + 1, 0

@@ -205,3 +205,23 @@ def test_refusals():
 def test_bad_compiled_environments(options, error, message):
     with pytest.raises(error, match=message):
         rl.CompiledEnv(lambda rng: 0, lambda state, action, rng: (0, 0.0, True), **options)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_single_bound_is_no_trap(agent_and_steps, side):
+    env = Target(gym.spaces.Box(*sorted([0, side * np.inf])), goal=4 * side, scale=1)
+    env = gym.wrappers.TransformReward(env, lambda reward: -np.sqrt(-reward))
+    assert_allclose(
+        agent_and_steps[0].fit(env, agent_and_steps[1]).predict([0, 0]), 4 * side, atol=0.5
+    )
+
+
+@pytest.mark.parametrize(
+    ("agent", "steps"), [(rl.PPO(), 100_000), (rl.SAC((32, 32), batch_size=64), 12_000)]
+)
+def test_rewards_may_dwarf_the_first_ones(agent, steps):
+    def step(x, push, rng):
+        return x + push, np.exp(-((x + push - 14) ** 2)), False
+
+    env = rl.CompiledEnv(lambda rng: 0.0, step, action_bounds=(-1, 1), max_steps=30)
+    assert rl.evaluate(clone(agent).set_params(random_state=0).fit(env, steps), env, 1) > 12

@@ -93,7 +93,7 @@ def test_box_is_flattened_and_refused_by_a_table():
         (Scripted(spaces.Discrete(3), 0, KeyError("mine")), KeyError, "mine"),
         (Scripted(spaces.Discrete(3), 0, 0, spaces.Text(3)), ValueError, "action space Text"),
         (Scripted(spaces.Text(3), "", ""), ValueError, "observation space Text"),
-        (Scripted(spaces.MultiBinary(70), 0, 0), ValueError, "too many states"),
+        (Scripted(spaces.Discrete(3), 0, 0, reward=[1, 2]), ValueError, r"reward \[1, 2\]"),
         ("FrozenLake-v1", TypeError, r"gymnasium.make\('FrozenLake-v1'\)"),
     ],
 )

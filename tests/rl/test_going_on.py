@@ -101,7 +101,7 @@ def test_the_replay_keeps_the_latest_steps_and_may_be_deleted():
     seen = np.roll(agent.replay_["observations"][:, 0], -agent.replay_["oldest"])
     assert_array_equal(seen, [6, 7, 8, 9, 0, 1, 2])
     agent.replay_["actions"] = agent.replay_["actions"] + 2
-    with pytest.raises(ValueError, match="replay_ has an action that is out of range"):
+    with pytest.raises(ValueError, match=r"replay_\[.actions.\] is out of range"):
         agent.partial_fit(env, 3)
     del agent.replay_
     assert agent.partial_fit(env, 5).n_updates_ == 8 + 3 + 3
@@ -144,10 +144,10 @@ def test_recover_after_the_environments_error(agent, gym_env):
         def step(self, action):
             self.steps += 1
             if self.steps > 1300:
-                raise KeyError("mine")
+                raise FloatingPointError("mine")
             return self.env.step(action)
 
-    with pytest.raises(KeyError) as caught:
+    with pytest.raises(FloatingPointError, match="mine") as caught:
         agent.fit(Failing(gym_env), 9000)
     assert "agent.recover()" in caught.value.__notes__[0]
     with pytest.raises(NotFittedError):

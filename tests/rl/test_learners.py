@@ -166,15 +166,23 @@ def test_gradient_of_the_clipped_objective_against_finite_differences():
 
 
 def test_squashed_density_and_its_gradient():
-    rng, squashed = (
-        np.random.default_rng(0),
-        distributions.SquashedGaussian(np.array([True, False])),
-    )
-    outputs, noise, by_actions = rng.normal(size=(5, 4)) / 2, *rng.normal(size=(2, 5, 2))
+    squashed = distributions.SquashedGaussian(np.array([2, 0, 1, -1]), np.array([0, 0, -1.0, 2]))
+    rng = np.random.default_rng(0)
+    outputs, noise, by_actions = rng.normal(size=(5, 8)) / 2, *rng.normal(size=(2, 5, 4))
     actions, logs = squashed.squash(outputs, noise)
-    raw = np.column_stack([np.arctanh(actions[:, 0]), actions[:, 1]])
-    normal = stats.norm(outputs[:, :2], np.exp(outputs[:, 2:]))
-    assert_allclose(logs, normal.logpdf(raw).sum(axis=1) - np.log(1 - actions[:, 0] ** 2))
+
+    def cumulative(actions):
+        both, free, above, below = actions.T
+        raw = (
+            np.arctanh(both),
+            free,
+            np.log(np.expm1(above + 1)) - 1,
+            2 - np.log(np.expm1(2 - below)),
+        )
+        return stats.norm(outputs[:, :4], np.exp(outputs[:, 4:])).cdf(np.column_stack(raw))
+
+    densities = (cumulative(actions + 1e-7) - cumulative(actions - 1e-7)) / 2e-7
+    assert_allclose(logs, np.log(densities).sum(axis=1), atol=1e-5)
 
     def loss(outputs):
         actions, logs = squashed.squash(outputs, noise)
@@ -182,3 +190,19 @@ def test_squashed_density_and_its_gradient():
 
     gradient = squashed.pull_back(outputs, noise, by_actions, 0.3)
     assert_allclose(gradient, slopes(loss, outputs), atol=1e-7)
+
+
+@pytest.mark.parametrize("agent", [PPO, SAC, AGENTS["dqn"], AGENTS["reinforce"]])
+def test_a_growing_unit(agent):
+    class Growing(gym.RewardWrapper):
+        size = 1e-20
+
+        def reward(self, reward):
+            self.size *= 1.2
+            return self.size * reward
+
+    agent = clone(agent).set_params(dtype="float64", random_state=3)
+    task = "Pendulum-v1" if isinstance(agent, rl.SAC) else "CartPole-v1"
+    twin, _ = fit_twin(agent, Growing(gym.make(task)), 250)
+    for name, actual in agent.fit(Growing(gym.make(task)), 250).network_.get_weights().items():
+        assert_allclose(actual, twin.network.weights[name], atol=1e-6, err_msg=name)

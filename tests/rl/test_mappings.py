@@ -1,6 +1,7 @@
 """Observations from a Dict space."""
 
 import gymnasium as gym
+import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
@@ -76,3 +77,10 @@ def test_bad_observations(seen, error, message):
 def test_a_table_refuses_real_parts():
     with pytest.raises(ValueError, match="needs discrete observations"):
         rl.QLearning().fit(Menu(3, NESTED))
+
+
+def test_states_too_many_to_number_are_features():
+    env = Menu(3, spaces.MultiBinary(70))
+    assert rl.PPO(4).fit(env, 99).predict(np.ones((2, 70)), [0, 1, 0]).tolist() == [1, 1]
+    with pytest.raises(ValueError, match="too many states"):
+        rl.QLearning().fit(env)

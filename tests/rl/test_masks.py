@@ -123,3 +123,47 @@ def test_a_compiled_mask_may_be_empty_only_at_the_end():
     assert len(rl.evaluate(lambda state: 0, env, 3)) == 3
     with pytest.raises(ValueError, match=r"step 1 \(action 1\) returned a mask that allows no"):
         rl.evaluate(lambda state: 1, env, 3)
+
+
+def test_nor_need_it_allow_anything_when_the_time_is_up():
+    def take(left, item, rng):
+        left[item] = 0
+        return left, 1.0, False
+
+    env = rl.CompiledEnv(lambda rng: (1, 1, 1), take, 3, action_mask=lambda left: left, max_steps=3)
+    assert_array_equal(rl.DQN(4, warmup_steps=3).fit(env, 9).returns_, [3, 3, 3])
+
+
+def test_going_on_forgets_nothing_that_was_allowed():
+    class Narrow(Menu):
+        def show(self):
+            self.masks = [np.array([True, True, False])]
+            return 0, {"action_mask": self.masks[0]}
+
+    agent = clone(CHOOSERS["ppo"]).fit(Menu(3, STATES), 3000).partial_fit(Narrow(3, STATES), 64)
+    assert agent.predict(0, mask=[1, 1, 1]) == 2
+
+
+def test_a_mask_from_beneath_an_action_wrapper_is_not_believed():
+    class Reversed(gym.ActionWrapper):
+        def action(self, action):
+            return 5 - action
+
+    class Translating(Reversed):
+        @property
+        def action_masks(self):
+            return self.unwrapped.action_mask(self.unwrapped.s)[::-1]
+
+    taxi = gym.make("Taxi-v4")
+    for env in Reversed(taxi), gym.vector.SyncVectorEnv([lambda: Reversed(taxi)]):
+        with pytest.warns(UserWarning, match="ignored, since Reversed changes"):
+            assert not rl.PPO(4).fit(env, 99).spaces_.masked
+    assert rl.QLearning().fit(Translating(taxi), 4000).returns_.min() >= -200
+    unmasked = rl.QLearning().fit(taxi, 4000, masks=False)
+    assert np.isfinite(unmasked.q_).all()
+    assert rl.evaluate(lambda state: 5, taxi, 1, masks=False) == -2000
+
+
+def test_all_copies_must_have_masks_or_none():
+    with pytest.raises(ValueError, match="Only some copies"):
+        rl.PPO().fit(gym.vector.SyncVectorEnv([Menu, lambda: Menu(by_method=True)]))

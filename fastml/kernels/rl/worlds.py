@@ -223,18 +223,19 @@ def _take_mask(world: World, mask: Any) -> bool:
     if mask is None:
         return True
     now, start = world.now, 0
+    goes_on = now.status == RUNNING and now.age < world.max_steps
     for size in world.choices:
         options = 0
         for a in range(start, start + size):
             options += mask[a]
         if not options:
-            if now.status == RUNNING:
+            if goes_on:
                 return False
             mask[start : start + size] = True
         elif options < size:
             now.masked = 1
         start += size
-    if len(world.offered) and now.status == RUNNING:
+    if len(world.offered) and goes_on:
         for a in range(len(mask)):
             if mask[a] and not world.offered[now.state, a]:  # other threads may share the table
                 world.offered[now.state, a] = True

@@ -82,32 +82,42 @@ class Gaussian:
 
 
 class SquashedGaussian:
-    """A `Gaussian` whose `bounded` numbers then pass through tanh."""
+    """A `Gaussian` whose numbers are then bent into their bounds.
 
-    def __init__(self, bounded: np.ndarray) -> None:
-        self.bounded, self.gaussian = bounded, Gaussian()
+    With `sides` of 2 that is by tanh. With 1 or -1 a number has one bound, below or above, at its
+    entry of `edges`, and a softplus pushes it away from there. With 0 it has none.
+    """
 
-    def squashed(self, u: np.ndarray) -> np.ndarray:
-        return np.where(self.bounded, np.tanh(u), u)
+    def __init__(self, sides: np.ndarray, edges: np.ndarray) -> None:
+        self.both, self.side, self.edges = sides == 2, sides * (sides != 2), edges
+        self.gaussian = Gaussian()
+
+    def bend(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The actions, the logarithms of their slopes, and the slopes of those."""
+        push = np.logaddexp(0, self.side * (self.edges - u)) * abs(self.side)
+        return (
+            np.where(self.both, np.tanh(u), u + self.side * push),
+            np.where(self.both, 2 * (np.log(2) - np.logaddexp(u, -u)), -push),
+            np.where(self.both, -2 * np.tanh(u), -self.side * np.expm1(-push)),
+        )
 
     def best(self, outputs: np.ndarray) -> np.ndarray:
-        return self.squashed(self.gaussian.best(outputs))
+        return self.bend(self.gaussian.best(outputs))[0]
 
     def sample(self, outputs: np.ndarray, key: np.ndarray) -> np.ndarray:
-        return self.squashed(self.gaussian.sample(outputs, key))
+        return self.bend(self.gaussian.sample(outputs, key))[0]
 
     def squash(self, outputs: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The actions that this noise gives, and their log densities."""
         means, logs, _ = self.gaussian.parts(outputs)
-        u = means + np.exp(logs) * noise
-        log_slopes = 2 * (np.log(2) - np.logaddexp(u, -u)) * self.bounded
-        return self.squashed(u), self.gaussian.log_chance(outputs, u) - log_slopes.sum(axis=1)
+        actions, log_slopes, _ = self.bend(u := means + np.exp(logs) * noise)
+        return actions, self.gaussian.log_chance(outputs, u) - log_slopes.sum(axis=1)
 
     def pull_back(
         self, outputs: np.ndarray, noise: np.ndarray, by_actions: np.ndarray, weight: float
     ) -> np.ndarray:
         """The gradient of weight * log density, plus a loss whose gradient is `by_actions`."""
-        (_, logs, free), actions = self.gaussian.parts(outputs), self.squash(outputs, noise)[0]
-        through_tanh = by_actions * (1 - actions**2) + 2 * weight * actions
-        by_means = np.where(self.bounded, through_tanh, by_actions)
+        means, logs, free = self.gaussian.parts(outputs)
+        _, log_slopes, curvatures = self.bend(means + np.exp(logs) * noise)
+        by_means = by_actions * np.exp(log_slopes) - weight * curvatures
         return np.hstack([by_means, (by_means * np.exp(logs) * noise - weight) * free])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastml.reference.nn.network import Network
-from fastml.reference.rl.learners import Learner
+from fastml.reference.rl.learners import Learner, scale_output
 
 
 class DeepQ(Learner):
@@ -19,6 +19,7 @@ class DeepQ(Learner):
     def __init__(self, network: Network, settings: Any, *options: Any) -> None:
         super().__init__(network, settings, *options)
         self.target = copy.deepcopy(network)
+        self.valuers = [network, self.target]
         self.replay: dict[str, np.ndarray] = {}
         self.growing: list[int] = []
         self.run: list[int] = []  # the latest random action, as often as it has been repeated
@@ -57,15 +58,15 @@ class DeepQ(Learner):
         if self.steps > s.warmup_steps and self.steps % s.train_every == 0:
             self.learn()
             if self.descent.steps % s.target_every == 0:
-                self.target = copy.deepcopy(self.network)
+                self.target.weights = copy.deepcopy(self.network.weights)
 
     def learn(self) -> None:
-        s, rows = self.settings, np.arange(self.settings.batch_size)
+        s, rows, per_unit = self.settings, np.arange(self.settings.batch_size), self.per_unit()
         slots = (self.uniform(3 + rows) * min(self.steps, s.buffer_size)).astype(int)
         before, after, action, reward, factor = (column[slots] for column in self.replay.values())
         later = self.target.forward(self.inputs(after))
         best = (self.scores(after) if s.double else self.masked(later, after)).argmax(axis=1)
-        goal = reward * self.per_unit() + factor * later[rows, best]
+        goal = reward * per_unit + factor * later[rows, best]
 
         q, backward = self.network.differentiate(self.inputs(before))
         gradient = np.zeros_like(q)
@@ -73,6 +74,4 @@ class DeepQ(Learner):
         self.descend(self.descent, self.steps - 1, *backward(gradient))
 
     def finish(self) -> None:
-        last = max(int(name.partition(".")[0]) for name in self.network.weights)
-        for name, weight in self.network.weights.items():
-            weight *= (self.unit or 1) if name.startswith(f"{last}.") else 1
+        scale_output(self.network, self.unit or 1)

@@ -4,7 +4,7 @@ Most are learners, told each observation in turn and answering with an action. `
 holds the estimator's parameters, with the fit's `steps` and the `key` of its random numbers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +15,7 @@ from fastml.reference.nn.network import Network
 from fastml.reference.nn.optimizers import Descent
 
 MOST_DEVIATIONS = 10
+OUTGROWN = 32
 
 
 class Adam(SimpleNamespace):
@@ -44,6 +45,12 @@ def converse(learner: "Learner", env: Any, key: int) -> list[float]:
         episode += not learner.repeats
     learner.finish()
     return returns
+
+
+def scale_output(network: Network, factor: float) -> None:
+    last = max(int(name.partition(".")[0]) for name in network.weights)
+    for name, weight in network.weights.items():
+        weight *= factor if name.startswith(f"{last}.") else 1
 
 
 class Observer:
@@ -78,6 +85,7 @@ class Observer:
 
 class Learner(Observer):
     repeats = False  # whether the next episode is to have the last one's random numbers
+    valuers: Sequence[Network] = ()  # the networks that give values
     act: Callable[[np.ndarray], Any]
     record: Callable[[np.ndarray, float, bool, bool], None]
 
@@ -93,9 +101,11 @@ class Learner(Observer):
         self.payments += reward != 0
 
     def per_unit(self) -> float:
-        """Values are learned in a unit that the first update after a reward fixes for good."""
-        if not self.unit and self.payments:
-            self.unit = self.paid / self.payments
+        """Values are learned in a unit: the rewards' mean size when they last outgrew it."""
+        if (size := self.paid / max(self.payments, 1)) > OUTGROWN * self.unit:
+            for network in self.valuers:
+                scale_output(network, self.unit / size)
+            self.unit = size
         return 1 / (self.unit or 1)
 
     def stream(self) -> np.ndarray:

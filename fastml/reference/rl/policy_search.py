@@ -24,7 +24,7 @@ class Reinforce(Learner):
     def __init__(self, network: Network, baseline: Network, settings: Any, *options: Any) -> None:
         super().__init__(network, settings, *options)
         self.baseline, self.baseline_descent = baseline, Descent(Adam(), baseline.weights)
-        self.distribution = Categorical()
+        self.distribution, self.valuers = Categorical(), [baseline]
         self.choices: list[tuple[np.ndarray, np.ndarray]] = []
         self.outcomes: list[tuple[float, float | None]] = []
 
@@ -37,7 +37,7 @@ class Reinforce(Learner):
 
     def record(self, x: np.ndarray, reward: float, terminated: bool, ended: bool) -> None:
         full = len(self.choices) == self.settings.batch_size
-        rest = 0.0 if terminated else self.values(x[None])[0] if ended or full else None
+        rest = 0.0 if terminated else self.unit * self.values(x[None])[0] if ended or full else None
         self.outcomes.append((reward, rest))
         if full:
             self.learn()
@@ -48,7 +48,9 @@ class Reinforce(Learner):
         X, actions = map(np.array, zip(*self.choices, strict=True))
         returns, ahead = np.empty(count), 0.0
         for t, (reward, rest) in reversed(list(enumerate(self.outcomes))):
-            returns[t] = ahead = reward * per_unit + s.discount * (ahead if rest is None else rest)
+            returns[t] = ahead = reward * per_unit + s.discount * (
+                ahead if rest is None else rest * per_unit
+            )
         advantages = returns - self.values(X)
         advantages = (advantages - advantages.mean()) / (advantages.std() or 1)
 

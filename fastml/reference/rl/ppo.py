@@ -7,7 +7,7 @@ import numpy as np
 from fastml.reference import streams
 from fastml.reference.nn.network import Network
 from fastml.reference.nn.optimizers import Descent
-from fastml.reference.rl.learners import Adam, Observer
+from fastml.reference.rl.learners import OUTGROWN, Adam, Observer, scale_output
 
 MOST_LOG_RATIO = 20
 
@@ -55,7 +55,7 @@ class Proximal(Observer):
     """After each rollout, ascends mean(min(r A, clip(r, 1 - c, 1 + c) A)) + entropy bonus.
 
     r is an action's chance over its chance when it was taken, and A its advantage. The critic is
-    regressed on the same estimate plus its own old value, in a unit that the first returns fix.
+    regressed on the same estimate plus its own old value, in a unit that follows the returns.
     """
 
     def __init__(
@@ -63,7 +63,7 @@ class Proximal(Observer):
     ) -> None:
         super().__init__(network, *options)
         self.critic, self.distribution, self.settings = critic, distribution, settings
-        self.optimizer, self.unit = Adam(clip_norm=settings.clip_norm), 0.0
+        self.optimizer, self.unit = Adam(clip_norm=settings.clip_norm), 2.0**-300
         self.descents = [Descent(self.optimizer, each.weights) for each in (network, critic)]
         self.returns: list[float] = []
 
@@ -82,8 +82,10 @@ class Proximal(Observer):
         X, actions, old_logs, *_ = map(np.array, zip(*rollout, strict=True))
         for x in X:
             self.watch(x)
-        self.unit = self.unit or np.sqrt(np.mean(self.estimate(rollout, 1, 1)[0] ** 2))
-        targets, advantages = self.estimate(rollout, s.gae_lambda, self.unit or 1)
+        if (size := np.sqrt(np.mean(self.estimate(rollout, 1)[0] ** 2))) > OUTGROWN:
+            self.unit *= size
+            scale_output(self.critic, 1 / size)
+        targets, advantages = self.estimate(rollout, s.gae_lambda)
         advantages = (advantages - advantages.mean()) / (advantages.std() or 1)
 
         for epoch in range(s.epochs):
@@ -100,13 +102,15 @@ class Proximal(Observer):
                 values, backward = self.critic.differentiate(self.inputs(X[batch]))
                 self.descents[1].step(*backward((values - targets[batch, None]) / len(batch)))
 
-    def estimate(
-        self, rollout: list[Step], decay: float, unit: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def estimate(self, rollout: list[Step], decay: float) -> tuple[np.ndarray, np.ndarray]:
         """Targets and generalised advantages. Only termination makes the state reached worth 0."""
         X, _, _, rewards, reached, terminated, last = map(np.array, zip(*rollout, strict=True))
         values, later = (self.critic.forward(self.inputs(rows))[:, 0] for rows in (X, reached))
-        errors = rewards / unit + self.settings.discount * np.where(terminated, 0, later) - values
+        errors = (
+            rewards.astype(float) / self.unit
+            + self.settings.discount * np.where(terminated, 0, later)
+            - values
+        )
         advantages, ahead = np.empty(len(X)), 0.0
         for t in reversed(range(len(X))):
             ahead = errors[t] + (0 if last[t] else self.settings.discount * decay * ahead)

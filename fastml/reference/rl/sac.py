@@ -24,16 +24,17 @@ class SoftActorCritic(Learner):
         self,
         network: Network,
         critics: list[Network],
-        bounded: np.ndarray,
+        bends: tuple[np.ndarray, np.ndarray],
         settings: Any,
         *options: Any,
     ) -> None:
         super().__init__(network, settings, *options)
         self.critics, self.lagging = critics, copy.deepcopy(critics)
-        self.distribution, self.size = SquashedGaussian(bounded), len(bounded)
+        self.distribution, self.size = SquashedGaussian(*bends), len(bends[0])
         self.critic_descents = [Descent(Adam(), critic.weights) for critic in critics]
         self.log_temperature = np.zeros(1, network.dtype)
         self.tuning = Descent(Adam(), {"log": self.log_temperature})
+        self.valuers = [*self.critics, *self.lagging]
         self.replay: dict[int, tuple] = {}
 
     def act(self, x: np.ndarray) -> np.ndarray:

@@ -94,3 +94,12 @@ def test_observations_far_from_zero_need_float64(exported):
     with pytest.warns(UserWarning, match="float32 is too coarse"):
         exported(agent)
     assert_same_actions(exported(agent, dtype="float64"), agent, env.observation_space)
+
+
+@pytest.mark.parametrize(
+    ("seen", "mask"), [(np.nan, [0, 1, 1]), (np.inf, [1, 1, 1]), (0, [0, 0, 0])]
+)
+def test_what_predict_refuses_is_an_error(seen, mask, exported):
+    session = exported(rl.PPO(4).fit(Menu(3), 50))
+    with pytest.raises(Exception, match="out of data bounds"):
+        session.run(None, {"X": np.float32([[0, seen]]), "mask": np.array([mask], bool)})

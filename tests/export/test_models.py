@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 import fastml
 from fastml import nn
+from tests.files import zoo
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning", "error:float32 is too coarse"
@@ -184,10 +185,12 @@ def test_feature_names_are_kept(export, names):
 
 
 def test_refusals_name_the_model(export, tmp_path):
-    with pytest.raises(ValueError, match="does not cover KernelPerceptron"):
-        export(fastml.KernelPerceptron().fit(X, LABELS["two"]))
-    with pytest.raises(ValueError, match=r"does not cover StandardScaler \(from sklearn"):
-        export(make_pipeline(preprocessing.StandardScaler(), fastml.Ridge()))
+    with pytest.raises(ValueError, match=r"does not cover LanguageModel.*network_"):
+        export(zoo.model("LanguageModel"))
+    with pytest.raises(ValueError, match="this FunctionTransformer, since skl2onnx"):
+        export(make_pipeline(preprocessing.FunctionTransformer(np.sin), fastml.PCA()).fit(X))
+    with pytest.raises(ValueError, match="does not cover UCB"):
+        export(zoo.model("UCB"))
     with pytest.raises(NotFittedError):
         export(fastml.Ridge())
     with pytest.raises(TypeError, match="model comes first"):
