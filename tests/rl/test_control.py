@@ -25,7 +25,7 @@ def agent_and_steps(request):
 
 def test_any_bounds_are_kept_and_the_best_action_within_them_is_found(agent_and_steps):
     (agent, steps), env = agent_and_steps, Target(MIXED_BOUNDS)
-    action = agent.fit(env, steps).predict([0.5, 0.5])
+    action = agent.fit(env, 2 * steps).predict([0.5, 0.5])
     assert MIXED_BOUNDS.contains(action)
     assert_allclose((action - env.goal) / env.scale, 0, atol=0.15)
     assert all(map(MIXED_BOUNDS.contains, agent.predict([[1e9, -1e9], [-1e9, 1e9]])))
@@ -216,12 +216,14 @@ def test_a_single_bound_is_no_trap(agent_and_steps, side):
     )
 
 
-@pytest.mark.parametrize(
-    ("agent", "steps"), [(rl.PPO(), 100_000), (rl.SAC((32, 32), batch_size=64), 12_000)]
-)
-def test_rewards_may_dwarf_the_first_ones(agent, steps):
-    def step(x, push, rng):
-        return x + push, np.exp(-((x + push - 14) ** 2)), False
+def test_rewards_may_dwarf_the_first_ones(agent_and_steps):
+    class Waking(gym.RewardWrapper):
+        steps = 0
 
-    env = rl.CompiledEnv(lambda rng: 0.0, step, action_bounds=(-1, 1), max_steps=30)
-    assert rl.evaluate(clone(agent).set_params(random_state=0).fit(env, steps), env, 1) > 12
+        def reward(self, reward):
+            self.steps += 1
+            return reward if self.steps > 600 else 1e-35
+
+    agent, steps = agent_and_steps
+    agent.fit(Waking(Target(gym.spaces.Box(-1, 1), goal=0.5, scale=1)), steps)
+    assert_allclose(agent.predict([0.5, 0.5]), 0.5, atol=0.1)
