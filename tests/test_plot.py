@@ -45,6 +45,14 @@ def test_filters_and_maps_show_the_networks_numbers():
     assert plot.filters(signal).images[0].get_array().shape == (7, 7)
 
 
+def test_feature_maps_after_columns_chosen_by_name():
+    layers = [nn.Columns(["c", "a"]), nn.Conv1D(4, 3), nn.Flatten()]
+    network = nn.Network(layers, (9, 3), columns=["a", "b", "c"], random_state=0)
+    sample = np.arange(27.0).reshape(9, 3)
+    maps = plot.feature_maps(network, sample).images[0].get_array()
+    assert_array_equal(maps, network.forward(sample[None]).reshape(7, 4).T)
+
+
 def test_a_grid_world_has_its_values_and_arrows_in_place():
     world = mdp.grid_world(["...+", ".#.-", "S..."])
     ax = plot.grid_world(world, mdp.solve(world))

@@ -35,11 +35,9 @@ def feature_maps(
     The sample is as the network takes it, after any earlier steps of a pipeline.
     """
     network, layer = _convolution(model, layer)
-    front = nn.Network(network.layers[: layer + 1], network.input_shape, dtype=network.dtype)
-    names = front.get_weights()
-    front.set_weights({name: w for name, w in network.get_weights().items() if name in names})
     sample = np.asarray(sample)
-    maps = front.forward(sample if sample.shape[1:] == network.input_shape else sample[None])
+    batch = sample if sample.shape[1:] == network.input_shape else sample[None]
+    maps = network.forward(batch, until=layer + 1)
     if len(maps) != 1:
         raise ValueError(f"feature_maps takes one sample, but there are {len(maps)}.")
     maps, ax = np.moveaxis(maps[0], -1, 0), axes_or_new(ax)
