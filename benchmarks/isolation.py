@@ -18,13 +18,12 @@ from typing import NamedTuple
 import psutil
 
 from fastml.bench.table import duration
+from fastml.runtime import cgroups
 
 # A look at the process tree takes about a millisecond of a core that is being timed.
 _POLL_SECONDS = 0.25
 
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
-
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class Limits(NamedTuple):
@@ -81,8 +80,7 @@ def end_with_parent() -> None:
 
 def physical_memory() -> int:
     """The machine's bytes, or the container's if it has fewer."""
-    limits = [Path(name).read_text().strip() for name in _CGROUP_LIMITS if Path(name).exists()]
-    return min([psutil.virtual_memory().total, *(int(n) for n in limits if n.isdecimal())])
+    return int(min(psutil.virtual_memory().total, cgroups.memory_limit()))
 
 
 def _resident(pid: int) -> int:

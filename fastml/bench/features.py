@@ -9,26 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml import features
-from fastml.bench.inputs import Digits, Images, Source, SparseRows, Split
+from fastml.bench.inputs import Digits, Images, Noise, SparseRows, Split
 from fastml.bench.limits import Limit, bandwidth, stored_bytes
 from fastml.bench.race import Contender
 from fastml.bench.workload import Workload
 from fastml.reference.features import polynomial, scaling
 
 _SCORED_ROWS = 500
-
-
-@dataclass(frozen=True)
-class Noise:
-    """Unlabelled float32 rows of normal values, for jobs whose time is the same on any."""
-
-    rows: int
-    columns: int
-
-    def __call__(self, source: Source) -> Split:
-        shape = source.rows(self.rows), self.columns
-        X = np.random.default_rng(0).standard_normal(shape, np.float32)
-        return Split(X, None, X[:0], np.empty(0))
 
 
 def _transforming(transform: Callable[[Any], Any], X: Any) -> Contender:

@@ -1,6 +1,7 @@
 """Whether products are made in bfloat16, and which.
 
-The choice follows from the CPU and a layer's shape alone, and never from the batch or the threads.
+The choice here follows from the CPU and a layer's shape alone. The kernels still keep float32 for a
+weight's gradient over few rows, and for attention with a cache. The threads never matter.
 """
 
 import math

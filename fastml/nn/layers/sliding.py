@@ -62,7 +62,7 @@ class Sliding(Operation):
         cure = f"; fold flat rows with input_shape={example} or Reshape" if len(shape) == 1 else ""
         raise ShapeError(f"takes samples of {wanted}, but its input is {show(shape)}{cure}.")
 
-    def _slide(self, shape: Shape, size: Any, stride: Any, padding: Any = "valid") -> Window:
+    def _slide(self, shape: Shape, size: Any, stride: Any, padding: Any) -> Window:
         channels = self._channels(shape)
         image = self._pair(shape[: self._axes], 1)
         size, stride = self._pair(size, 1), self._pair(stride, 1)

@@ -92,9 +92,6 @@ class Tensors:
             raise ValueError(f"Cannot read the weights of {publication}: {error}.") from None
         self._taken: dict[str, np.ndarray] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._left
-
     def rename(self, function: Callable[[str], str]) -> None:
         self._left = {function(name): tensor for name, tensor in self._left.items()}
 
