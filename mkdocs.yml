@@ -20,6 +20,9 @@ markdown_extensions:
   - tables
 nav:
   - index.md
+  - tutorial.md
+  - capacity.md
+  - moving.md
   - Tables:
       - linear.md
       - regression.md
@@ -66,7 +69,6 @@ nav:
       - distributed.md
       - plots.md
   - Reference:
-      - moving.md
       - warnings.md
       - api.md
       - performance.md

@@ -33,10 +33,28 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
-def test_page(page, published):
+def test_page(page, published, request):
     fetch_models(page.read_text(), published)
+    if any("FASTML_DATA" in block for block in blocks(page)):
+        request.getfixturevalue("public_data")
+    run(page)
+
+
+def run(page):
     Path("page.py").write_text("\n".join(blocks(page)))
-    runpy.run_path(str(Path("page.py").resolve()), run_name="__main__")
+    return runpy.run_path(str(Path("page.py").resolve()), run_name="__main__")
+
+
+def test_the_page_on_capacity_shows_what_its_code_gives(public_data):
+    page = ROOT / "docs/capacity.md"
+    found, text = run(page), page.read_text()
+    for errors in *found["by_degree"].T, *found["by_penalty"].T:
+        assert " | ".join(f"{error:.2f}" for error in errors) in text
+    # Table 1.1 of the book, whose points had more digits than the file's.
+    assert found["coefficients"][3] == pytest.approx([0.31, 7.99, -25.43, 17.37], abs=0.005)
+    assert found["coefficients"][9][[1, 6, 9]] == pytest.approx(
+        [232.37, -1061800.52, 125201.43], 1e-4
+    )
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
