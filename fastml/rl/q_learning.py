@@ -166,7 +166,7 @@ class QLearning(TabularAgent):
         n_states, n_actions : int, optional
             Without `env`. By default they reach to the largest numbers in the log.
         epochs : int, optional
-            By default 10, or as many as make five million updates.
+            By default at least 10, and enough for five million updates.
         """
         read, self.spaces_, available, discount = read_log(
             *log, env=env, n_states=n_states, n_actions=n_actions
