@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from fastml.features._room import require_room
 from fastml.kernels.features import polynomial
 from fastml.kernels.jit import frozen
-from fastml.kernels.rows import Csr
+from fastml.kernels.rows import Csr, canonical
 from fastml.runtime import cost, pieces, team
 
 # Threads that wrote into one huge page would wait for each other while the system clears it.
@@ -79,9 +79,7 @@ def expand_dense(X: np.ndarray, terms: Terms, order: Any, n_jobs: int | None) ->
 
 
 def expand_sparse(X: Any, terms: Terms, n_jobs: int | None) -> sp.csr_array:
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
+    X = canonical(X)
     rows, width = X.shape[0], terms.count(X.shape[1])
     lengths = np.diff(X.indptr)
     counts = np.bincount(lengths)

@@ -187,9 +187,8 @@ def _levels(values: np.ndarray, wanted: Any, dtype: Any, name: str) -> np.ndarra
                 f"{name} holds text, such as {values[0]!r}, whose order is not known. Pass its "
                 "levels from lowest to highest, as in categories=[['low', 'medium', 'high']]."
             )
-    if (
-        isinstance(wanted, Sized) and getattr(wanted, "ndim", None) != 0
-    ):  # a range takes no room until read
+    # A range takes no room until it is read.
+    if isinstance(wanted, Sized) and getattr(wanted, "ndim", None) != 0:
         size, cure = _BYTES_PER_LEVEL * len(wanted), "Pass fewer levels as categories."
         require_room(f"the {len(wanted):,} levels of {name}", size, cure)
     levels = np.array(wanted, dtype=object)

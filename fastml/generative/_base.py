@@ -68,11 +68,9 @@ class GaussianClassifier(BayesClassifier):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest class of each row."""
-        winners = self._winners(self._dense(X))
+        rows = self._dense(X)
+        winners = score_rows(rows, self._gaussians(rows.dtype), None, self.n_jobs).winners
         return self.classes_[winners]
-
-    def _winners(self, X: np.ndarray) -> np.ndarray:
-        return score_rows(X, self._gaussians(X.dtype), None, self.n_jobs).winners
 
     def _log_joint(self, X: Any) -> np.ndarray:
         X = self._dense(X)

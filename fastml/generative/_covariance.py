@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from fastml._fitting.arrays import checked_array
 from fastml._fitting.inputs import check_dense_X
 from fastml._fitting.targets import check_labels, encode_labels, find_classes
-from fastml.kernels.summaries.gram import gram
+from fastml.kernels.summaries.gram import column_products
 from fastml.kernels.summaries.moments import Moments, column_moments
 from fastml.runtime import pieces
 
@@ -42,7 +42,7 @@ class Group(NamedTuple):
     def covariance(self, n_jobs: int | None) -> np.ndarray:
         """Multiplied in float64 whatever X is, because its small eigenvalues will be divided by."""
         products: Any = sum(
-            gram(block, np.empty((len(block), 0)), self.mean, None, np.dtype(np.float64), n_jobs)
+            column_products(block, self.mean, None, np.dtype(np.float64), n_jobs)
             for block in self.blocks()
         )
         return products[1:, 1:] / len(self.rows)

@@ -50,6 +50,14 @@ def dense_rows(X: Any, rows: slice | np.ndarray) -> np.ndarray:
     return X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()
 
 
+def canonical(X: Any) -> Any:
+    """A checked matrix, or a copy of it, whose sparse rows are sorted and repeat no column."""
+    if not (isinstance(X, np.ndarray) or X.has_canonical_format):
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
 def zero_vectors(count: int, columns: int, dtype: Any) -> np.ndarray:
     """(count, padded columns) zeros that `add_row` may add to. No two share a cache line."""
     return aligned_zeros((count, padded(columns)), dtype)

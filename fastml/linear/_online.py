@@ -16,7 +16,7 @@ from fastml._storage import needed, optional, private, record
 from fastml.kernels.jit import frozen
 from fastml.kernels.linear.losses import LOG, UNBOUNDED_SLOPE, saturation
 from fastml.kernels.linear.sgd import GRADIENT, REGRESSION, Data, Settings, State
-from fastml.kernels.rows import as_rows, rows_ahead, zero_vectors
+from fastml.kernels.rows import as_rows, canonical, rows_ahead, zero_vectors
 from fastml.linear._base import LinearModel
 from fastml.linear._descent import Descent, Plan
 from fastml.linear._passes import choose_passes
@@ -287,9 +287,8 @@ def _mostly_zeros(X: Matrix) -> bool:
 
 def _kernel_data(sample: Sample, settings: Settings) -> tuple[Matrix, Data]:
     X, targets, weights = sample
-    if (settings.l1 or settings.rule != GRADIENT) and sp.issparse(X) and not X.has_canonical_format:
-        X = X.copy()  # these rules are not linear in a row, so its repeated columns must be summed
-        X.sum_duplicates()
+    if settings.l1 or settings.rule != GRADIENT:
+        X = canonical(X)  # these rules are not linear in a row's entries
     norms = _ABSENT if settings.rule == GRADIENT else row_norms(X, squared=True).astype(np.float64)
     weights = _ABSENT if weights is None else weights
     return X, Data(as_rows(X), frozen(targets), frozen(weights), norms, rows_ahead(X))

@@ -7,7 +7,6 @@ import numpy as np
 from fastml._fitting.alerts import warn
 
 _SHARE = 0.02  # of the scores' spread, that rounding may take unremarked
-_SAMPLE_ROWS = 1024
 
 
 def warn_if_coarse(intercept: np.ndarray, spread: Any) -> None:
@@ -19,8 +18,3 @@ def warn_if_coarse(intercept: np.ndarray, spread: Any) -> None:
             f"rounded by about {rounding.max():.2g}. Pass X as float64, or centre the data.",
             RuntimeWarning,
         )
-
-
-def rough_spread(Y: np.ndarray) -> np.ndarray:
-    """Half the range of each target, over a sample of the rows."""
-    return np.ptp(Y[:: len(Y) // _SAMPLE_ROWS | 1], axis=0) / 2

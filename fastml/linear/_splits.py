@@ -55,6 +55,11 @@ def training_weights(weights: np.ndarray | None, train: np.ndarray, rows: int) -
     return chosen
 
 
+def require_test_weight(weights: np.ndarray) -> None:
+    if not weights.any():
+        raise ValueError("A fold has no test row with any weight; use other splits.")
+
+
 def check_ratios(given: Any) -> list[float]:
     ratios = np.atleast_1d(np.asarray(given, float))
     if ratios.ndim > 1 or not ratios.size or not ((ratios >= 0) & (ratios <= 1)).all():

@@ -18,7 +18,7 @@ from fastml._storage import needed, optional, private
 from fastml.kernels.rows import dense_rows
 from fastml.linear._base import LinearRegressor
 from fastml.linear._regression import check_factorisable, finite_model, warn_unless_repeats
-from fastml.linear._rounding import rough_spread, warn_if_coarse
+from fastml.linear._rounding import warn_if_coarse
 from fastml.linear._squares.spectrum import Spectrum, from_gram, from_root
 from fastml.linear._squares.summary import EPSILON
 from fastml.linear._squares.table import Table, check_table
@@ -109,21 +109,7 @@ class BayesianRidge(LinearRegressor):
         verbose: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.max_iter = max_iter
-        self.tol = tol
-        self.alpha_1 = alpha_1
-        self.alpha_2 = alpha_2
-        self.lambda_1 = lambda_1
-        self.lambda_2 = lambda_2
-        self.alpha_init = alpha_init
-        self.lambda_init = lambda_init
-        self.noise_precision = noise_precision
-        self.weight_precision = weight_precision
-        self.compute_score = compute_score
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+        self._store(locals())
 
     @atomic_fit
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -146,7 +132,7 @@ class BayesianRidge(LinearRegressor):
                 root = root @ vectors.T + unseen / np.sqrt(self.lambda_)
             self._root, self.sigma_ = root, root @ root.T
         self.X_offset_, self.X_scale_ = centre, np.ones(columns)
-        warn_if_coarse(self.intercept_, rough_spread(table.Y))
+        warn_if_coarse(self.intercept_, table.spread())
         if not (self.noise_precision and self.weight_precision):
             warn_unless_repeats(table, table.total, "The precisions and the posterior are")
         check_units(self, table.X, table.Y, table.weights, self._answers, PENALTIES)

@@ -15,7 +15,13 @@ from fastml._storage import optional
 from fastml.linear._coordinates.paths import Squares
 from fastml.linear._coordinates.products import Products, suits_gram
 from fastml.linear._coordinates.solver import Stop
-from fastml.linear._splits import Split, Splitting, check_ratios, training_weights
+from fastml.linear._splits import (
+    Split,
+    Splitting,
+    check_ratios,
+    require_test_weight,
+    training_weights,
+)
 from fastml.linear._squares.table import Table, check_table
 from fastml.linear.elastic_net import SparseRegressor, enet_path, lasso_path
 from fastml.runtime import blas, cost, pieces, team
@@ -92,10 +98,8 @@ class ElasticNetCV(Splitting, SparseRegressor):
     ) -> Self:
         """Choose the penalty and fit to all rows. `groups` and any `params` go to the splitter."""
         table, _ = check_table(self, X, y, sample_weight, multi_output=False)
-        ratios, splits = (
-            check_ratios(self.l1_ratio),
-            self._splits(table.X, table.Y[:, 0], groups, params),
-        )
+        ratios = check_ratios(self.l1_ratio)
+        splits = self._splits(table.X, table.Y[:, 0], groups, params)
         with blas.single_threaded(), np.errstate(all="ignore"):
             whole = Products.of(table) if suits_gram(table) else None
             (problem,) = Squares.of_summary(whole.summary) if whole else Squares.of_table(table)
@@ -145,8 +149,7 @@ class ElasticNetCV(Splitting, SparseRegressor):
 def _mean_squares(table: Table, test: np.ndarray, coefs: Any, intercepts: Any) -> np.ndarray:
     """Each model's weighted mean squared error on these rows."""
     weights = np.ones(len(test)) if table.weights is None else table.weights[test]
-    if not weights.any():
-        raise ValueError("A fold has no test row with any weight; use other splits.")
+    require_test_weight(weights)
     coefs, total = np.array(coefs).T, np.zeros(len(intercepts))
     for block in pieces.of_size(len(test), 1 + _BLOCK_VALUES // max(coefs.shape)):
         rows = test[block][weights[block] > 0]

@@ -4,7 +4,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -21,6 +20,7 @@ from fastml._fitting.inputs import Matrix, check_X
 from fastml._fitting.progress import Progress
 from fastml._fitting.units import check_units
 from fastml._storage import needed, optional, private, record
+from fastml.kernels.rows import canonical
 from fastml.kernels.summaries.moments import column_moments
 from fastml.linear._dual import BLOCK, DualPerceptron, Kernel
 from fastml.runtime import blas, pieces
@@ -114,23 +114,12 @@ class KernelPerceptron(ClassifierMixin, Estimator):
         verbose: int = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.average = average
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+        self._store(locals())
 
     @atomic_fit
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train from nothing. A row's weight multiplies the step that a mistake on it takes."""
-        matrix = _canonical(check_X(self, X, reset=True))
+        matrix = canonical(check_X(self, X, reset=True))  # repeated entries would spoil a norm
         labels = targets.check_labels(y, matrix.shape[0])
         self.classes_ = targets.find_classes(labels)
         weights = targets.check_sample_weight(sample_weight, len(labels))
@@ -152,7 +141,7 @@ class KernelPerceptron(ClassifierMixin, Estimator):
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Scores of shape (n_samples, n_classes); for two classes, the second's (n_samples,)."""
         self._require_fitted()
-        return self._scores(_canonical(check_X(self, X, reset=False)))
+        return self._scores(canonical(check_X(self, X, reset=False)))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The class with the highest score, for each row of X."""
@@ -219,8 +208,3 @@ class KernelPerceptron(ClassifierMixin, Estimator):
 
 def _winners(scores: np.ndarray) -> np.ndarray:
     return scores.argmax(1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
-
-
-def _canonical(X: Matrix) -> Matrix:
-    """Repeated sparse entries would spoil a row's norm."""
-    return X.tocoo().tocsr() if sp.issparse(X) and not X.has_canonical_format else X

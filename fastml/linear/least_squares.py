@@ -61,9 +61,8 @@ class LinearRegression(LeastSquares):
     @property
     def singular_(self) -> np.ndarray:
         self._require_fitted()
-        if self._summary and hasattr(
-            self, "rank_"
-        ):  # on demand, since they cost more than the factorisation
+        # On demand, since they cost more than the factorisation.
+        if self._summary and hasattr(self, "rank_"):
             with blas.single_threaded():
                 singular = self._summary.singular_values()
             return np.where(np.arange(len(singular)) < self.rank_, singular, 0)

@@ -17,7 +17,7 @@ from fastml._fitting.units import PENALTIES, check_units
 from fastml._storage import optional
 from fastml.linear._logistic import Logistic, minimise
 from fastml.linear._smooth.likelihood import LabelledRows
-from fastml.linear._splits import Splitting, check_ratios, training_weights
+from fastml.linear._splits import Splitting, check_ratios, require_test_weight, training_weights
 from fastml.linear.logistic import LogisticRegression
 
 
@@ -110,8 +110,8 @@ class LogisticRegressionCV(Splitting, Logistic):
                 chosen = training_weights(weights, train, len(codes))
                 data = LabelledRows(design, codes, chosen, len(classes), self.n_jobs)
                 data.summary.require_two_classes()
-                if given is not None and not given[test].any():
-                    raise ValueError("A fold has no test row with any weight; use other splits.")
+                if given is not None:
+                    require_test_weight(given[test])
                 held_out = matrix[test], classes[codes[test]]
                 weighing = {} if given is None else {"sample_weight": given[test]}
                 for r, c in product(*map(range, shape[1:])):

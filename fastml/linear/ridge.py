@@ -71,16 +71,7 @@ class Ridge(LeastSquares):
         standard_errors: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
-        self.standard_errors = standard_errors
-        self.n_jobs = n_jobs
+        self._store(locals())
 
     def _penalties(self, targets: int) -> np.ndarray:
         alphas = check_penalties(self.alpha, "alpha")

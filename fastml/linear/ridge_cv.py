@@ -22,7 +22,7 @@ from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.units import PENALTIES, check_units
 from fastml._storage import optional
 from fastml.linear._regression import GaussianRegressor
-from fastml.linear._rounding import rough_spread, warn_if_coarse
+from fastml.linear._rounding import warn_if_coarse
 from fastml.linear._splits import listed, require_routing
 from fastml.linear._squares import direct, iterative, selection
 from fastml.linear._squares.table import Table, check_table
@@ -133,7 +133,7 @@ class RidgeCV(GaussianRegressor):
             else:
                 solution = direct.solve(table, chosen)[0]
         self._adopt(solution, table.total, table.X.dtype, dimensions, ravel=True)
-        warn_if_coarse(self.intercept_, rough_spread(table.Y))
+        warn_if_coarse(self.intercept_, table.spread())
         check_units(self, table.X, table.Y, table.weights, self._answers, PENALTIES)
         return self
 

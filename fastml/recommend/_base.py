@@ -87,7 +87,7 @@ class Recommender(RegressorMixin, Estimator):
 
         An unknown user or item falls back on the mean and the other's bias.
         """
-        self._require_fit()
+        self._require_fitted()
         users, items = id_columns(self, X, reset=False)
         users = find_ids(users, "user", self._history.user_ids)
         items = find_ids(items, "item", self._history.item_ids)
@@ -131,7 +131,7 @@ class Recommender(RegressorMixin, Estimator):
         items, scores : ndarray of shape (len(users), k)
             If any user has fewer than `k` items left, both are masked past the end of that list.
         """
-        self._require_fit()
+        self._require_fitted()
         model, seen, k = self._model, self._history.by_user, self._length(k)
         at = find_ids(users, "user", self._history.user_ids)
         items, lists = _candidates.read(items, users)
@@ -157,7 +157,7 @@ class Recommender(RegressorMixin, Estimator):
 
         The results are as those of `recommend`. An unknown item is an error.
         """
-        self._require_fit()
+        self._require_fitted()
         k = self._length(k)
         at, directions = self._known_items(items), self._learned.item_factors.copy()
         for order in (np.inf, 2):  # first the largest element, or tiny factors' squares underflow
@@ -219,7 +219,7 @@ class Recommender(RegressorMixin, Estimator):
             )
         self._history, self._model = history, model
 
-    def _require_fit(self) -> None:
+    def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a short list
             check_is_fitted(self)
 

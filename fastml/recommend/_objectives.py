@@ -8,7 +8,7 @@ import scipy.linalg
 from fastml.kernels.grouping import Entries, starts_of
 from fastml.kernels.products import product
 from fastml.kernels.recommend.factors import Factors, predict, squared_error, sum_of_squares
-from fastml.kernels.summaries.gram import scatter
+from fastml.kernels.summaries.gram import column_products
 from fastml.recommend._regressions import Half, Regressions
 from fastml.runtime import blas
 
@@ -154,4 +154,4 @@ def _squares(n_jobs: int | None, *arrays: np.ndarray) -> float:
 
 
 def _gram(factors: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    return scatter(factors, np.zeros(factors.shape[1]), None, n_jobs)[1]
+    return column_products(factors, np.zeros(factors.shape[1]), None, factors.dtype, n_jobs)[1:, 1:]

@@ -16,9 +16,6 @@ class Half(NamedTuple):
     factors: np.ndarray
     bias: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Half":
-        return Half(self.factors[rows], self.bias[rows])
-
     def plus(self, other: "Half") -> "Half":
         return Half(self.factors + other.factors, self.bias + other.bias)
 

@@ -123,18 +123,7 @@ class MatrixFactorization(Recommender):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.n_factors = n_factors
-        self.solver = solver
-        self.alpha = alpha
-        self.bias_alpha = bias_alpha
-        self.max_iter = max_iter
-        self.tol = tol
-        self.learning_rate = learning_rate
-        self.implicit = implicit
-        self.confidence = confidence
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._store(locals())
 
     @atomic_fit
     def fit(

@@ -90,7 +90,7 @@ def _recommender(estimator: Any) -> Recommender:
             f"RankingScorer judges a recommender of fastml.recommend, not {type(model).__name__}. "
             "For other lists, call fastml.ranking.ndcg_at_k."
         )
-    model._require_fit()
+    model._require_fitted()
     return snapshot(model)
 
 

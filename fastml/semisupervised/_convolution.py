@@ -80,7 +80,7 @@ def outputs(S: Any, X: Matrix, layers: Layers, n_jobs: int | None) -> list[np.nd
 def attached_logits(
     edges: Any, loop: float, X: Matrix, fitted: list[Matrix], layers: Layers, n_jobs: int | None
 ) -> np.ndarray:
-    """For new nodes that hear themselves by `loop`, and the fitted nodes by `edges`.
+    """For new nodes that have a loop of weight `loop`, and `edges` to the fitted nodes.
 
     `fitted` holds each layer's input at the fitted nodes.
     """

@@ -121,7 +121,7 @@ class GraphConvClassifier(ClassifierMixin, Estimator):
     def fit(
         self, X: ArrayLike, y: ArrayLike, adjacency: Any = None, *, y_val: ArrayLike | None = None
     ) -> Self:
-        """Label every row of X. Node i hears node j with the weight `adjacency[i, j]`.
+        """Label every row of X. `adjacency[i, j]` is the weight of node j in the sum at node i.
 
         `y_val` is like `y`, with labels at other nodes. They stop the fit at its best epoch.
         """

@@ -167,7 +167,7 @@ class Rows:
         return Strays(wanted, squares[rows], points, weights, self.labels()[rows])
 
     def inertia(self) -> float:
-        parts = self._by_own_centre(lambda rows: self._weighted_sum(self._own_squares(rows), rows))
+        parts = self._by_own_centre(self._own_inertia)
         return float(pieces.add_in_order(np.reshape(parts, (-1, 1)), 1)[0])
 
     def labels(self) -> np.ndarray:
@@ -189,10 +189,11 @@ class Rows:
     def _own_squares(self, rows: slice) -> np.ndarray:
         return kmeans.squares(self.X, self._assignment.centres, rows, self.labels()[rows])
 
-    def _weighted_sum(self, values: np.ndarray, rows: slice) -> np.ndarray:
+    def _own_inertia(self, rows: slice) -> float:
+        squares = self._own_squares(rows)
         if self.weights is None:
-            return values.sum(-1, np.float64)
-        return np.einsum("...i,i", values, self.weights[rows])
+            return squares.sum(dtype=np.float64)
+        return np.einsum("i,i", squares, self.weights[rows])
 
     def _by_own_centre(self, function: Callable[[slice], T]) -> list[T]:
         k = 1 if isinstance(self.X, np.ndarray) else len(self._assignment.centres.norms)

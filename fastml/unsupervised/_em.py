@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastml._fitting.progress import Progress
-from fastml.kernels.summaries.gram import gram
+from fastml.kernels.summaries.gram import column_products
 from fastml.kernels.summaries.moments import column_moments
 from fastml.kernels.unsupervised.gaussians import Gaussians, gaussians, score_rows
 from fastml.runtime import cost, pieces, team
@@ -130,7 +130,7 @@ class Solver(NamedTuple):
     ) -> tuple[float, np.ndarray, np.ndarray]:
         with np.errstate(over="ignore", invalid="ignore"):
             origin = centre.astype(dtype)
-            sums = gram(self.X, np.empty((len(self.X), 0)), origin, weights, dtype, n_jobs)
+            sums = column_products(self.X, origin, weights, dtype, n_jobs)
             averages = sums / (sums[0, 0] or 1)
             shift = averages[0, 1:]
             return sums[0, 0], origin + shift, averages[1:, 1:] - np.outer(shift, shift)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastml.kernels.summaries.gram import gram, rough_centre
+from fastml.kernels.summaries.gram import column_products, rough_centre
 
 # Below this mean square, products in float32 may have underflowed.
 _SMALLEST_SAFE = 1e-20
@@ -25,7 +25,7 @@ class Scatter(NamedTuple):
         rows = X.shape[0]
         with np.errstate(over="ignore", invalid="ignore"):
             origin = rough_centre(X).astype(np.float64)
-            full = gram(X, np.empty((rows, 0)), origin, None, np.dtype(dtype), n_jobs)
+            full = column_products(X, origin, None, np.dtype(dtype), n_jobs)
             sums, matrix = full[0, 1:], full[1:, 1:]
             if dtype == np.float32 and not _SMALLEST_SAFE < matrix.trace() / rows < np.inf:
                 return cls.of(X, np.float64, n_jobs)

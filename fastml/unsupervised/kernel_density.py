@@ -77,16 +77,7 @@ class KernelDensity(Estimator):
         metric_params: dict | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.bandwidth = bandwidth
-        self.algorithm = algorithm
-        self.kernel = kernel
-        self.metric = metric
-        self.atol = atol
-        self.rtol = rtol
-        self.breadth_first = breadth_first
-        self.leaf_size = leaf_size
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
+        self._store(locals())
 
     @atomic_fit
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:

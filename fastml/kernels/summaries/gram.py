@@ -47,6 +47,13 @@ def gram(
     return _symmetric_sum(operands, len(counted), not dense, len(shift), shift, dtype, n_jobs)
 
 
+def column_products(
+    X: Any, origin: np.ndarray, weights: np.ndarray | None, dtype: np.dtype, n_jobs: int | None
+) -> np.ndarray:
+    """`gram` with no Y."""
+    return gram(X, np.empty((X.shape[0], 0)), origin, weights, dtype, n_jobs)
+
+
 def row_products(
     X: Any, centre: np.ndarray | None, dtype: np.dtype, n_jobs: int | None = None
 ) -> np.ndarray:
@@ -135,14 +142,6 @@ def centred(
     work = module.Centring(np.ascontiguousarray(rows), shift, gain, out)
     pieces.loop(work, len(rows), _threads_for_items(n_jobs, out.size))
     return out
-
-
-def scatter(
-    X: Any, centre: np.ndarray, weights: np.ndarray | None = None, n_jobs: int | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted column sums and Gram matrix of X - centre, with `centre` rounded to X's type."""
-    full = gram(X, np.empty((X.shape[0], 0)), centre, weights, X.dtype, n_jobs)
-    return full[0, 1:], full[1:, 1:]
 
 
 def rough_centre(X: Any, weights: np.ndarray | None = None) -> np.ndarray:

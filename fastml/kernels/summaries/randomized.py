@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from fastml.kernels.products import product
-from fastml.kernels.summaries.gram import gram
+from fastml.kernels.summaries.gram import column_products
 from fastml.kernels.unsupervised.propagation import propagate
 from fastml.runtime import blas
 
@@ -64,8 +64,8 @@ def randomized_svd(
 
 def _orthonormal(tall: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """A basis of the columns' span. A second call takes it from nearly orthonormal to fully."""
-    nothing, origin = np.empty((len(tall), 0)), np.zeros(tall.shape[1])
-    squares = gram(tall, nothing, origin, None, np.dtype(np.float64), n_jobs)[1:, 1:]
+    origin = np.zeros(tall.shape[1])
+    squares = column_products(tall, origin, None, np.dtype(np.float64), n_jobs)[1:, 1:]
     if not np.isfinite(squares).all():
         raise ValueError(f"The values of X are too large for {tall.dtype}; scale the data.")
     upper, failed = linalg.lapack.dpotrf(squares)

@@ -64,9 +64,8 @@ class ColumnQuadratic:
         slopes, weights, chances = by_row
         places, count = X.places(columns), len(slopes)
         self._X, self._rows, self._centre = X, as_rows(X.rows), X.centre[columns]
-        self._offsets = (
-            self._centre * slopes.sum(1)[models]
-        )  # of the slopes, which centring removes
+        # The part of the slopes that centring removes.
+        self._offsets = self._centre * slopes.sum(1)[models]
         self._sizes = X.sizes(places)
         between, own = np.diag(weights.sum(1)), weights
         if len(chances):

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml.kernels.linear.logistic import LogLoss, sparse_products, sparse_scores
-from fastml.kernels.summaries.gram import centred, gram
+from fastml.kernels.summaries.gram import centred, column_products
 from fastml.kernels.summaries.moments import Moments, column_moments
 from fastml.runtime import cost, pieces, team
 
@@ -150,7 +150,7 @@ class Rows(ABC):
             lots -= np.floor(lots)
             traces = np.maximum(traces, grain) * (traces > grain * lots)
         X, mass, unit = self.X, traces.sum(), traces.max() or 1.0
-        products = gram(X, np.empty((len(X), 0)), origin, traces / unit, X.dtype, self._n_jobs)
+        products = column_products(X, origin, traces / unit, X.dtype, self._n_jobs)
         shift = products[0, 1:] / (mass / unit or 1)
         return mass, origin + shift, centred(products[1:], shift, unit, self._n_jobs)
 
@@ -193,10 +193,10 @@ class LabelledRows(Rows):
         each pair adds one Gram matrix, and nothing cancels. Blocks of rows merge by adding.
         """
         chances, weights = self._chances_and_weights(theta)
-        hessian, nothing = np.zeros(theta.shape * 2), np.empty((len(weights), 0))
+        hessian = np.zeros(theta.shape * 2)
         for a, b in combinations(range(len(theta)), 2):
             shares = weights * chances[:, a] * chances[:, b]
-            pair = gram(self.X, nothing, centre, shares, np.dtype(float), self._n_jobs)
+            pair = column_products(self.X, centre, shares, np.dtype(float), self._n_jobs)
             hessian[a, :, b] = hessian[b, :, a] = -pair
             hessian[a, :, a] += pair
             hessian[b, :, b] += pair

@@ -39,11 +39,11 @@ class Factor(NamedTuple):
         coef = np.zeros((len(self.lengths), basic.shape[1]))
         coef[self.kept] = basic
         # A trace of rounding in the mixture could stand in for a much smaller column.
-        felt = np.abs(self.mixture) * self.lengths[self.kept, None] > self.noise[self.dropped]
-        rows, columns = felt.any(1), felt.any(0)
+        real = np.abs(self.mixture) * self.lengths[self.kept, None] > self.noise[self.dropped]
+        rows, columns = real.any(1), real.any(0)
         if not rows.any():
             return coef
-        mixture, basic = (self.mixture * felt)[np.ix_(rows, columns)], basic[rows]
+        mixture, basic = (self.mixture * real)[np.ix_(rows, columns)], basic[rows]
         height, width = mixture.shape
         # Minimise |basic - mixture moved|^2 + |moved|^2, by QR on the smaller side.
         if width <= height:

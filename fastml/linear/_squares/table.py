@@ -11,7 +11,6 @@ from fastml.kernels.rows import dense_rows
 from fastml.kernels.scan import all_finite
 from fastml.kernels.summaries.gram import gram, rough_centre
 from fastml.kernels.summaries.residuals import residual_sums
-from fastml.linear._rounding import rough_spread
 from fastml.linear._squares.summary import Summary, stacked
 from fastml.runtime import cost, pieces, team
 
@@ -21,7 +20,8 @@ FLOAT64 = np.dtype(np.float64)
 _BLOCK_VALUES = 1 << 16
 _BLOCKS_PER_MERGE = 8
 # A weighted row counts if it is this many times the rounding error of the heaviest.
-_FELT_ROUNDINGS = 100
+_LEAST_ROUNDINGS = 100
+_SAMPLE_ROWS = 1024
 
 
 class Passes(Protocol):
@@ -81,7 +81,8 @@ class Table(NamedTuple):
         return self.X.shape[0] <= self.X.shape[1]
 
     def spread(self) -> np.ndarray:
-        return rough_spread(self.Y)
+        """Half the range of each target, over a sample of the rows."""
+        return np.ptp(self.Y[:: len(self.Y) // _SAMPLE_ROWS | 1], axis=0) / 2
 
     def gram(self, dtype: np.dtype = FLOAT64) -> Summary:
         """The summary as a Gram matrix, multiplied in `dtype`."""
@@ -144,18 +145,21 @@ def check_table(
         raise ValueError(f"y must be (rows,) or (rows, targets), but has shape {y.shape}.")
     weights = check_sample_weight(sample_weight, len(y))
     if weights is not None:
-        _require_enough_felt(weights, X)
+        _require_enough_rows(weights, X)
     Y = y.reshape(len(y), -1)
     return Table.of(X, Y, weights, estimator.fit_intercept, estimator.n_jobs), y.ndim
 
 
-def _require_enough_felt(weights: np.ndarray, X: Matrix) -> None:
+def _require_enough_rows(weights: np.ndarray, X: Matrix) -> None:
     """Refuse a fit that depends on rows which are lost in the rounding of much heavier ones."""
-    least = weights.max() * (_FELT_ROUNDINGS * float(np.finfo(X.dtype).eps)) ** 2
-    felt = np.count_nonzero(weights > least)
-    if felt <= X.shape[1] < np.count_nonzero(weights) and weights[weights <= least].sum() <= least:
+    least = weights.max() * (_LEAST_ROUNDINGS * float(np.finfo(X.dtype).eps)) ** 2
+    counted = np.count_nonzero(weights > least)
+    if (
+        counted <= X.shape[1] < np.count_nonzero(weights)
+        and weights[weights <= least].sum() <= least
+    ):
         raise ValueError(
             f"sample_weight is {weights.max():.3g} in row {weights.argmax()}, and in {X.dtype} all "
-            f"but {felt} of the rows are lost beside it. Raise the weights below {least:.3g}, "
+            f"but {counted} of the rows are lost beside it. Raise the weights below {least:.3g}, "
             "or set them to 0."
         )
