@@ -70,7 +70,11 @@ class Accelerator:
     def _iterate_while_brisk(self, caution: float) -> bool:
         problem, sweeper, width = self._problem, self.sweeper, math.inf
         if caution < 1:  # the first changes are too large for any lead, so hold a policy meanwhile
-            sweeper.iterate(min(_HOLDING_SWEEPS, sweeper.most_per_call), 0, caution=0.0)
+            lower, upper = sweeper.iterate(
+                min(_HOLDING_SWEEPS, sweeper.most_per_call), 0, caution=0.0
+            )
+            if upper - lower <= self._goal:  # the certificate will weigh the other actions
+                return True
             sweeper.restart(self.values)
         while True:
             noise = problem.rounding(self.values)

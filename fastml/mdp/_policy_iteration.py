@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dgesv
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
+from fastml.kernels.mdp import banded
 from fastml.mdp._acceleration import Accelerator
 from fastml.mdp._bounds import certified
 from fastml.mdp._graph import Graph
@@ -76,13 +77,10 @@ def iterate_policies(
     direct, seen = problem.n_states <= _FEW_STATES, set()
     while True:
         seen.add(hash(policy.tobytes()))
-        chain = problem.following(policy)
-        if not direct:
-            accelerator = Accelerator(chain, values, residual, n_jobs)
-            direct = sweep_while_it_pays(accelerator, lambda: chain, 1)  # noqa: B023
-            values = certified(chain, back_up(chain, accelerator.values, n_jobs), 0).values
-        if direct:
-            values = _solved(chain, values)
+        if problem.band:
+            values = _solved_in_band(problem, policy, *problem.band)
+        else:
+            values, direct = _evaluated(problem.following(policy), values, direct, residual, n_jobs)
 
         backup = back_up(problem, values, n_jobs)
         gains = backup.values - backup.q[policy]
@@ -98,6 +96,23 @@ def iterate_policies(
         if len(seen) == max_iter or hash(improved.tobytes()) in seen:
             return Outcome(backup._replace(policy=policy), len(seen))
         policy = improved
+
+
+def _evaluated(
+    chain: Problem, values: np.ndarray, direct: bool, residual: float, n_jobs: int | None
+) -> tuple[np.ndarray, bool]:
+    """Its values, from these, and whether it took a factorisation, as `direct` does at once."""
+    if not direct:
+        accelerator = Accelerator(chain, values, residual, n_jobs)
+        direct = sweep_while_it_pays(accelerator, lambda: chain, 1)
+        values = certified(chain, back_up(chain, accelerator.values, n_jobs), 0).values
+    return _solved(chain, values) if direct else values, direct
+
+
+def _solved_in_band(problem: Problem, policy: np.ndarray, down: int, up: int) -> np.ndarray:
+    band, values = np.empty((problem.n_states, down + 1 + up)), np.empty(problem.n_states)
+    banded.evaluate(problem.table, policy, problem.discount, down, band, values)
+    return values
 
 
 def _solved(chain: Problem, fallback: np.ndarray) -> np.ndarray:

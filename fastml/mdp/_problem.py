@@ -8,11 +8,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastml.kernels.jit import frozen
+from fastml.kernels.mdp.banded import reach
 from fastml.kernels.mdp.transitions import Table, survey
 from fastml.runtime import cost, team
 
 _UNIT_ROUNDOFF = 2.0**-53
 _UNDERFLOW = 2.0**-1074  # what an operation may lose besides, however small its result
+
+# Eliminating within so narrow a band, or among so few states, costs about as much as a few sweeps.
+_NARROW_BAND, TINY = 16, 64
 
 
 class Answer(NamedTuple):
@@ -133,6 +137,15 @@ class Problem:
         (least, most), slack = self.survey[:2], (self.longest_row + 2) * _UNIT_ROUNDOFF
         least = 0.0 if self.terminal.any() else least
         return self.discount * least * (1 - slack), self.discount * most * (1 + slack)
+
+    @cached_property
+    def band(self) -> tuple[int, int] | None:
+        """How far down and up a step leads, if that makes any policy cheap to evaluate exactly."""
+        if self.discount == 1 or not sp.issparse(self.rows):
+            return None
+        most = TINY if self.n_states <= TINY else _NARROW_BAND
+        down, up = reach(self.table, most)
+        return (down, up) if max(down, up) <= most else None
 
     def rounding(self, *values: np.ndarray) -> float:
         """The most that rounding adds to a sweep between values as large as these."""

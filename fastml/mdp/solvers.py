@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastml.mdp._acceleration import Accelerator
 from fastml.mdp._arguments import check_arguments
 from fastml.mdp._bounds import certified
 from fastml.mdp._policy_iteration import Unbounded, iterate_policies, sweep_while_it_pays
-from fastml.mdp._problem import Answer, Problem
+from fastml.mdp._problem import TINY, Answer, Problem
 from fastml.mdp._sweeps import Sweeper, back_up
 from fastml.mdp.model import MDP
 
@@ -60,7 +61,8 @@ def solve(m: MDP, tol: float = 1e-6, *, n_jobs: int | None = None) -> Solution:
     """Solve to within `tol` by the fastest method at hand.
 
     That is value iteration while it converges briskly; then Gauss-Seidel modified policy
-    iteration with extrapolation; and policy iteration if even that is slow.
+    iteration with extrapolation; and policy iteration if even that is slow. Where each state leads
+    only to nearby numbers, as in a queue, policy iteration comes first.
     """
     problem = check_arguments(m, n_jobs, tol=tol)
     return _reported(m, tol, partial(solved, problem, tol, n_jobs))
@@ -102,6 +104,8 @@ def policy_iteration(
 def solved(problem: Problem, tol: float, n_jobs: int | None) -> Answer:
     if problem.discount == 1:
         return _episodic.solve(problem, partial(_swept, n_jobs=n_jobs), _MAX_POLICIES, n_jobs)
+    if problem.band:
+        return _in_turns(problem, tol, n_jobs)
     # An action's value averages its successors', so it seldom moves by the whole range of their
     # changes. The first attempt counts on that, and weighs fewer actions again.
     daring = 1 / (1 + math.sqrt(problem.rows.size / len(problem.rewards)))
@@ -115,6 +119,25 @@ def solved(problem: Problem, tol: float, n_jobs: int | None) -> Answer:
     outcome = iterate_policies(problem, answer.policy, answer.values, _MAX_POLICIES, n_jobs)
     polished = certified(problem, outcome.backup, answer.iterations + outcome.iterations)
     return min(answer, polished, key=lambda answer: answer.error_bound)
+
+
+def _in_turns(problem: Problem, tol: float, n_jobs: int | None) -> Answer:
+    """Where policies are cheap to evaluate, a few mostly do. But along a corridor each may bring
+    good news only one state further, which sweeps do at once. So the two take ever longer turns."""
+    backup, done = back_up(problem, problem.survey.best_rewards, n_jobs), 1
+    for turn in count():
+        policies = _MAX_POLICIES if problem.n_states <= TINY else 3 << turn
+        outcome = iterate_policies(problem, backup.policy, backup.values, policies, n_jobs)
+        answer = certified(problem, outcome.backup, done := done + outcome.iterations)
+        if answer.error_bound <= tol or outcome.iterations < policies or policies >= _MAX_POLICIES:
+            break
+        accelerator = Accelerator(problem, answer.values, 0.0, n_jobs)
+        accelerator.run(2 << turn)
+        backup, done = (
+            back_up(problem, accelerator.values, n_jobs),
+            done + accelerator.sweeper.sweeps,
+        )
+    return answer
 
 
 def by_policies(problem: Problem, max_iter: int, n_jobs: int | None) -> Answer:

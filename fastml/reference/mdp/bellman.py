@@ -14,6 +14,11 @@ def action_values(P: Any, R: np.ndarray, discount: float, values: np.ndarray) ->
     return R + discount * (P @ values).reshape(R.shape)
 
 
+def policy_values(P: np.ndarray, rewards: np.ndarray, discount: float) -> np.ndarray:
+    """Of the chain that a policy makes: the solution of v = rewards + discount P v."""
+    return np.linalg.solve(np.eye(len(P)) - discount * P, rewards)
+
+
 def value_iteration(
     P: Any, R: np.ndarray, discount: float, tol: float, following: int = 0
 ) -> np.ndarray:
