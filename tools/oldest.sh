@@ -21,6 +21,5 @@ END
     hypothesis onnxruntime pandas pillow polars psutil pytest pytest-xdist skops statsmodels \
     torch==2.13.0
 
-# The tests of the benchmarks' own tools, and those against other libraries' models, need newer ones.
 [ $# -gt 0 ] || set -- --numprocesses=auto --maxprocesses=4 --dist=worksteal -m "not alone"
 "$work/bin/python" -m pytest "$@"

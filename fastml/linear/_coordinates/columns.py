@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from fastml.kernels.grouping import Entries
 from fastml.kernels.linear.coordinates import (
     Coordinates,
     Penalty,
@@ -26,11 +27,14 @@ _CANCELLATION = 1e-13  # a curvature of this share of its uncentred size is roun
 class Transposed:
     """X's columns as rows. Those of a dense X are copied when first needed, less their `centre`."""
 
-    def __init__(self, X: Any, centre: np.ndarray) -> None:
+    def __init__(self, X: Any, centre: np.ndarray, n_jobs: int | None) -> None:
         self._X, self._count, self._sparse = X, 0, sp.issparse(X)
         self.centre = (centre * (not self._sparse)).astype(X.dtype)
         if self._sparse:
-            self.rows = X.tocsc().T
+            entries = Entries(X.indptr, X.indices.astype(np.int32, copy=False), X.data, None)
+            starts, rows, values, _ = entries.transposed(X.shape[1], n_jobs)
+            starts = starts.astype(X.indptr.dtype)
+            self.rows = sp.csr_array((values, rows, starts), X.shape[::-1])
             self.rows.sum_duplicates()
         else:
             self.rows, self._places = np.empty((0, len(X)), X.dtype), np.full(X.shape[1], -1)

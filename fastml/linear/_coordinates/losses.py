@@ -95,7 +95,7 @@ class ByColumns(_OfLikelihood):
 
     def __init__(self, data: Rows, intercept: bool, squares: bool = False) -> None:
         super().__init__(data, intercept, squares)
-        moments, self._X = data.summary.moments, Transposed(data.X, self.means)
+        moments, self.transposed = data.summary.moments, Transposed(data.X, self.means, data.n_jobs)
         self._spreads = np.hypot(np.sqrt(moments.variances), moments.means - self.means)
 
     def can_be_exact(self, theta: np.ndarray) -> bool:
@@ -103,7 +103,9 @@ class ByColumns(_OfLikelihood):
 
     def proposal(self, theta: np.ndarray, loss: Loss, penalty: Penalty, share: float) -> np.ndarray:
         chosen, new = self._working_set(theta[:, :-1], loss, penalty), theta.copy()
-        quadratic = ColumnQuadratic(self._X, *chosen, self.data.by_row(theta), self.intercept)
+        quadratic = ColumnQuadratic(
+            self.transposed, *chosen, self.data.by_row(theta), self.intercept
+        )
         new[chosen], shifts = quadratic.minimise(
             loss.gradient[chosen], theta[chosen], penalty, share
         )

@@ -22,7 +22,7 @@ from fastml.runtime import cost, pieces, team
 # Beside the weights that are not zero, so many others mostly serve for so many penalties, or for
 # twice as many while the weights are few.
 _FEWEST_CANDIDATES, _MOST_AHEAD = 400, 6
-_BLOCK_VALUES = 1 << 19
+_BLOCK_VALUES, _COLUMNS_PER_PIECE = 1 << 19, 64
 
 
 class Squares:
@@ -98,6 +98,7 @@ class WideSquares(Squares):
         rows = TargetRows(table.X, self._table.Y[:, 0], table.weights, NORMAL, table.n_jobs)
         smooth = ByColumns(rows, table.intercept, squares=True)
         super().__init__(smooth, smooth.means, level)
+        self._known = np.empty(0, int), np.empty((0, 0))  # some columns, and their products
 
     def _next(
         self, waiting: deque[Penalty], theta: np.ndarray, loss: Loss, stop: Stop
@@ -123,16 +124,41 @@ class WideSquares(Squares):
     ) -> tuple[np.ndarray, list[Loss]]:
         """The optima of the `chosen` columns alone, and their losses and gradients in all."""
         table, X, weights = self._table, self._table.X, self._table.weights
-        part = Table.of(X.take(chosen, 1), table.Y, weights, table.intercept, table.n_jobs)
-        (problem,) = Squares.of_summary(part.gram(FLOAT64))
-        optima = problem.path(penalties, stop, theta[0, chosen])
+        y, columns = table.Y[:, 0], self._smooth.transposed
+        places = columns.places(chosen)
+        rows = columns.rows[places].astype(FLOAT64, copy=False)  # centred
+        weighted = y if weights is None else y * weights
+        own = gram.GramQuadratic(self._products(chosen, rows))
+        smooth = GramSquares(own, rows @ weighted, y @ weighted)
+        optima = Squares(smooth, 0 * chosen, 0).path(penalties, stop, theta[0, chosen])
         coefs = np.array([optimum.theta[0, :-1] for optimum in optima])
         thetas = np.zeros((len(coefs), *theta.shape))
         thetas[:, 0, chosen], thetas[:, 0, -1] = coefs, -coefs @ self._means[chosen]
-        errors = coefs @ part.X.T + thetas[:, :, -1] - part.Y.T
+        errors = coefs @ rows - y - coefs @ (self._means - columns.centre)[chosen, None]
         slopes = errors if weights is None else errors * weights
         blocks = pieces.of_size(X.shape[1], 1 + _BLOCK_VALUES // len(X))
-        threads = team.threads_for(part.n_jobs, cost.seconds(values=X.size))
+        threads = team.threads_for(table.n_jobs, cost.seconds(values=X.size))
         parts = pieces.each(lambda block: slopes @ X[:, block], blocks, threads)
         gradients = np.hstack([*parts, slopes.sum(1, keepdims=True)])
         return thetas, [*map(Loss, (slopes * errors).sum(1) / 2, gradients[:, None])]
+
+    def _products(self, chosen: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Of these columns, which `rows` hold. Most were chosen last time too, and are known."""
+        (before, known), weights = self._known, self._table.weights
+        kept = np.isin(chosen, before)
+        places = np.searchsorted(before, chosen) * kept
+        products = (
+            known.take(places, 0).take(places, 1) if kept.any() else np.empty((len(rows),) * 2)
+        )
+
+        def multiply(run: slice) -> None:
+            some = rows[new[run]]
+            products[new[run]] = (some if weights is None else some * weights) @ rows.T
+
+        new = np.flatnonzero(~kept)
+        seconds = cost.seconds(products=len(new) * rows.size, itemsize=8)
+        threads = team.threads_for(self._table.n_jobs, seconds)
+        pieces.each(multiply, pieces.of_size(len(new), _COLUMNS_PER_PIECE), threads)
+        products[:, new] = products[new].T
+        self._known = chosen, products
+        return products

@@ -37,7 +37,7 @@ class TargetRows(Rows):
     def loss(self, theta: np.ndarray) -> Loss:
         if not np.array_equal(theta, self._rows_at):
             self._rows_at, data = np.empty(0), (self.X, self._y, self._weights, self._family)
-            self._sums = deviance(*data, theta[0], self._centre, self._rows, self._n_jobs)
+            self._sums = deviance(*data, theta[0], self._centre, self._rows, self.n_jobs)
             self._rows_at = theta.copy()
         value, gradient = self._sums
         return Loss(math.inf if math.isnan(value) else value + self._constant, np.array([gradient]))

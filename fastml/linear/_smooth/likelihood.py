@@ -101,7 +101,7 @@ class Rows(ABC):
     def __init__(
         self, X: Any, weights: Any, class_weights: np.ndarray, n_jobs: int | None, first_row: int
     ) -> None:
-        self.X, self._weights, self._n_jobs, self._first_row = X, weights, n_jobs, first_row
+        self.X, self._weights, self.n_jobs, self._first_row = X, weights, n_jobs, first_row
         self.summary = Summary(
             X.shape,
             X.size,
@@ -129,7 +129,7 @@ class Rows(ABC):
         scores, traces = self._score_curvature(theta)
         mass = traces.sum()
         if not full:
-            moments = column_moments(X, traces, n_jobs=self._n_jobs)
+            moments = column_moments(X, traces, n_jobs=self.n_jobs)
             return Curvature(scores, mass, moments.means, mass * moments.variances)
         if not sp.issparse(X):
             return Curvature(scores, *self._dense_scatter(centre.astype(X.dtype), traces, grain))
@@ -150,9 +150,9 @@ class Rows(ABC):
             lots -= np.floor(lots)
             traces = np.maximum(traces, grain) * (traces > grain * lots)
         X, mass, unit = self.X, traces.sum(), traces.max() or 1.0
-        products = column_products(X, origin, traces / unit, X.dtype, self._n_jobs)
+        products = column_products(X, origin, traces / unit, X.dtype, self.n_jobs)
         shift = products[0, 1:] / (mass / unit or 1)
-        return mass, origin + shift, centred(products[1:], shift, unit, self._n_jobs)
+        return mass, origin + shift, centred(products[1:], shift, unit, self.n_jobs)
 
 
 class LabelledRows(Rows):
@@ -196,7 +196,7 @@ class LabelledRows(Rows):
         hessian = np.zeros(theta.shape * 2)
         for a, b in combinations(range(len(theta)), 2):
             shares = weights * chances[:, a] * chances[:, b]
-            pair = column_products(self.X, centre, shares, np.dtype(float), self._n_jobs)
+            pair = column_products(self.X, centre, shares, np.dtype(float), self.n_jobs)
             hessian[a, :, b] = hessian[b, :, a] = -pair
             hessian[a, :, a] += pair
             hessian[b, :, b] += pair
@@ -207,7 +207,7 @@ class LabelledRows(Rows):
         p = np.array(chances.T, float, order="C")
         if len(p) == 1:  # that is of the less likely class
             signs = 2 * self._labels - 1
-            errors = np.where(signs * scores_of(self.X, theta[0], self._n_jobs) > 0, p, 1 - p)
+            errors = np.where(signs * scores_of(self.X, theta[0], self.n_jobs) > 0, p, 1 - p)
             return -weights * signs * errors, weights * p * (1 - p), p[:0]
         p /= p.sum(0)
         return weights * (p - (self._labels == np.arange(len(p))[:, None])), weights * p, p
@@ -234,7 +234,7 @@ class LabelledRows(Rows):
             return weighted.T @ p
 
         seconds = cost.seconds(values=8 * chances.size, products=chances.size * models, itemsize=8)
-        threads = team.threads_for(self._n_jobs, seconds)
+        threads = team.threads_for(self.n_jobs, seconds)
         pairs = pieces.total(pairs_of, pieces.of_size(rows, _ROWS_PER_BLOCK), threads)
         np.fill_diagonal(pairs, 0)  # p - p² has no digits left near 1; p times the others has
         return np.diag(pairs.sum(1)) - pairs, traces
