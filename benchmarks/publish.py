@@ -22,7 +22,8 @@ CHARTED = (
     "perceptron perceptron_default sgd sgd_default logistic_default ridge ols ridge_cv gaussian_nb "
     "kmeans kmeans_default kmeans_1000 pca pca_wide gaussian_mixture gaussian_mixture_default "
     "mlp_wide mlp_small mlp_large lenet convnet vgg predict_vgg predict_one_vgg gru lstm "
-    "mdp_random mdp_grid dqn als ials_256 top_k"
+    "resnet gpt minilm lasso lasso_path l1_logistic poisson neighbours "
+    "mdp_random mdp_grid dqn ppo sac sac_wide als ials_256 top_k"
 )
 _HEADER = """\
 | Workload | fastml | NumPy | Peers: time, speed-up (target) | All cores | Share of limit | Note |
