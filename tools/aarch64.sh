@@ -20,7 +20,7 @@ if [ ! -e "$root/ready" ]; then
     version=$(readlink "$root/usr/bin/python3")
     "$python" -m pip install --quiet --target "$work/packages" --only-binary=:all: \
         --python-version "${version#python}" --platform=manylinux{2014,_2_27,_2_28}_aarch64 \
-        numba scikit-learn safetensors tqdm pytest hypothesis
+        numba scikit-learn safetensors tqdm gymnasium pytest hypothesis
     touch "$root/ready"
 fi
 
@@ -34,6 +34,7 @@ CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
 # By default only what was cross-compiled: emulated, Numba takes minutes to compile each kernel.
 # So do the ridges that are 270 wide.
 [ $# -gt 0 ] || set -- -k "neon and not 270" \
-    tests/nn/test_{layers,convolution,recurrent,optimizers}.py tests/kernels
+    tests/nn/test_{attention,bfloat16,convolution,layers,optimizers,recurrent}.py \
+    tests/nn/test_{sparse,strategies}.py tests/rl/test_learners.py tests/kernels
 PYTHONHOME=$root/usr PYTHONPATH=$work/packages OPENBLAS_NUM_THREADS=1 \
     qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3" -m pytest "$@"
