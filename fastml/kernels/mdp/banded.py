@@ -17,7 +17,7 @@ def reach(table: Table, most: int) -> tuple[int, int]:
     for state in range(len(table.terminal)):
         row, stop = span(table.first_rows, state)
         for entry in range(table.starts[row], table.starts[stop]):
-            move = np.int64(table.successors[entry]) - state
+            move = int(np.int64(table.successors[entry])) - state
             down, up = max(down, -move), max(up, move)
         if max(down, up) > most:
             break
