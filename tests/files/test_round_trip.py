@@ -157,7 +157,7 @@ def test_a_generator_goes_on_where_it_was(again, kind):
     ],
 )
 def test_foreign_parts_are_named(again, model, culprit):
-    with pytest.raises(TypeError, match=f"{culprit}.*pickle or skops"):
+    with pytest.raises(TypeError, match=f"{culprit}.*pickle or.*skops.io.dump"):
         again(model)
 
 

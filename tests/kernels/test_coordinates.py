@@ -64,7 +64,7 @@ def test_sweep_of_columns_is_that_of_their_hessian(layout, dtype):
     reduced, twin = hessian[own][:, own] - follow @ hessian[~own][:, own], start.copy()
     coordinates.sweep(reduced, gradient[own] - follow @ gradient[~own], twin, 3, 1)
 
-    transposed, chosen = Transposed(layout(X), X.mean(0)), np.divmod(np.arange(15), 5)
+    transposed, chosen = Transposed(layout(X), X.mean(0), 1), np.divmod(np.arange(15), 5)
     quadratic = ColumnQuadratic(transposed, *chosen, (errors, p.copy(), p), intercept=True)
     quadratic._sweep(start, Penalty(3.0, 1.0), np.arange(15))
     assert 0 < np.count_nonzero(twin) < 15
