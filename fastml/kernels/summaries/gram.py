@@ -156,5 +156,5 @@ def rough_centre(X: Any, weights: np.ndarray | None = None) -> np.ndarray:
         mean = np.einsum("i,ij->j", shares / shares.sum(), sample)  # BLAS's bits vary with threads
     else:
         mean = shares / shares.sum() @ sample
-        low, high = low.toarray().ravel(), high.toarray().ravel()  # 2-D in SciPy 1.13
+        low, high = low.toarray().ravel(), high.toarray().ravel()
     return mean.clip(low, high).astype(X.dtype)
