@@ -17,10 +17,9 @@ from fastml.export._steps import finish, transform
 def squared_distances(g: Graph, x: str, rows: Any, gains: Any = 1.0) -> str:
     """|x - r|^2 = |x|^2 - 2 x.r + |r|^2, about the rows' mean, where little cancels."""
     rows = _dense(g, rows)
-    x, rows = (
-        g("Mul", g("Sub", g.compute_in(x, np.float64), rows.mean(0)), gains),
-        (rows - rows.mean(0)) * gains,
-    )
+    centre = rows.mean(0)
+    x = g("Mul", g("Sub", g.compute_in(x, np.float64), centre), gains)
+    rows = (rows - centre) * gains
     lengths = g("Add", g("ReduceSumSquare", x, axes=[1]), np.sum(rows**2, 1))
     return g("Max", g("Add", g("MatMul", x, -2 * rows.T), lengths), 0.0)
 

@@ -62,8 +62,6 @@ def program(
 
 def last_layer(network: nn.Network, weights: Panels | None = None) -> np.ndarray:
     """A view of its weights, by which the output can be scaled."""
-    last, weights = (
-        next(n for n in reversed(network._graph.nodes) if n.weights),
-        weights or network._weights,
-    )
+    last = next(node for node in reversed(network._graph.nodes) if node.weights)
+    weights = weights or network._weights
     return weights.flat[-sum(weights.packed(name).size for name in last.weights) :]

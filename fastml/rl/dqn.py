@@ -129,24 +129,7 @@ class DQN(NeuralAgent):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.discount = discount
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.buffer_size = buffer_size
-        self.warmup_steps = warmup_steps
-        self.train_every = train_every
-        self.target_every = target_every
-        self.lookahead = lookahead
-        self.double = double
-        self.epsilon = epsilon
-        self.exploration_fraction = exploration_fraction
-        self.persistent = persistent
-        self.activation = activation
-        self.dtype = dtype
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._store(locals())
 
     def q_values(self, observation: Any, mask: Any = None) -> np.ndarray:
         """Each action's value, -inf if it is unavailable, for one observation or for a batch."""

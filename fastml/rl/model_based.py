@@ -96,13 +96,7 @@ class ModelBased(TabularAgent):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.discount = discount
-        self.smoothing = smoothing
-        self.unseen_reward = unseen_reward
-        self.epsilon = epsilon
-        self.tol = tol
-        self.random_state = random_state
-        self.verbose = verbose
+        self._store(locals())
 
     @atomic_fit
     def fit_log(

@@ -117,20 +117,7 @@ class PolicySearch(NeuralAgent):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.method = method
-        self.discount = discount
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.entropy = entropy
-        self.population = population
-        self.sigma = sigma
-        self.weight_decay = weight_decay
-        self.activation = activation
-        self.dtype = dtype
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._store(locals())
 
     @available_if(lambda agent: agent.method == "reinforce")
     @atomic_read

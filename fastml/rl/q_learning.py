@@ -91,14 +91,7 @@ class QLearning(TabularAgent):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.discount = discount
-        self.epsilon = epsilon
-        self.learning_rate = learning_rate
-        self.double = double
-        self.initial_q = initial_q
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._store(locals())
 
     def fit_many(
         self,
