@@ -5,14 +5,17 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from benchmarks.peers import contenders
-from benchmarks.scoreboard import Job, Scoreboard
+from benchmarks.scoreboard import Job, Scoreboard, Skipped
 from fastml.bench import trial
 from fastml.bench.catalog import WORKLOADS
 from fastml.bench.table import duration, ratio
 from fastml.bench.workload import Workload
+from fastml.kernels.nn import bfloat16
 
 
 def race(workload: Workload, board: Scoreboard) -> None:
+    if getattr(workload, "dtype", None) == "bfloat16" and bfloat16.support() != "native":
+        raise Skipped("This CPU has no bfloat16 instructions to time.")
     name, data = workload.name, board.load(workload)
     wanted = [peer for peer in workload.targets if peer not in board.without]
     peers = {peer: contenders(peer, workload, data) for peer in wanted}
