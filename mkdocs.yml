@@ -72,5 +72,6 @@ nav:
       - warnings.md
       - api.md
       - performance.md
+      - benchmarks.md
       - architecture.md
       - development.md

@@ -120,6 +120,6 @@ def _code_digest() -> str:
     digest = hashlib.sha256()
     for pattern in ("fastml/**/*.py", "fastml/**/*.so", "benchmarks/**/*.py"):
         for path in sorted(ROOT.glob(pattern)):
-            if path != ROOT / "benchmarks" / "publish.py":  # it measures nothing
+            if path.parent != ROOT / "benchmarks" / "publish":  # it measures nothing
                 digest.update(path.read_bytes())
     return digest.hexdigest()[:16]

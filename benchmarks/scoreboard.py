@@ -11,7 +11,8 @@ from fastml.bench.trial import Result
 from fastml.bench.workload import Workload
 
 _TARGETS = Table({"figure": 84, "measured": 0, "target": 10, "verdict": 0})
-_VERDICTS = {True: "met", False: "MISSED"}
+MISSED = "MISSED"
+_VERDICTS = {True: "met", False: MISSED}
 
 Show = Callable[[float], str]
 

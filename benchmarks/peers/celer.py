@@ -3,7 +3,6 @@
 import celer
 
 from fastml.bench.lasso import LassoPath, by_column
-from fastml.runtime.cpu import usable_cores
 
 
 def contenders(workload, data):
@@ -14,7 +13,4 @@ def contenders(workload, data):
 
     if isinstance(workload, LassoPath):
         return {"celer": workload.following(path, data)}
-    model = celer.Lasso(workload.alpha)
-    if workload.folds:
-        model = celer.LassoCV(cv=workload.folds, n_jobs=usable_cores())
-    return {"celer": workload.fitting(model, X, data)}
+    return {"celer": workload.fitting(celer.Lasso(workload.alpha), X, data)}

@@ -131,7 +131,7 @@ WORKLOADS = [
         "lasso_cv",
         Images(20_000),
         folds=5,
-        targets=dict.fromkeys(("sklearn", "celer", "glum"), 5),
+        targets=dict.fromkeys(("sklearn", "glum"), 5),  # celer's fails on scikit-learn 1.9
         **_NO_TWIN,
     ),
     LassoPath(

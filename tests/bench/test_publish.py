@@ -1,39 +1,94 @@
 import shutil
+from collections import Counter
 from dataclasses import asdict
 
 import pytest
 from matplotlib.image import imread
 
+from benchmarks.jobs import JOBS
 from benchmarks.journal import ROOT, Entry, Journal, current_setup
-from benchmarks.publish import CHARTED, publish
+from benchmarks.publish.__main__ import publish
+from benchmarks.publish.chart import CHARTED
+from benchmarks.publish.page import PART, filled, jobs_named
+from benchmarks.scoreboard import Scoreboard
 from fastml.bench.catalog import WORKLOADS
+from fastml.bench.inputs import Source
 from fastml.bench.trial import Result
 
+PAGE = ROOT / "docs" / "performance.md"
 
-def raced(name):
-    result = Result(
-        name, [1, 2], [2, 1], 0, {"Intel": 3}, "objective", {}, "FMA peak", "FLOP", 1, [1, 2]
+
+def raced(name, **seconds):
+    """fastml takes one second, at half of the limit."""
+    rivals = {f"{peer}, tuned": time for peer, time in seconds.items()}
+    result = Result(name, [1, 2], [2, 1], 0, rivals, "objective", {}, "FMA peak", "FLOP", 1, [1, 2])
+    return Entry("done", result=asdict(result), peers=dict(zip(seconds, rivals, strict=True)))
+
+
+def journal_of(**entries):
+    return Journal(ROOT / "run.json", current_setup(quick=False) | {"cpu": "Abacus"}, entries)
+
+
+def part(opening, **entries):
+    return filled(f"<!-- {opening} -->\nold figures\n<!-- end -->", journal_of(**entries))
+
+
+def test_a_race_is_judged_by_its_fastest_peer():
+    text = part(
+        "races: logistic logistic_default",
+        logistic=raced("logistic", intel=6),
+        logistic_default=raced("logistic_default", sklearn=9, intel=3),
     )
-    return Entry("done", result=asdict(result), peers={"intel": "Intel"})
-
-
-def test_a_partial_run_replaces_the_whole_table(tmp_path):
-    shutil.copy(ROOT / "docs" / "performance.md", tmp_path)
-    entries = {name: raced(name) for name in ("logistic", "logistic_default")}
-    entries["vgg"] = Entry("failed", "died of SIGKILL\nits output", peak_memory=9e9)
-    setup = current_setup(quick=False) | {"cpu": "Abacus"}
-    publish(Journal(tmp_path / "run.json", setup, entries), tmp_path)
-
-    page = (tmp_path / "performance.md").read_text()
-    block = page[page.index("<!-- run -->") : page.index("<!-- end of run -->")]
-    stopped, default = (line for line in block.splitlines() if line.startswith("| `"))
-    assert "sklearn not run; Intel 3.00 s, **3.00x** (5)" in stopped
+    stopped, default = (line for line in text.splitlines() if line.startswith("| `"))
     assert "stopped early, at 17 iterations" in stopped
-    assert "Intel 3.00 s, **3.00x** (4)" in default
-    assert "One run on Abacus" in block
-    assert "`vgg` died of SIGKILL, at a peak of 9.0 GB." in block
-    assert "`lenet`" in block.partition("Not run:")[2]
+    assert "| intel, 6.00 s | 6.00x (5) | sklearn not run |" in stopped
+    assert "| 1.00 s | intel, 3.00 s | **3.00x** (4) | sklearn 9.00x (1) | 2.00x |" in default
+
+
+def test_the_summary_names_every_loss_and_miss():
+    text = part(
+        "summary: *",
+        ols=raced("ols", sklearn=9, intel=0.5),
+        ridge=raced("ridge", sklearn=9, intel=1.1),
+        scaler=raced("scaler", sklearn=9),
+        crowded=raced("crowded"),
+    )
+    assert "One run on Abacus" in text
+    assert "the fastest in 2 of the 3 workloads" in text
+    assert "| `ols` | intel | 0.50x |" in text
+    assert "by less than its target: `ridge`." in text
+
+
+def test_jobs_without_figures_are_named():
+    text = part("races: vgg lenet", vgg=Entry("failed", "died of SIGKILL\nits output"))
+    assert "Failed (died of SIGKILL): `vgg`." in text
+    assert "Not run: `lenet`." in text
+
+
+def test_other_figures():
+    board = Scoreboard(Source())
+    board.at_least("PCA", "tall", 2, 1)
+    board.at_least("PCA", "wide", 0.5, 1)
+    met, missed = "| PCA | tall | 2.00x | >= 1.00x |", "| PCA | wide | **0.50x** | >= 1.00x |"
+    assert f"{met}\n{missed}" in part("figures: shapes_PCA", shapes_PCA=board.entry)
+    misses = part("misses: shapes_PCA", shapes_PCA=board.entry)
+    assert "1 of the 2 figures" in misses
+    assert (met in misses, missed in misses) == (False, True)
+    assert "| `pca` | FMA peak | 50% |" in part("limits: pca", pca=raced("pca"))
+
+
+def test_a_partial_run_leaves_no_older_figure(tmp_path):
+    shutil.copy(PAGE, tmp_path)
+    publish(journal_of(lasso=raced("lasso", sklearn=3)), tmp_path)
+    parts = "".join(found[0] for found in PART.finditer((tmp_path / PAGE.name).read_text()))
+    rows = [line for line in parts.splitlines() if line.startswith("| `")]
+    assert [row.split()[1] for row in rows] == ["`lasso`"]
     assert imread(tmp_path / "speed.png").std() > 0
+
+
+def test_the_page_has_one_place_for_each_job():
+    parts = [p for p in PART.finditer(PAGE.read_text()) if p["kind"] not in ("summary", "limits")]
+    assert Counter(job for p in parts for job in jobs_named(p["patterns"])) == Counter(list(JOBS))
 
 
 def test_a_quick_run_is_refused(tmp_path):
@@ -42,4 +97,4 @@ def test_a_quick_run_is_refused(tmp_path):
 
 
 def test_the_chart_names_workloads():
-    assert set(CHARTED.split()) <= set(WORKLOADS)
+    assert set(CHARTED) <= set(WORKLOADS)

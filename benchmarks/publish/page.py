@@ -1,0 +1,159 @@
+"""The parts of docs/performance.md that a run fills in.
+
+Each lies between `<!-- KIND: PATTERNS -->` and `<!-- end -->`. The patterns, such as `sgd*`, name
+its jobs, and the kind is `summary` or one of `_WRITERS`. All are replaced, so the page never mixes
+two runs.
+"""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from benchmarks.jobs import JOBS
+from benchmarks.journal import Entry, Journal
+from benchmarks.publish.standings import machine, standings
+from benchmarks.scoreboard import MISSED
+from benchmarks.speed import scaling_target
+from fastml.bench.catalog import WORKLOADS
+from fastml.bench.table import duration, ratio
+from fastml.bench.trial import Result
+
+PART = re.compile(r"(?P<opening><!-- (?P<kind>\w+): (?P<patterns>.+?) -->).*?<!-- end -->", re.S)
+
+Entries = Mapping[str, Entry]
+
+
+def filled(page: str, journal: Journal) -> str:
+    def part(found: re.Match[str]) -> str:
+        names = jobs_named(found["patterns"])
+        entries = {name: journal.entries[name] for name in names if name in journal.entries}
+        done = {name: entry for name, entry in entries.items() if entry.status == "done"}
+        if found["kind"] == "summary":
+            paragraphs = [_setup(journal), *_summary(done)]
+        else:
+            paragraphs = [*_WRITERS[found["kind"]](done), *_unfinished(names, entries)]
+        return "\n\n".join([found["opening"], *filter(None, paragraphs), "<!-- end -->"])
+
+    return PART.sub(part, page)
+
+
+def jobs_named(patterns: str) -> list[str]:
+    return [job for pattern in patterns.split() for job in JOBS if fnmatchcase(job, pattern)]
+
+
+def _setup(journal: Journal) -> str:
+    versions = ", ".join(map(" ".join, journal.setup["versions"].items()))
+    return _wrapped(f"One run on {machine(journal)}, with {versions}.")
+
+
+def _summary(entries: Entries) -> list[str]:
+    """Every loss, and every other missed target over a peer."""
+    raced = {name: peers for name, entry in entries.items() if (peers := standings(entry))}
+    lost = {name: peers[0] for name, peers in raced.items() if peers[0].speedup < 1}
+    short = [
+        name
+        for name, peers in raced.items()
+        if name not in lost and any(each.speedup < each.target for each in peers)
+    ]
+    rows = [
+        [f"`{name}`", loss.peer, ratio(loss.speedup)]
+        for name, loss in sorted(lost.items(), key=lambda item: item[1].speedup)
+    ]
+    lead = f"fastml is the fastest in {len(raced) - len(lost)} of the {len(raced)} workloads"
+    below = f"In {len(short)} more it is ahead, but by less than its target: {_listed(short)}."
+    return [
+        f"{lead} that have a peer.",
+        _table({"Where it loses": "---", "To": "---", "fastml's relative speed": "---:"}, rows),
+        _wrapped(below) if short else "",
+    ]
+
+
+def _races(entries: Entries) -> list[str]:
+    columns = {
+        "Workload": "---",
+        "fastml": "---:",
+        "Fastest peer": "---",
+        "Speed-up (target)": "---:",
+        "Over the others": "---",
+        "All cores": "---:",
+    }
+    return [_table(columns, [_race(name, entry) for name, entry in entries.items()])]
+
+
+def _race(name: str, entry: Entry) -> list[str]:
+    workload, result, peers = WORKLOADS[name], Result(**entry.result), standings(entry)
+    figures = [f"{_judged(each.speedup, each.target)} ({each.target:g})" for each in peers]
+    others = [f"{each.peer} {figure}" for each, figure in zip(peers, figures, strict=True)][1:]
+    others += [f"{peer} not run" for peer in workload.targets if peer not in entry.peers]
+    if "reference" in result.rivals:
+        others.append(f"NumPy twin {ratio(result.speedup())}")
+    return [
+        f"`{name}` ({workload.note})" if workload.note else f"`{name}`",
+        duration(result.seconds[-1]),
+        *([f"{peers[0].peer}, {duration(peers[0].seconds)}", figures[0]] if peers else ["", ""]),
+        "; ".join(others),
+        _judged(result.scaling, scaling_target(workload, result)),
+    ]
+
+
+def _limits(entries: Entries) -> list[str]:
+    results = [Result(**entry.result) for entry in entries.values()]
+    rows = [[f"`{each.name}`", each.limit, f"{each.share_of_limit:.0%}"] for each in results]
+    return [_table({"Workload": "---", "Limit": "---", "Share reached": "---:"}, rows)]
+
+
+def _figures(entries: Entries) -> list[str]:
+    return [_table_of_figures(row for entry in entries.values() for row in entry.figures)]
+
+
+def _misses(entries: Entries) -> list[str]:
+    """For jobs with too many figures to show them all."""
+    rows = [row for entry in entries.values() for row in entry.figures]
+    missed = [row for row in rows if row[-1] == MISSED]
+    count = f"{len(rows) - len(missed)} of the {len(rows)} figures meet their target."
+    return [f"{count} The others:" if missed else count, _table_of_figures(missed)]
+
+
+def _table_of_figures(figures: Iterable[Sequence[str]]) -> str:
+    rows = [
+        [*re.split(r"\s{2,}", label), f"**{value}**" if verdict == MISSED else value, target]
+        for label, value, target, verdict in figures
+    ]
+    return _table({"Of": "---", "Figure": "---", "Measured": "---:", "Target": "---:"}, rows)
+
+
+def _unfinished(names: Sequence[str], entries: Entries) -> list[str]:
+    by_outcome: dict[str, list[str]] = {}
+    for name in names:
+        if name not in entries:
+            by_outcome.setdefault("Not run", []).append(name)
+        elif (entry := entries[name]).status != "done":
+            reason = entry.reason.splitlines()[0].removesuffix(".")
+            by_outcome.setdefault(f"{entry.status.capitalize()} ({reason})", []).append(name)
+    return [_wrapped(f"{outcome}: {_listed(jobs)}.") for outcome, jobs in by_outcome.items()]
+
+
+def _table(alignments: Mapping[str, str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [alignments.keys(), alignments.values(), *rows] if rows else []
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _judged(value: float, target: float) -> str:
+    return ratio(value) if value >= target else f"**{ratio(value)}**"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 104, break_on_hyphens=False)
+
+
+_WRITERS: dict[str, Callable[[Entries], list[str]]] = {
+    "races": _races,
+    "limits": _limits,
+    "figures": _figures,
+    "misses": _misses,
+}
