@@ -116,7 +116,9 @@ WORKLOADS = [
     _racing("ppo", Control("Pendulum-v1", 5 * 2048), rl.PPO(), 12, sbx=2),
     _racing("ppo_compiled", _cart_pole(10 * 2048, compiled=True), rl.PPO(), 50),
     _racing(
-        "ppo_odd", _cart_pole(5000), rl.PPO((45, 77), rollout_steps=1000, batch_size=250, epochs=3)
+        "ppo_odd",
+        _cart_pole(20_000),  # enough updates that luck no longer decides the return
+        rl.PPO((45, 77), rollout_steps=1000, batch_size=250, epochs=3),
     ),
     _racing("sac", Control("Pendulum-v1", 1100), rl.SAC((64, 64)), 10, sbx=2),
     _racing("sac_wide", Control("Pendulum-v1", 500), rl.SAC(), 2.5),
