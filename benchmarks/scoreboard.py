@@ -6,11 +6,11 @@ from typing import Any
 from benchmarks.journal import Entry
 from fastml.bench import report
 from fastml.bench.inputs import Source
-from fastml.bench.table import Table, duration, ratio
+from fastml.bench.table import TextTable, duration, ratio
 from fastml.bench.trial import Result
 from fastml.bench.workload import Workload
 
-_TARGETS = Table({"figure": 84, "measured": 0, "target": 10, "verdict": 0})
+_TARGETS = TextTable({"figure": 84, "measured": 0, "target": 10, "verdict": 0})
 MISSED = "MISSED"
 _VERDICTS = {True: "met", False: MISSED}
 

@@ -13,7 +13,7 @@ from fastml.rl._rollouts import ORDER_STREAM
 from fastml.runtime.streams import draw
 
 
-class Rows:
+class RowObservations:
     """An environment that shows each observation as a row of features followed by its mask."""
 
     def __init__(self, run: Any) -> None:
@@ -48,7 +48,10 @@ def fit_twin(agent: Any, env: Any, steps: int, max_steps: int | None = None) -> 
         )
         twin = ppo.Proximal(network, _copied(run.critic), head, run.settings, *options)
         keys = draw(key, WORLD_STREAM), draw(key, LEARNER_STREAM)
-        copies = [ppo.Copy(Rows(run), *(draw(k, at) for k in keys)) for at in range(run.copy_count)]
+        copies = [
+            ppo.Copy(RowObservations(run), *(draw(k, at) for k in keys))
+            for at in range(run.copy_count)
+        ]
         twin.fit(copies, draw(key, ORDER_STREAM))
         return twin, twin.returns
 
@@ -63,7 +66,7 @@ def fit_twin(agent: Any, env: Any, steps: int, max_steps: int | None = None) -> 
     else:
         kind, parts = policy_search.Reinforce, [_copied(run.critic)]
     learner = kind(network, *parts, run.settings, *options)
-    return learner, learners.converse(learner, Rows(run), draw(key, WORLD_STREAM))
+    return learner, learners.converse(learner, RowObservations(run), draw(key, WORLD_STREAM))
 
 
 def _copied(network: Any) -> Network:

@@ -3,9 +3,9 @@
 from fastml.bench.catalog import DEMOS
 from fastml.bench.inputs import Source
 from fastml.bench.race import Race
-from fastml.bench.table import Table, duration
+from fastml.bench.table import TextTable, duration
 
-_TABLE = Table({"model": 24, "accuracy": 0, "time": 8})
+_TABLE = TextTable({"model": 24, "accuracy": 0, "time": 8})
 
 
 def run() -> None:

@@ -6,14 +6,14 @@ from typing import Any
 
 from fastml.bench.inputs import Source
 from fastml.bench.race import ROUNDS, Race
-from fastml.bench.table import Table, duration, ratio
+from fastml.bench.table import TextTable, duration, ratio
 from fastml.bench.workload import Workload
 from fastml.runtime import schedule
 from fastml.runtime.cpu import usable_cores
 
 THREADS = (2, 4, 16, 64)
 
-_TABLE = Table(
+_TABLE = TextTable(
     {"workload": 18, "1 thread": 0, "measured at 2": 0}
     | {f"model at {threads}": 0 for threads in THREADS}
     | {"serial": 7, "longest serial stretch": 0}

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from fastml.bench.race import ROUNDS
-from fastml.bench.table import Table, duration, ratio
+from fastml.bench.table import TextTable, duration, ratio
 from fastml.bench.trial import Result
 from fastml.kernels.compiled import active_isa
 from fastml.runtime.cpu import usable_cores
 
-TABLE = Table(
+TABLE = TextTable(
     {
         "workload": 24,
         "fastml": 7,

@@ -1,7 +1,7 @@
 """Plain-text tables whose rows can be printed as they arrive."""
 
 
-class Table:
+class TextTable:
     """Columns of fixed widths, by their titles. The first is aligned left and the rest right."""
 
     def __init__(self, widths: dict[str, int]) -> None:

@@ -14,12 +14,12 @@ from fastml.distributed._blocks import Block, Blocks
 from fastml.kernels.summaries.moments import Moments
 from fastml.kernels.unsupervised.kmeans import Frame
 from fastml.unsupervised import KMeans
-from fastml.unsupervised._clusters import Rows, Strays, Tally
+from fastml.unsupervised._clusters import ClusteredRows, Strays, Tally
 
 
 class _Step(NamedTuple):
     number: int  # never used twice in a fit
-    action: Callable[[Rows, Any], Any]
+    action: Callable[[ClusteredRows, Any], Any]
     argument: Any
 
 
@@ -37,21 +37,23 @@ class _Clusters:
         self._chances = blocks.masses  # each block's total
 
     def moments(self) -> Moments:
-        return self._blocks.merged(_ask, (), Rows.moments)
+        return self._blocks.merged(_ask, (), ClusteredRows.moments)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         owners = self._ends.searchsorted(rows, "right")
         own = rows - (self._ends - self._blocks.sizes)[owners]
-        return self._from_owners(owners, (), Rows.take, own)
+        return self._from_owners(owners, (), ClusteredRows.take, own)
 
     def begin(self, frame: Frame) -> float:
-        self._steps, self._chances = (self._step(Rows.begin, frame),), self._blocks.masses
+        self._steps, self._chances = (self._step(ClusteredRows.begin, frame),), self._blocks.masses
         return float(self._chances.sum())
 
     def locate(self, draws: np.ndarray) -> np.ndarray:
         totals = self._chances.cumsum()
         owners = np.minimum(totals.searchsorted(draws, "right"), totals.searchsorted(totals[-1]))
-        own = self._from_owners(owners, self._steps, Rows.locate, draws - np.r_[0, totals][owners])
+        own = self._from_owners(
+            owners, self._steps, ClusteredRows.locate, draws - np.r_[0, totals][owners]
+        )
         return own + (self._ends - self._blocks.sizes)[owners]
 
     def exclude(self, rows: np.ndarray) -> float:
@@ -63,7 +65,7 @@ class _Clusters:
     def try_out(self, candidates: np.ndarray) -> np.ndarray:
         self._candidates = candidates
         self._inertias = np.array(
-            self._blocks.each(_ask, self._steps, Rows.try_out, candidates, True)
+            self._blocks.each(_ask, self._steps, ClusteredRows.try_out, candidates, True)
         )
         return self._inertias.sum(0)
 
@@ -72,19 +74,19 @@ class _Clusters:
         self._steps += (self._step(_admit, self._candidates[[candidate]]),)
 
     def assign(self, centres: np.ndarray) -> Tally:
-        step = self._step(Rows.assign, centres.copy())
+        step = self._step(ClusteredRows.assign, centres.copy())
         tally = self._blocks.merged(_advance, self._steps, step)
         self._steps = (self._steps[0], step)
         return tally
 
     def strays(self, wanted: int) -> Strays:
-        return self._blocks.merged(_ask, self._steps, Rows.strays, wanted)
+        return self._blocks.merged(_ask, self._steps, ClusteredRows.strays, wanted)
 
     def inertia(self) -> float:
-        return self._blocks.merged(_ask, self._steps, Rows.inertia, merge=np.add)
+        return self._blocks.merged(_ask, self._steps, ClusteredRows.inertia, merge=np.add)
 
     def labels(self) -> np.ndarray:
-        return np.concatenate(self._blocks.each(_ask, self._steps, Rows.labels))
+        return np.concatenate(self._blocks.each(_ask, self._steps, ClusteredRows.labels))
 
     def _step(self, action: Callable, argument: Any) -> _Step:
         return _Step(next(self._numbers), action, argument)
@@ -98,7 +100,7 @@ class _Clusters:
         return answers[np.argsort(np.argsort(owners, kind="stable"))]
 
 
-class _Part(Rows):
+class _Part(ClusteredRows):
     """One block's rows, and the number of the last step that they took."""
 
     def __init__(self, block: Block) -> None:

@@ -17,10 +17,16 @@ from fastml.distributed._blocks import Block, Blocks
 from fastml.linear import LogisticRegression
 from fastml.linear._logistic import minimise
 from fastml.linear._regression import check_factorisable
-from fastml.linear._smooth.likelihood import Curvature, LabelledRows, Loss, Rows, Summary
+from fastml.linear._smooth.likelihood import (
+    Curvature,
+    LabelledRows,
+    LikelihoodRows,
+    Loss,
+    RowSurvey,
+)
 from fastml.linear.glm import GeneralisedLinearModel
 
-Recipe = Callable[[Block], Rows]
+Recipe = Callable[[Block], LikelihoodRows]
 
 
 def fit_logistic(model: LogisticRegression, blocks: Blocks) -> None:
@@ -48,7 +54,7 @@ class _Likelihood:
 
     def __init__(self, blocks: Blocks, recipe: Recipe) -> None:
         self._blocks, self._recipe = blocks, recipe
-        self.summary: Summary = blocks.merged(_summary, recipe)
+        self.summary: RowSurvey = blocks.merged(_summary, recipe)
 
     def loss(self, theta: np.ndarray) -> Loss:
         return self.ask("loss", theta)
@@ -63,11 +69,11 @@ class _Likelihood:
         return self._blocks.merged(_answer, self._recipe, methodcaller(method, *args), merge=merge)
 
 
-def _summary(block: Block, recipe: Recipe) -> Summary:
+def _summary(block: Block, recipe: Recipe) -> RowSurvey:
     return _answer(block, recipe, lambda rows: rows.summary)
 
 
-def _answer(block: Block, recipe: Recipe, question: Callable[[Rows], Any]) -> Any:
+def _answer(block: Block, recipe: Recipe, question: Callable[[LikelihoodRows], Any]) -> Any:
     rows = block.memo.pop("rows", None) or recipe(block)
     with np.errstate(over="ignore", invalid="ignore"):  # a trial step may be far too long
         answer = question(rows)
@@ -77,7 +83,7 @@ def _answer(block: Block, recipe: Recipe, question: Callable[[Rows], Any]) -> An
 
 def _labelled_rows(
     model: LogisticRegression, classes: np.ndarray, factors: np.ndarray | None, block: Block
-) -> Rows:
+) -> LikelihoodRows:
     """`factors` multiply the weights of each class."""
     codes, weights = encode_labels(block.y, classes), block.weights
     if factors is not None:
@@ -86,5 +92,5 @@ def _labelled_rows(
     return LabelledRows(design, codes, weights, len(classes), first_row=block.first_row)
 
 
-def _target_rows(model: GeneralisedLinearModel, block: Block) -> Rows:
+def _target_rows(model: GeneralisedLinearModel, block: Block) -> LikelihoodRows:
     return model._rows(block.X, block.y, block.weights, model._family(), None, block.first_row)

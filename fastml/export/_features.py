@@ -7,7 +7,7 @@ import numpy as np
 import fastml
 from fastml.export._graph import Graph
 from fastml.export._steps import transform
-from fastml.export._table import Matrix, Table, is_text
+from fastml.export._table import ColumnMap, Matrix, is_text
 
 
 @transform.register
@@ -24,7 +24,7 @@ def _(model: fastml.PolynomialFeatures, g: Graph, x: str) -> str:
     return product
 
 
-def thermometer(model: fastml.ThermometerEncoder, g: Graph, table: Table) -> Table:
+def thermometer(model: fastml.ThermometerEncoder, g: Graph, table: ColumnMap) -> ColumnMap:
     """As in `transform`, a value that has no place among its column's levels is an error."""
     codes, first = [], int(model.drop == "first")
     for at, levels in enumerate(model.categories_):
@@ -43,6 +43,6 @@ def thermometer(model: fastml.ThermometerEncoder, g: Graph, table: Table) -> Tab
                 )
             reached = g("GreaterOrEqual", x, levels[first:])
         codes.append(g.cast(reached, g.dtype))
-    return Table.of(
+    return ColumnMap.of(
         Matrix(g("Concat", *codes, axis=1), g.dtype, len(model.get_feature_names_out()))
     )

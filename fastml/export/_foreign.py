@@ -13,7 +13,7 @@ from fastml._fitting.alerts import warn
 from fastml._fitting.estimator import Estimator
 from fastml._fitting.targets import is_missing
 from fastml.export._graph import OPSETS, TEXT, Graph, Output
-from fastml.export._table import Matrix, Table, is_text
+from fastml.export._table import ColumnMap, Matrix, is_text
 
 _FLOAT32_ONLY = {
     *("Binarizer", "Imputer", "LinearClassifier", "LinearRegressor", "Normalizer", "Scaler"),
@@ -25,7 +25,7 @@ def is_foreign(step: Any) -> bool:
     return isinstance(step, BaseEstimator) and not isinstance(step, Estimator)
 
 
-def transformed(step: Any, g: Graph, table: Table) -> Table:
+def transformed(step: Any, g: Graph, table: ColumnMap) -> ColumnMap:
     plain = type(step) is SimpleImputer and not (step.add_indicator or is_text(step.statistics_))
     if plain and g.dtype == np.float64:
         return _imputed(step, g, table)
@@ -33,10 +33,10 @@ def transformed(step: Any, g: Graph, table: Table) -> Table:
     width = shape[0] if shape and isinstance(shape[0], int) else len(step.get_feature_names_out())
     if dtype != TEXT and dtype.kind != "f":
         name, dtype = g.cast(name, g.dtype), g.dtype
-    return Table.of(Matrix(name, dtype, width))
+    return ColumnMap.of(Matrix(name, dtype, width))
 
 
-def finish(step: Any, g: Graph, table: Table) -> None:
+def finish(step: Any, g: Graph, table: ColumnMap) -> None:
     """Its outputs get the names and shapes of fastml's models of the same kind."""
     for name, (value, shape, dtype) in _splice(step, g, table).items():
         if is_regressor(step):
@@ -48,7 +48,7 @@ def finish(step: Any, g: Graph, table: Table) -> None:
         g.output(name, value, shape, None if dtype.kind == "f" else dtype)
 
 
-def _splice(step: Any, g: Graph, table: Table) -> dict[str, Output]:
+def _splice(step: Any, g: Graph, table: ColumnMap) -> dict[str, Output]:
     if not hasattr(step, "n_features_in_"):
         raise ValueError(f"ONNX export does not cover {type(step).__name__}, which reads no table.")
     runs = groupby(enumerate(_reads_text(step, table)), key=lambda each: each[1])
@@ -64,7 +64,7 @@ def _splice(step: Any, g: Graph, table: Table) -> dict[str, Output]:
     return g.splice(model, values)
 
 
-def _converted(step: Any, parts: list[tuple[bool, Table]], real: np.dtype) -> Any:
+def _converted(step: Any, parts: list[tuple[bool, ColumnMap]], real: np.dtype) -> Any:
     with needs_extra("onnx"):
         from skl2onnx import convert_sklearn
         from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
@@ -85,7 +85,7 @@ def _converted(step: Any, parts: list[tuple[bool, Table]], real: np.dtype) -> An
         ) from error
 
 
-def _imputed(step: SimpleImputer, g: Graph, table: Table) -> Table:
+def _imputed(step: SimpleImputer, g: Graph, table: ColumnMap) -> ColumnMap:
     """ONNX's own Imputer would lose the digits that float64 was chosen for."""
     x, fills = table.numbers(g, step), step.statistics_.astype(float)
     absent = (
@@ -93,11 +93,11 @@ def _imputed(step: SimpleImputer, g: Graph, table: Table) -> Table:
         if is_missing(step.missing_values)
         else g("Equal", x, float(step.missing_values))
     )
-    filled = Table.of(Matrix(g("Where", absent, fills, x), g.real, len(fills)))
+    filled = ColumnMap.of(Matrix(g("Where", absent, fills, x), g.real, len(fills)))
     return filled[np.flatnonzero(~np.isnan(fills)).tolist()]  # an empty column is dropped
 
 
-def _reads_text(step: Any, table: Table) -> list[bool]:
+def _reads_text(step: Any, table: ColumnMap) -> list[bool]:
     """Encoders and imputers show it in what they have learned of each column."""
     learned = getattr(step, "categories_", getattr(step, "statistics_", None))
     return table.holds_text() if learned is None else list(map(is_text, learned))

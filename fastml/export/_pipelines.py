@@ -26,7 +26,7 @@ from fastml.export import (
 )
 from fastml.export._graph import Graph, Shape
 from fastml.export._resolution import warn_if_unresolved
-from fastml.export._table import Matrix, Source, Table
+from fastml.export._table import ColumnMap, Matrix, Source
 from fastml.recommend._base import Recommender
 from fastml.rl._agent import Agent
 
@@ -75,7 +75,7 @@ def _add_all(steps: list, g: Graph, by_column: bool) -> bool:
     source = Source(g, _input_shape(first), labels, by_column)
     if labels is not None and not by_column:
         g.describe("feature_names", labels)
-    _finish(steps, g, Table.of(source))
+    _finish(steps, g, ColumnMap.of(source))
     return source.has_text
 
 
@@ -94,7 +94,7 @@ def _input_shape(model: Any) -> Shape:
     return shape
 
 
-def _finish(steps: list, g: Graph, table: Table) -> None:
+def _finish(steps: list, g: Graph, table: ColumnMap) -> None:
     *earlier, last = steps
     table = _through(earlier, g, table)
     if isinstance(last, fastml.MinimumRiskClassifier):
@@ -112,13 +112,13 @@ def _finish(steps: list, g: Graph, table: Table) -> None:
         _steps.finish(last, g, table.numbers(g, last))
 
 
-def _through(steps: list, g: Graph, table: Table) -> Table:
+def _through(steps: list, g: Graph, table: ColumnMap) -> ColumnMap:
     for step in steps:
         table = _transformed(step, g, table)
     return table
 
 
-def _transformed(step: Any, g: Graph, table: Table) -> Table:
+def _transformed(step: Any, g: Graph, table: ColumnMap) -> ColumnMap:
     if isinstance(step, ColumnTransformer):
         places = step._transformer_to_input_indices
         branches = [(name, inner, table[places[name]]) for name, inner, _ in step.transformers_]
@@ -131,10 +131,10 @@ def _transformed(step: Any, g: Graph, table: Table) -> Table:
         return _foreign.transformed(step, g, table)
     g.steps.append(step)
     x = _steps.transform(step, g, table.numbers(g, step))
-    return Table.of(Matrix(x, g.real, len(step.get_feature_names_out())))
+    return ColumnMap.of(Matrix(x, g.real, len(step.get_feature_names_out())))
 
 
-def _side_by_side(container: Any, branches: list[tuple], g: Graph) -> Table:
+def _side_by_side(container: Any, branches: list[tuple], g: Graph) -> ColumnMap:
     """scikit-learn's containers are walked here, so that a branch may hold fastml's steps."""
     columns = []
     for name, inner, table in branches:
@@ -143,6 +143,6 @@ def _side_by_side(container: Any, branches: list[tuple], g: Graph) -> Table:
         table = _through(_flattened(inner), g, table)
         if (weight := (container.transformer_weights or {}).get(name)) is not None:
             weighted = g("Mul", table.numbers(g, container), float(weight))
-            table = Table.of(Matrix(weighted, g.real, len(table.columns)))
+            table = ColumnMap.of(Matrix(weighted, g.real, len(table.columns)))
         columns += table.columns
-    return Table(columns)
+    return ColumnMap(columns)

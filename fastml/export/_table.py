@@ -40,18 +40,18 @@ class Source:
         return self._columns[at], 0
 
 
-class Table:
+class ColumnMap:
     """Each column is a position in a `Matrix`, or in the `Source`."""
 
     def __init__(self, columns: Iterable[tuple[Matrix | Source, int]]) -> None:
         self.columns = list(columns)
 
     @classmethod
-    def of(cls, matrix: Matrix | Source) -> "Table":
+    def of(cls, matrix: Matrix | Source) -> "ColumnMap":
         return cls((matrix, at) for at in range(matrix.width))
 
-    def __getitem__(self, places: Iterable[int]) -> "Table":
-        return Table(self.columns[at] for at in places)
+    def __getitem__(self, places: Iterable[int]) -> "ColumnMap":
+        return ColumnMap(self.columns[at] for at in places)
 
     def holds_text(self) -> list[bool]:
         """As far as is known."""

@@ -19,7 +19,7 @@ _SLOWDOWN = 5
 _MIN_ADAPTIVE_RATE = 1e-6
 
 
-class Plan(NamedTuple):
+class DescentPlan(NamedTuple):
     rate: float
     schedule: Schedule | None
     adaptive: bool
@@ -37,7 +37,7 @@ class Descent:
     def __init__(
         self,
         passes: Passes,
-        plan: Plan,
+        plan: DescentPlan,
         rows: np.ndarray,
         validate: Callable[[State], np.ndarray] | None,
     ) -> None:

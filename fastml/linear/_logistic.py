@@ -25,14 +25,14 @@ from fastml.linear._coordinates import logistic as by_coordinates
 from fastml.linear._rounding import warn_if_coarse
 from fastml.linear._smooth import optimum, span
 from fastml.linear._smooth.likelihood import LabelledRows, Likelihood
-from fastml.linear._smooth.problem import Settings
+from fastml.linear._smooth.problem import SolverSettings
 from fastml.runtime import blas
 
 SOLVERS = {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
 
 
 def minimise(
-    data: Likelihood, settings: Settings, start: np.ndarray | None = None
+    data: Likelihood, settings: SolverSettings, start: np.ndarray | None = None
 ) -> tuple[np.ndarray, int]:
     return (by_coordinates if settings.l1 else optimum).minimise(data, settings, start)
 
@@ -117,7 +117,7 @@ class Logistic(LinearClassifier):
         codes: np.ndarray,
         weights: np.ndarray | None,
         classes: int,
-        settings: Settings,
+        settings: SolverSettings,
         start: np.ndarray | None,
     ) -> tuple[np.ndarray, int]:
         data = LabelledRows(design, codes, weights, classes, self.n_jobs)

@@ -15,10 +15,10 @@ from fastml._fitting.units import check_units
 from fastml._storage import needed, optional, private, record
 from fastml.kernels.jit import frozen
 from fastml.kernels.linear.losses import LOG, UNBOUNDED_SLOPE, saturation
-from fastml.kernels.linear.sgd import GRADIENT, REGRESSION, Data, Settings, State
+from fastml.kernels.linear.sgd import GRADIENT, REGRESSION, Data, State, StepSettings
 from fastml.kernels.rows import as_rows, canonical, rows_ahead, zero_vectors
 from fastml.linear._base import LinearModel
-from fastml.linear._descent import Descent, Plan
+from fastml.linear._descent import Descent, DescentPlan
 from fastml.linear._passes import choose_passes
 from fastml.linear._recipes import Recipe
 from fastml.linear._scoring import evaluate
@@ -142,7 +142,7 @@ class OnlineModel(LinearModel):
         settings = self._settings(recipe, sample, models, len(rows))
         state = self._start(sample.X, models, settings, coef_init, intercept_init, resumed)
         X, data = _kernel_data(sample, settings)
-        plan = Plan(
+        plan = DescentPlan(
             rate=float(recipe.rate),
             schedule=recipe.schedule,
             adaptive=recipe.adaptive,
@@ -188,7 +188,9 @@ class OnlineModel(LinearModel):
     ) -> None:
         """Set the fitted attributes that are a subclass's own."""
 
-    def _settings(self, recipe: Recipe, sample: Sample, models: np.ndarray, rows: int) -> Settings:
+    def _settings(
+        self, recipe: Recipe, sample: Sample, models: np.ndarray, rows: int
+    ) -> StepSettings:
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
         alpha = 0.0 if self.penalty is None else float(self.alpha)
@@ -200,7 +202,7 @@ class OnlineModel(LinearModel):
             by_class = max(models["positive_weight"].max(), models["negative_weight"].max())
             by_row = 1.0 if sample.weights is None else sample.weights.max()
             threshold = saturation(dtype, float(by_class) * float(by_row))
-        return Settings(
+        return StepSettings(
             loss=recipe.loss,
             threshold=threshold,
             rule=recipe.rule,
@@ -217,7 +219,7 @@ class OnlineModel(LinearModel):
         self,
         X: Matrix,
         models: np.ndarray,
-        settings: Settings,
+        settings: StepSettings,
         coef: Any,
         intercept: Any,
         resumed: bool,
@@ -285,7 +287,7 @@ def _mostly_zeros(X: Matrix) -> bool:
     return bool(filled < _MOSTLY_ZEROS * sample.shape[0] * sample.shape[1])
 
 
-def _kernel_data(sample: Sample, settings: Settings) -> tuple[Matrix, Data]:
+def _kernel_data(sample: Sample, settings: StepSettings) -> tuple[Matrix, Data]:
     X, targets, weights = sample
     if settings.l1 or settings.rule != GRADIENT:
         X = canonical(X)  # these rules are not linear in a row's entries

@@ -5,7 +5,7 @@ import numpy as np
 from fastml._fitting.inputs import Matrix
 from fastml.kernels.barrier import KernelMember
 from fastml.kernels.linear.minibatch import Chunks, descend_in_chunks
-from fastml.kernels.linear.sgd import Data, Settings, State, descend
+from fastml.kernels.linear.sgd import Data, State, StepSettings, descend
 from fastml.kernels.rows import seconds_per_row, zero_vectors
 from fastml.runtime import team
 from fastml.runtime.memory import aligned_copy
@@ -31,7 +31,7 @@ class Passes:
     """Shares the models among threads. Each thread reads every row."""
 
     def __init__(
-        self, X: Matrix, data: Data, state: State, settings: Settings, n_jobs: int | None
+        self, X: Matrix, data: Data, state: State, settings: StepSettings, n_jobs: int | None
     ) -> None:
         self.data, self.state, self.settings, self.n_jobs = data, state, settings, n_jobs
         self.seconds_per_row = seconds_per_row(X)
@@ -64,7 +64,7 @@ class ChunkedPasses(Passes):
     """Shares the rows of each large batch among threads."""
 
     def __init__(
-        self, X: Matrix, data: Data, state: State, settings: Settings, n_jobs: int | None
+        self, X: Matrix, data: Data, state: State, settings: StepSettings, n_jobs: int | None
     ) -> None:
         super().__init__(X, data, state, settings, n_jobs)
         self._chunks = Chunks.allocate(count_chunks(X, state, settings.batch_size), state)
@@ -152,7 +152,12 @@ def count_chunks(X: Matrix, state: State, batch_size: int) -> int:
 
 
 def choose_passes(
-    X: Matrix, data: Data, state: State, settings: Settings, n_jobs: int | None, asynchronous: bool
+    X: Matrix,
+    data: Data,
+    state: State,
+    settings: StepSettings,
+    n_jobs: int | None,
+    asynchronous: bool,
 ) -> Passes:
     kind = Passes
     if count_chunks(X, state, settings.batch_size) > 1:

@@ -22,7 +22,7 @@ from fastml.linear._regression import finite_model
 from fastml.linear._smooth.deviance import NORMAL, TargetRows, require_range
 from fastml.linear._smooth.likelihood import Likelihood
 from fastml.linear._smooth.optimum import minimise
-from fastml.linear._smooth.problem import Settings
+from fastml.linear._smooth.problem import SolverSettings
 from fastml.linear._squares.table import FLOAT64
 
 
@@ -125,7 +125,7 @@ class GeneralisedLinearModel(LinearRegressor):
                 "The deviance of a constant prediction is not finite. Scale y down, or with "
                 "link='identity' and a power other than 0, keep fit_intercept=True."
             )
-        settings = Settings(
+        settings = SolverSettings(
             penalty=float(total * self.alpha),
             intercept=bool(self.fit_intercept),
             tol=self.tol,

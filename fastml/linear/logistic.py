@@ -13,7 +13,7 @@ from fastml._fitting.alerts import warn
 from fastml._fitting.atomic import atomic_fit, atomic_reads
 from fastml._fitting.units import PENALTIES, check_units
 from fastml.linear._logistic import SOLVERS, Logistic
-from fastml.linear._smooth.problem import Settings
+from fastml.linear._smooth.problem import SolverSettings
 
 
 @atomic_reads
@@ -101,13 +101,13 @@ class LogisticRegression(Logistic):
         check_units(self, matrix, codes, weights, self._answers, PENALTIES)
         return self
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> SolverSettings:
         self._check_penalty()
         strength = 0.0 if self.penalty is None else 1 / self.C
         ratio = {"l1": 1, "l2": 0}.get(str(self.penalty), self.l1_ratio or 0)
         if strength * ratio and self.solver == "gd":
             raise ValueError("solver='gd' takes no L1 penalty; leave solver at its default.")
-        return Settings(
+        return SolverSettings(
             penalty=float(strength * (1 - ratio)),
             l1=float(strength * ratio),
             intercept=bool(self.fit_intercept) and not self._penalises_intercept,

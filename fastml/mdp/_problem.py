@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from fastml.kernels.jit import frozen
 from fastml.kernels.mdp.banded import reach
-from fastml.kernels.mdp.transitions import Table, survey
+from fastml.kernels.mdp.transitions import TransitionTable, survey
 from fastml.runtime import cost, team
 
 _UNIT_ROUNDOFF = 2.0**-53
@@ -84,7 +84,7 @@ class Problem:
         self.first_rows = first_rows
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> TransitionTable:
         if sp.issparse(self.rows):
             starts, successors = _unsigned(self.rows.indptr), _unsigned(self.rows.indices)
             probabilities = self.rows.data
@@ -92,7 +92,7 @@ class Problem:
             starts, successors = _unsigned(np.arange(0, self.rows.size + 1, self.n_states)), None
             probabilities = self.rows.ravel()
         rest = map(frozen, (probabilities, self.rewards, self.terminal))
-        return Table(frozen(self.first_rows), starts, successors, *rest)
+        return TransitionTable(frozen(self.first_rows), starts, successors, *rest)
 
     @property
     def owners(self) -> np.ndarray:

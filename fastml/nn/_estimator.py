@@ -31,7 +31,7 @@ from fastml.nn.training.checkpoints import Checkpoint, Checkpoints
 from fastml.nn.training.history import HISTORY, History
 from fastml.nn.training.lbfgs import FullBatchTrainer
 from fastml.nn.training.session import SPLIT_STREAM
-from fastml.nn.training.trainer import Settings, Trainer, Validation
+from fastml.nn.training.trainer import Trainer, TrainingSettings, Validation
 from fastml.runtime import streams
 
 # After so many steps a stream of chunks is judged, in its calls number 1, 2, 4, 8 and so on.
@@ -64,7 +64,7 @@ class NetworkEstimator(Estimator, ABC):
         """All layers, the head included."""
 
     @abstractmethod
-    def _settings(self, samples: int, validated: bool) -> Settings: ...
+    def _settings(self, samples: int, validated: bool) -> TrainingSettings: ...
 
     @abstractmethod
     def _head(self) -> tuple[Layer, Any]:
@@ -190,7 +190,7 @@ class NetworkEstimator(Estimator, ABC):
         history: History,
         examples: Examples,
         held_out: Examples | None,
-        settings: Settings,
+        settings: TrainingSettings,
     ) -> Trainer | FullBatchTrainer:
         return Trainer(
             network, history, examples, settings, held_out and self._validation(held_out)

@@ -27,7 +27,7 @@ from fastml.nn.training.checkpoints import Checkpoint
 from fastml.nn.training.history import History
 from fastml.nn.training.lbfgs import FullBatchTrainer
 from fastml.nn.training.optimizers import SGD, Adam, UpdateRule
-from fastml.nn.training.trainer import Settings, Trainer, Validation
+from fastml.nn.training.trainer import Trainer, TrainingSettings, Validation
 
 _ACTIVATIONS = {"identity": None, "logistic": "sigmoid", "tanh": "tanh", "relu": "relu"}
 _FRACTION = Interval(Real, 0, 1, closed="left")
@@ -181,9 +181,9 @@ class BaseMLP(Supervised):
                 network._weights[name] = rng.uniform(-limit, limit, weight.shape)
         return network
 
-    def _settings(self, samples: int, validated: bool) -> Settings:
+    def _settings(self, samples: int, validated: bool) -> TrainingSettings:
         rate, schedule = self.learning_rate_init, self.solver == "sgd" and self.learning_rate
-        return Settings(
+        return TrainingSettings(
             _ScikitSGD(rate, self.momentum, self.nesterovs_momentum)
             if self.solver == "sgd"
             else _ScikitAdam(rate, self.beta_1, self.beta_2, self.epsilon),
@@ -215,7 +215,7 @@ class BaseMLP(Supervised):
         history: History,
         examples: Examples,
         held_out: Examples | None,
-        settings: Settings,
+        settings: TrainingSettings,
     ) -> Trainer | FullBatchTrainer:
         if self.solver != "lbfgs":
             return super()._trainer(network, history, examples, held_out, settings)

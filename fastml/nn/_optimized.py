@@ -8,7 +8,7 @@ from sklearn.utils._param_validation import Interval
 
 from fastml.nn._estimator import NetworkEstimator
 from fastml.nn.training.optimizers import Adam, Optimizer
-from fastml.nn.training.trainer import Settings
+from fastml.nn.training.trainer import TrainingSettings
 
 
 class Optimized(NetworkEstimator):
@@ -43,8 +43,8 @@ class Optimized(NetworkEstimator):
     def _schedule(self) -> Any:
         return getattr(self.optimizer or self._default_optimizer, "schedule", None)
 
-    def _settings(self, samples: int, validated: bool) -> Settings:
-        return Settings(
+    def _settings(self, samples: int, validated: bool) -> TrainingSettings:
+        return TrainingSettings(
             self.optimizer or self._default_optimizer,
             self.epochs,
             self.batch_size,

@@ -6,7 +6,7 @@ from fastml.kernels.grouping import starts_of
 from fastml.kernels.recommend.factors import Factors
 from fastml.recommend._objectives import Objective, solve_rows
 from fastml.recommend._priors import Priors
-from fastml.recommend._ratings import History, Rows, places, spread
+from fastml.recommend._ratings import History, RatingRows, places, spread
 from fastml.recommend._regressions import Half, joined
 from fastml.recommend._tables import require_described
 
@@ -14,7 +14,7 @@ from fastml.recommend._tables import require_described
 def fold_in(
     history: History,
     model: Factors,
-    rows: Rows,
+    rows: RatingRows,
     objective: Objective,
     priors: Priors,
     n_jobs: int | None,

@@ -15,7 +15,7 @@ from fastml._fitting.targets import check_sample_weight, is_missing
 from fastml.kernels.grouping import Entries, by_row, looked_up, number_any_order
 
 
-class Rows(NamedTuple):
+class RatingRows(NamedTuple):
     """The rows of a table of ratings, checked."""
 
     users: Ids
@@ -32,7 +32,9 @@ class History(NamedTuple):
     by_user: Entries
 
     @classmethod
-    def of(cls, rows: Rows, n_jobs: int | None, item_ids: np.ndarray | None = None) -> "History":
+    def of(
+        cls, rows: RatingRows, n_jobs: int | None, item_ids: np.ndarray | None = None
+    ) -> "History":
         user_ids, users, _ = _once_each(rows.users).sorted()
         item_ids = np.sort(rows.items.distinct) if item_ids is None else item_ids
         users = looked_up(users, rows.users.places, n_jobs)
@@ -40,7 +42,7 @@ class History(NamedTuple):
         entries = users, items, rows.ratings, rows.weights
         return cls._tabulate(user_ids, item_ids, entries, n_jobs)
 
-    def extended(self, rows: Rows, n_jobs: int | None) -> "History":
+    def extended(self, rows: RatingRows, n_jobs: int | None) -> "History":
         user_ids, item_ids = rows.users.joined(self.user_ids), rows.items.joined(self.item_ids)
         old = self.renumbered(user_ids, item_ids).by_user
         weights = None
@@ -113,7 +115,7 @@ def id_columns(estimator: Any, X: Any, reset: bool) -> tuple[Any, Any]:
 
 def read_rows(
     estimator: Any, X: Any, y: Any, sample_weight: Any, dtype: np.dtype | None, counts: bool = False
-) -> Rows:
+) -> RatingRows:
     """With no `dtype` this is a first fit, whose ratings choose it. `counts` are 1 by default."""
     users, items = id_columns(estimator, X, reset=dtype is None)
     if not len(users):
@@ -123,7 +125,7 @@ def read_rows(
     weights = check_sample_weight(sample_weight, len(ratings))
     weights = None if weights is None else _finite(weights, ratings.dtype, "weight")
     n_jobs = estimator.n_jobs
-    return Rows(_ids(users, "user", n_jobs), _ids(items, "item", n_jobs), ratings, weights)
+    return RatingRows(_ids(users, "user", n_jobs), _ids(items, "item", n_jobs), ratings, weights)
 
 
 def _ids(column: Any, kind: str, n_jobs: int | None) -> Ids:

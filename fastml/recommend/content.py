@@ -14,7 +14,7 @@ from fastml.kernels.rows import dense_rows
 from fastml.linear import Ridge
 from fastml.recommend._base import Recommender
 from fastml.recommend._objectives import Explicit, solve_rows
-from fastml.recommend._ratings import History, Rows, read_rows, spread
+from fastml.recommend._ratings import History, RatingRows, read_rows, spread
 from fastml.recommend._regressions import Half, halves
 from fastml.recommend._start import mean_rating
 from fastml.recommend._tables import Described, read_table, require_described
@@ -148,7 +148,7 @@ class ContentRecommender(Recommender):
         model = model._replace(item_factors=V, item_bias=bias)
         self._adopt(old.renumbered(old.user_ids, known), model)
 
-    def _with_ratings(self, rows: Rows) -> tuple[History, Factors]:
+    def _with_ratings(self, rows: RatingRows) -> tuple[History, Factors]:
         require_described(rows.items, self._history.item_ids)
         grown, model = self._history.extended(rows, self.n_jobs), self._model
         ids = self._history.user_ids, grown.user_ids

@@ -11,7 +11,7 @@ from fastml.rl._run import Diverged
 _NOTHING = np.empty(0, np.int64)
 
 
-class Plan(NamedTuple):
+class BestPolicy(NamedTuple):
     q: np.ndarray
     policy: np.ndarray
     error_bound: float
@@ -79,7 +79,7 @@ class Counts:
         discount: float,
         available: np.ndarray,
         tol: float,
-    ) -> Plan:
+    ) -> BestPolicy:
         """Solve the smoothed model, as an MDP whose size is that of the counts.
 
         Its nodes are the states that were acted in, one node for all other states, whose values
@@ -141,4 +141,4 @@ class Counts:
             q[~available] = -np.inf
         policy = q.argmax(axis=1)
         q[seen], policy[seen] = solution.q[:unseen], solution.policy[:unseen]
-        return Plan(q, policy, float(solution.error_bound))
+        return BestPolicy(q, policy, float(solution.error_bound))

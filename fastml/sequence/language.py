@@ -22,7 +22,7 @@ from fastml.nn.graph.binding import TrainingState
 from fastml.nn.graph.shapes import Shape
 from fastml.nn.training.history import History
 from fastml.nn.training.session import Session
-from fastml.nn.training.trainer import Settings
+from fastml.nn.training.trainer import TrainingSettings
 from fastml.runtime import streams
 from fastml.sequence import _pieces
 from fastml.sequence._layers import at_every_step, declared_by, embedded
@@ -208,7 +208,7 @@ class LanguageModel(Optimized):
         history: History,
         examples: Examples,
         held_out: Examples | None,
-        settings: Settings,
+        settings: TrainingSettings,
     ) -> Any:
         """Attention carries no state, so its windows are samples of their own."""
         settings = settings._replace(truncate=None) if network._graph.attends else settings

@@ -1,8 +1,8 @@
 """What the k-means solver may ask of the data. Every answer merges over blocks of rows.
 
-`Rows` answers for a matrix in memory. Anything that puts the same questions to several `Rows` and
-merges their answers is a `Clusters` too, at one round of messages a question. Only `take`, `locate`
-and `exclude` go to particular blocks, and speak of rows by their numbers in the whole.
+`ClusteredRows` answers for a matrix in memory. Anything that puts the same questions to several of
+them and merges their answers is a `Clusters` too, at one round of messages a question. Only `take`,
+`locate` and `exclude` go to particular blocks, and speak of rows by their numbers in the whole.
 
 Centres, sums and squared distances are those of the frame that was last given to `begin`.
 """
@@ -94,7 +94,7 @@ class Clusters(Protocol):
         """Of the last assignment. They merge by concatenation."""
 
 
-class Rows:
+class ClusteredRows:
     """The `Clusters` of a checked array or CSR matrix."""
 
     _peaks: np.ndarray  # (2, k): the largest that each sum and each total weight has been

@@ -26,7 +26,7 @@ from fastml._storage import needed, optional, private
 from fastml.kernels.rows import dense_rows
 from fastml.kernels.unsupervised import kmeans
 from fastml.unsupervised import _lloyd
-from fastml.unsupervised._clusters import Clusters, Rows
+from fastml.unsupervised._clusters import ClusteredRows, Clusters
 
 
 @atomic_reads
@@ -177,9 +177,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         """Fit, and return the distances from the rows to the centres."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
-    def _rows(self, X: ArrayLike, sample_weight: Any, reset: bool) -> Rows:
+    def _rows(self, X: ArrayLike, sample_weight: Any, reset: bool) -> ClusteredRows:
         matrix = check_X(self, X, reset=reset)
-        return Rows(matrix, check_sample_weight(sample_weight, matrix.shape[0]), self.n_jobs)
+        return ClusteredRows(
+            matrix, check_sample_weight(sample_weight, matrix.shape[0]), self.n_jobs
+        )
 
     def _fit(self, data: Clusters, X: Matrix) -> Self:
         """Only a callable `init` reads X itself."""

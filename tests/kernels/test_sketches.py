@@ -13,7 +13,7 @@ from fastml.kernels.unsupervised.assignment import assignment
 from fastml.kernels.unsupervised.seeding import Seeding
 from fastml.kernels.unsupervised.sketch import Sketcher, sketcher_for
 from fastml.reference.unsupervised import neighbours as reference
-from fastml.unsupervised._clusters import Rows
+from fastml.unsupervised._clusters import ClusteredRows
 from fastml.unsupervised._lloyd import draw_start
 
 
@@ -100,7 +100,7 @@ def test_pruned_trials_give_the_true_inertias(isa, eager_threads, dtype, count, 
 def test_pruned_seeding_draws_scikit_learns_start(isa, outlier):
     X = nearly_flat(4200, 97, "f8") + np.random.default_rng(0).random((4200, 97))
     X[:3] *= outlier
-    ours = draw_start(Rows(X, None, 1), "k-means++", 160, np.random.RandomState(0))
+    ours = draw_start(ClusteredRows(X, None, 1), "k-means++", 160, np.random.RandomState(0))
     if outlier > 1:  # whose squares swamp scikit-learn's products
         assert {*X[:3, 0]} < {*ours[:, 0]}
         assert len(np.unique(ours, axis=0)) == 160

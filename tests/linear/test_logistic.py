@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fastml import LogisticRegression
 from fastml.linear._smooth import optimum
 from fastml.linear._smooth import problem as penalised
-from fastml.linear._smooth.likelihood import Curvature, LabelledRows, Loss, Summary
+from fastml.linear._smooth.likelihood import Curvature, LabelledRows, Loss, RowSurvey
 from fastml.reference.linear import logistic as reference
 from fastml.runtime import blas
 from tests.checks import silence
@@ -224,7 +224,7 @@ class Blocks:
 
     def __init__(self, blocks):
         self.blocks = blocks
-        self.summary = reduce(Summary.merge, (block.summary for block in blocks))
+        self.summary = reduce(RowSurvey.merge, (block.summary for block in blocks))
 
     def loss(self, theta):
         return reduce(Loss.merge, (block.loss(theta) for block in self.blocks))
@@ -246,7 +246,7 @@ def test_blocks_of_rows_give_the_same_fit(layout, classes, preconditioner):
     weights = (np.arange(600) >= 7) * 1.5
     cuts = slice(7), slice(7, 400), slice(400, None)
     blocks = Blocks([LabelledRows(layout(X[cut]), y[cut], weights[cut], classes) for cut in cuts])
-    found, iterations = optimum.minimise(blocks, penalised.Settings(1, True, 1e-4, 100))
+    found, iterations = optimum.minimise(blocks, penalised.SolverSettings(1, True, 1e-4, 100))
     whole = LogisticRegression().fit(X, y, weights)
     assert_allclose(found, theta(whole), atol=1e-9)
     assert iterations == whole.n_iter_
@@ -267,7 +267,7 @@ def test_a_sampled_covariance_ignores_blocks_and_survives_rare_columns(classes, 
             for n in range(0, 6000, 1500)
         ]
     )
-    settings = penalised.Settings(1, True, 1e-4, 100)
+    settings = penalised.SolverSettings(1, True, 1e-4, 100)
     found, whole = optimum.minimise(blocks, settings)[0], theta(LogisticRegression().fit(X, y))
     assert_allclose(found, whole, atol=1e-8)
     monkeypatch.undo()

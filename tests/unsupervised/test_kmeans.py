@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from fastml import KMeans
 from fastml.kernels.unsupervised.kmeans import Frame
 from fastml.reference.unsupervised import kmeans as reference
-from fastml.unsupervised._clusters import Rows, Strays, Tally
+from fastml.unsupervised._clusters import ClusteredRows, Strays, Tally
 
 
 def blobs(rows=600, columns=5, seed=0):
@@ -112,7 +112,7 @@ def test_threads_do_not_change_the_bits(eager_threads):
 
 def test_answers_merge_over_blocks():
     X = blobs()
-    whole, *blocks = (Rows(part, None, 1) for part in (X, X[:2], X[2:250], X[250:]))
+    whole, *blocks = (ClusteredRows(part, None, 1) for part in (X, X[:2], X[2:250], X[250:]))
     for rows in (whole, *blocks):
         rows.begin(Frame.around(X, X.dtype))
     assert_allclose(sum(rows.try_out(X[:3]) for rows in blocks), whole.try_out(X[:3]))

@@ -14,8 +14,8 @@ from fastml.kernels.jit import helper, kernel
 from fastml.kernels.linear.sgd import (
     MODEL,
     Data,
-    Settings,
     State,
+    StepSettings,
     assess,
     close_epoch,
     count_step,
@@ -48,7 +48,7 @@ class Chunks(NamedTuple):
 def descend_in_chunks(
     data: Data,
     state: State,
-    settings: Settings,
+    settings: StepSettings,
     chosen: np.ndarray,
     orders: np.ndarray,
     rates: np.ndarray,
@@ -90,7 +90,7 @@ def descend_in_chunks(
 
 
 @helper
-def _apply(state: State, settings: Settings, index: int, rate: float, chunks: Chunks) -> None:
+def _apply(state: State, settings: StepSettings, index: int, rate: float, chunks: Chunks) -> None:
     model = state.models[index]
     decay(state, settings, index, rate)
     for chunk in range(len(chunks.tallies)):

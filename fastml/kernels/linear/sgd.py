@@ -73,7 +73,7 @@ class State(NamedTuple):
     l1_paid: Any  # likewise in float64: the net change that L1 has made; None without L1
 
 
-class Settings(NamedTuple):
+class StepSettings(NamedTuple):
     loss: int
     threshold: float
     rule: int
@@ -98,7 +98,7 @@ def new_models(labels: Sequence[int] | np.ndarray) -> np.ndarray:
 def descend(
     data: Data,
     state: State,
-    settings: Settings,
+    settings: StepSettings,
     chosen: np.ndarray,
     orders: np.ndarray,
     rates: np.ndarray,
@@ -139,7 +139,7 @@ def descend(
 def assess(
     data: Data,
     state: State,
-    settings: Settings,
+    settings: StepSettings,
     chosen: np.ndarray,
     order: np.ndarray,
     at: int,
@@ -185,7 +185,7 @@ def assess(
 
 
 @helper
-def decay(state: State, settings: Settings, index: int, rate: float) -> None:
+def decay(state: State, settings: StepSettings, index: int, rate: float) -> None:
     """Charge a model one step's penalties."""
     model = state.models[index]
     rate *= model.gain
@@ -197,7 +197,13 @@ def decay(state: State, settings: Settings, index: int, rate: float) -> None:
 
 @helper
 def shift(
-    state: State, settings: Settings, index: int, X: Rows, row: int, factor: float, offset: float
+    state: State,
+    settings: StepSettings,
+    index: int,
+    X: Rows,
+    row: int,
+    factor: float,
+    offset: float,
 ) -> None:
     """Add `factor` times a row to a model's weights, and `offset` to its intercept."""
     model = state.models[index]
@@ -224,7 +230,7 @@ def shrink(l1_paid: Any, state: State, index: int, X: Rows, row: int) -> None:
 
 
 @helper
-def count_step(sums: Any, model: Any, settings: Settings) -> None:
+def count_step(sums: Any, model: Any, settings: StepSettings) -> None:
     if sums is not None:
         model.steps += 1
         if model.steps >= settings.average_from:
@@ -234,7 +240,7 @@ def count_step(sums: Any, model: Any, settings: Settings) -> None:
 
 
 @helper
-def close_epoch(state: State, settings: Settings, index: int) -> float:
+def close_epoch(state: State, settings: StepSettings, index: int) -> float:
     """Bring a model's vector and sums up to date, and return its mean loss plus its penalty.
 
     The result is not finite if any weight, or any score of this epoch, was not.

@@ -7,11 +7,11 @@ fills in nothing outside the band. `fastml.reference.mdp.bellman.policy_values` 
 import numpy as np
 
 from fastml.kernels.jit import kernel
-from fastml.kernels.mdp.transitions import Table, span
+from fastml.kernels.mdp.transitions import TransitionTable, span
 
 
 @kernel
-def reach(table: Table, most: int) -> tuple[int, int]:
+def reach(table: TransitionTable, most: int) -> tuple[int, int]:
     """How far down and up a sparse table's rows lead. It gives up once either passes `most`."""
     down = up = 0
     for state in range(len(table.terminal)):
@@ -26,7 +26,7 @@ def reach(table: Table, most: int) -> tuple[int, int]:
 
 @kernel
 def evaluate(
-    table: Table,
+    table: TransitionTable,
     policy: np.ndarray,
     discount: float,
     down: int,

@@ -16,7 +16,13 @@ import numpy as np
 
 from fastml.kernels.barrier import KernelMember, barrier_wait
 from fastml.kernels.jit import helper, kernel
-from fastml.kernels.mdp.transitions import Table, expectation, fetch_ahead, fetch_entries, span
+from fastml.kernels.mdp.transitions import (
+    TransitionTable,
+    expectation,
+    fetch_ahead,
+    fetch_entries,
+    span,
+)
 from fastml.kernels.simd import prefetch
 
 # Finding a due state's entries takes three loads in turn, each made so many due states early.
@@ -45,7 +51,9 @@ class Iteration(NamedTuple):
 
 
 @helper
-def action_value(table: Table, state: int, row: int, discount: float, values: np.ndarray) -> float:
+def action_value(
+    table: TransitionTable, state: int, row: int, discount: float, values: np.ndarray
+) -> float:
     reward = table.rewards[row]
     if reward == -np.inf or table.terminal[state]:
         return reward
@@ -65,7 +73,7 @@ def follow(greedy: Greedy, state: int, values: np.ndarray) -> float:
 
 @kernel
 def back_up(
-    table: Table,
+    table: TransitionTable,
     discount: float,
     values: np.ndarray,
     q: np.ndarray,
@@ -87,7 +95,7 @@ def back_up(
 
 @kernel
 def iterate(
-    table: Table,
+    table: TransitionTable,
     greedy: Greedy,
     how: Iteration,
     values: np.ndarray,
@@ -155,7 +163,7 @@ def _list_due(
 
 
 @helper
-def _request(table: Table, greedy: Greedy, upcoming: np.ndarray) -> None:
+def _request(table: TransitionTable, greedy: Greedy, upcoming: np.ndarray) -> None:
     near, middle = upcoming[_STATES_AHEAD], upcoming[2 * _STATES_AHEAD]
     prefetch(table.first_rows, upcoming[3 * _STATES_AHEAD])
     prefetch(table.starts, table.first_rows[middle])
@@ -168,7 +176,7 @@ def _request(table: Table, greedy: Greedy, upcoming: np.ndarray) -> None:
 
 @helper
 def _weigh_actions(
-    table: Table, state: int, discount: float, values: np.ndarray
+    table: TransitionTable, state: int, discount: float, values: np.ndarray
 ) -> tuple[float, np.int64, float]:
     """The best value, its row, and its lead over the next best."""
     choice, stop = span(table.first_rows, state)
@@ -182,7 +190,7 @@ def _weigh_actions(
 
 @helper
 def _keep(
-    table: Table, successors: Any, greedy: Greedy, state: int, row: int, discount: float
+    table: TransitionTable, successors: Any, greedy: Greedy, state: int, row: int, discount: float
 ) -> None:
     first, end = span(table.starts, row)
     at = np.uint64(greedy.starts[state])

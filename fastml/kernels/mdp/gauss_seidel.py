@@ -13,7 +13,7 @@ import numpy as np
 from fastml.kernels.barrier import KernelMember, barrier_wait
 from fastml.kernels.jit import helper, kernel
 from fastml.kernels.mdp.bellman import Greedy, follow
-from fastml.kernels.mdp.transitions import Table, span
+from fastml.kernels.mdp.transitions import TransitionTable, span
 from fastml.kernels.simd import fma, opaque
 
 # Undiscounted, an action that only stays would divide by zero, or by a rounding error.
@@ -22,7 +22,7 @@ _LEAST_LEAVING = 1e-12
 
 @kernel
 def relax(
-    table: Table,
+    table: TransitionTable,
     greedy: Greedy,
     discount: float,
     values: np.ndarray,
@@ -76,7 +76,7 @@ def _turn(first: int, end: int, done: int, down: int) -> np.uint64:
 
 
 @helper
-def _place(table: Table, block: tuple[int, int], state: int) -> np.uint64:
+def _place(table: TransitionTable, block: tuple[int, int], state: int) -> np.uint64:
     """Where a state of the block reads this state's value."""
     at, (first, end) = np.int64(state), block
     inside = np.uint64(at - first) < np.uint64(end - first)  # one comparison tests both ends
@@ -85,7 +85,7 @@ def _place(table: Table, block: tuple[int, int], state: int) -> np.uint64:
 
 @helper
 def _choose(
-    table: Table,
+    table: TransitionTable,
     greedy: Greedy,
     state: int,
     discount: float,

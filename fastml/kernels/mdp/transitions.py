@@ -16,7 +16,7 @@ _ENTRIES_PER_LINE = 8
 _ONE, _TWO, _THREE, _FOUR = np.arange(1, 5, dtype=np.uint64)
 
 
-class Table(NamedTuple):
+class TransitionTable(NamedTuple):
     """A row for each action of each state, and an entry for each of a row's successors.
 
     The indices are unsigned, which spares Numba its check for negative ones. A row whose
@@ -90,7 +90,7 @@ def _fetch(successors: Any, probabilities: np.ndarray, entry: int) -> None:
 
 @kernel
 def survey(
-    table: Table, best: np.ndarray, longest: np.ndarray, first: int, end: int
+    table: TransitionTable, best: np.ndarray, longest: np.ndarray, first: int, end: int
 ) -> tuple[float, float]:
     """Each of these states' best reward and longest row, and the extreme sums of rows that count.
 

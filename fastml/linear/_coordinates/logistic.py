@@ -6,8 +6,8 @@ from fastml._fitting.stopping import warn_not_converged
 from fastml.kernels.linear.coordinates import Penalty
 from fastml.linear._coordinates import solver
 from fastml.linear._coordinates.losses import ByColumns, ByCurvature, SmoothLoss
-from fastml.linear._smooth.likelihood import Likelihood, Rows
-from fastml.linear._smooth.problem import Problem, Settings
+from fastml.linear._smooth.likelihood import Likelihood, LikelihoodRows
+from fastml.linear._smooth.problem import Problem, SolverSettings
 from fastml.runtime import blas
 
 _MOST_COLUMNS = 1024  # whose whole Hessian is worth making at every step
@@ -17,13 +17,13 @@ def smooth_loss(data: Likelihood, intercept: bool) -> SmoothLoss:
     summary = data.summary
     (rows, columns), binary = summary.shape, len(summary.class_weights) == 2
     by_curvature = binary and not summary.sparse and columns <= min(rows, _MOST_COLUMNS)
-    if isinstance(data, Rows) and not by_curvature:
+    if isinstance(data, LikelihoodRows) and not by_curvature:
         return ByColumns(data, intercept)
     return ByCurvature(data, intercept)
 
 
 def minimise(
-    data: Likelihood, settings: Settings, start: np.ndarray | None = None
+    data: Likelihood, settings: SolverSettings, start: np.ndarray | None = None
 ) -> tuple[np.ndarray, int]:
     """As the smooth solver's, with `settings.l1`."""
     with blas.single_threaded(), np.errstate(over="ignore", invalid="ignore"):

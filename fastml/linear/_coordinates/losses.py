@@ -11,7 +11,7 @@ from fastml.kernels.linear.coordinates import Penalty, add_rows
 from fastml.linear._coordinates import gram
 from fastml.linear._coordinates import penalty as penalties
 from fastml.linear._coordinates.columns import ColumnQuadratic, Transposed
-from fastml.linear._smooth.likelihood import Likelihood, Loss, Rows
+from fastml.linear._smooth.likelihood import Likelihood, LikelihoodRows, Loss
 from fastml.linear._squares.summary import EPSILON
 
 # A working set has the weights that are not zero, and this many others or so many times as many.
@@ -91,9 +91,9 @@ class ByCurvature(_OfLikelihood):
 class ByColumns(_OfLikelihood):
     """Any number of models, on rows in memory."""
 
-    data: Rows
+    data: LikelihoodRows
 
-    def __init__(self, data: Rows, intercept: bool, squares: bool = False) -> None:
+    def __init__(self, data: LikelihoodRows, intercept: bool, squares: bool = False) -> None:
         super().__init__(data, intercept, squares)
         moments, self.transposed = data.summary.moments, Transposed(data.X, self.means, data.n_jobs)
         self._spreads = np.hypot(np.sqrt(moments.variances), moments.means - self.means)

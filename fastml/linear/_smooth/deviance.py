@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import xlogy
 
 from fastml.kernels.linear.deviance import Family, RowDerivatives, deviance
-from fastml.linear._smooth.likelihood import Loss, Rows
+from fastml.linear._smooth.likelihood import LikelihoodRows, Loss
 
 NORMAL = Family(0.0, False)
 
 
-class TargetRows(Rows):
+class TargetRows(LikelihoodRows):
     """With float64 targets `y` in the family's range."""
 
     def __init__(

@@ -1,8 +1,8 @@
 """What the solvers may ask of the data. Every answer merges over blocks of rows.
 
-`theta` is (models, columns + 1), with the intercepts last. `Rows` answer for a matrix in memory.
-Anything that puts the same questions to several `Rows` and merges their answers is a `Likelihood`
-too, at one round of messages a question.
+`theta` is (models, columns + 1), with the intercepts last. `LikelihoodRows` answer for a matrix in
+memory. Anything that puts the same questions to several of them and merges their answers is a
+`Likelihood` too, at one round of messages a question.
 """
 
 from abc import ABC, abstractmethod
@@ -25,7 +25,7 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in wit
 _CANCELLATION = 1e-14
 
 
-class Summary(NamedTuple):
+class RowSurvey(NamedTuple):
     """What is known of the rows before any model is."""
 
     shape: tuple[int, int]
@@ -36,8 +36,8 @@ class Summary(NamedTuple):
     class_weights: np.ndarray  # (classes,): each one's total. A regression has one class.
     moments: Moments
 
-    def merge(self, other: "Summary") -> "Summary":
-        return Summary(
+    def merge(self, other: "RowSurvey") -> "RowSurvey":
+        return RowSurvey(
             (self.shape[0] + other.shape[0], self.shape[1]),
             self.stored + other.stored,
             self.sparse and other.sparse,
@@ -83,7 +83,7 @@ class Curvature(NamedTuple):
 
 
 class Likelihood(Protocol):
-    summary: Summary
+    summary: RowSurvey
 
     def loss(self, theta: np.ndarray) -> Loss: ...
 
@@ -92,7 +92,7 @@ class Likelihood(Protocol):
     def hessian(self, theta: np.ndarray, centre: np.ndarray) -> np.ndarray: ...
 
 
-class Rows(ABC):
+class LikelihoodRows(ABC):
     """A checked X, with float64 `weights` or None.
 
     `first_row` is the block's place among all rows, so that a sample ignores how they were divided.
@@ -102,7 +102,7 @@ class Rows(ABC):
         self, X: Any, weights: Any, class_weights: np.ndarray, n_jobs: int | None, first_row: int
     ) -> None:
         self.X, self._weights, self.n_jobs, self._first_row = X, weights, n_jobs, first_row
-        self.summary = Summary(
+        self.summary = RowSurvey(
             X.shape,
             X.size,
             sp.issparse(X),
@@ -155,7 +155,7 @@ class Rows(ABC):
         return mass, origin + shift, centred(products[1:], shift, unit, self.n_jobs)
 
 
-class LabelledRows(Rows):
+class LabelledRows(LikelihoodRows):
     """For the log loss, with int64 `labels` in range(classes)."""
 
     def __init__(

@@ -17,7 +17,7 @@ from fastml._fitting.columns import column_name
 from fastml._fitting.progress import Progress
 from fastml._fitting.stopping import diverged, warn_if_blown_up, warn_not_converged
 from fastml.linear._smooth.likelihood import Likelihood
-from fastml.linear._smooth.problem import ROUGH_PERIOD, Point, Problem, Settings
+from fastml.linear._smooth.problem import ROUGH_PERIOD, Point, Problem, SolverSettings
 from fastml.linear._smooth.separation import runaway_columns
 from fastml.linear._smooth.whitening import ExactWhitening, Whitening
 from fastml.runtime import blas
@@ -30,7 +30,7 @@ _OUTDATED = 10
 
 
 def minimise(
-    data: Likelihood, settings: Settings, start: np.ndarray | None = None
+    data: Likelihood, settings: SolverSettings, start: np.ndarray | None = None
 ) -> tuple[np.ndarray, int]:
     """The best `theta`, and the iterations that it took. Warns if it is no optimum."""
     with (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml.kernels.scan import all_finite
-from fastml.linear._smooth.likelihood import Curvature, Likelihood, Summary
+from fastml.linear._smooth.likelihood import Curvature, Likelihood, RowSurvey
 from fastml.linear._smooth.whitening import ExactWhitening, Whitening, redundant_directions
 
 # The columns' whole covariance is used up to the first width, and up to the second if it costs no
@@ -29,7 +29,7 @@ _MAX_EXACT, _MAX_EXACT_LIFETIME = 1024, 2
 _OBJECTIVES = 100
 
 
-class Settings(NamedTuple):
+class SolverSettings(NamedTuple):
     penalty: float
     intercept: bool
     tol: float
@@ -53,7 +53,7 @@ class Point(NamedTuple):
 class Problem:
     """The loss of `data` plus the penalty, and what a solver needs to know of its shape."""
 
-    def __init__(self, data: Likelihood, settings: Settings) -> None:
+    def __init__(self, data: Likelihood, settings: SolverSettings) -> None:
         self.data, self.settings, self.summary = data, settings, data.summary
         summary, (_, means, variances) = data.summary, data.summary.moments
         columns, classes = summary.shape[1], len(summary.class_weights)
@@ -222,7 +222,7 @@ class Problem:
         return theta
 
 
-def _passes_per_covariance(summary: Summary, models: int) -> float:
+def _passes_per_covariance(summary: RowSurvey, models: int) -> float:
     """Roughly what a preconditioner costs. Below 100 columns that does not depend on the rows."""
     rows, columns = summary.shape
     if columns < 100:
@@ -232,7 +232,7 @@ def _passes_per_covariance(summary: Summary, models: int) -> float:
     return 3 + (products + min(models, 4) * columns**3 / 2) / (per_pass + 1e7)
 
 
-def _passes_per_hessian(summary: Summary, classes: int) -> float:
+def _passes_per_hessian(summary: RowSurvey, classes: int) -> float:
     """Likewise for the whole Hessian: a Gram matrix for each pair of classes, and a factor."""
     rows, width = summary.shape[0], summary.shape[1] + 1
     pair = rows * width * (width + 20) + 2e6

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
 from fastml.kernels.summaries.gram import row_products
-from fastml.linear._smooth.likelihood import Summary
-from fastml.linear._smooth.problem import NARROW, WIDE, Settings
+from fastml.linear._smooth.likelihood import RowSurvey
+from fastml.linear._smooth.problem import NARROW, WIDE, SolverSettings
 
 _EPSILON = np.finfo(np.float64).eps
 _ERROR = 1e-6  # rounding in the rows' products, as a share of the penalty or of their least pivot
@@ -35,7 +35,7 @@ class Span(NamedTuple):
         return np.c_[coef, theta[:, -1] - coef @ self.centre]
 
 
-def suits(summary: Summary, settings: Settings) -> bool:
+def suits(summary: RowSurvey, settings: SolverSettings) -> bool:
     (rows, columns), variances = summary.shape, summary.moments.variances
     if summary.sparse or settings.plain or columns <= max(rows, NARROW) or not variances.any():
         return False
@@ -45,7 +45,11 @@ def suits(summary: Summary, settings: Settings) -> bool:
 
 
 def span_of(
-    X: np.ndarray, weights: np.ndarray | None, summary: Summary, settings: Settings, n_jobs: Any
+    X: np.ndarray,
+    weights: np.ndarray | None,
+    summary: RowSurvey,
+    settings: SolverSettings,
+    n_jobs: Any,
 ) -> Span:
     """By a Cholesky factor of the rows' products if that is accurate enough, or else by QR."""
     centre = summary.moments.means * settings.intercept

@@ -128,7 +128,7 @@ class _Tensors:
         )
 
 
-def _allocated(plan: buffers.Plan, dtype: np.dtype) -> dict[Hashable, np.ndarray]:
+def _allocated(plan: buffers.BufferPlan, dtype: np.dtype) -> dict[Hashable, np.ndarray]:
     arrays = [aligned_zeros(size, dtype) for size in plan.sizes]
     return {key: arrays[place] for key, place in plan.places.items()}
 

@@ -22,12 +22,12 @@ class Life(NamedTuple):
     shares: bool
 
 
-class Plan(NamedTuple):
+class BufferPlan(NamedTuple):
     places: dict[Hashable, int]  # the number of each one's buffer
     sizes: list[int]  # of the buffers
 
 
-def plan_values(graph: Graph, sizes: Mapping[str, int]) -> Plan:
+def plan_values(graph: Graph, sizes: Mapping[str, int]) -> BufferPlan:
     """A buffer is free once the last reader of its value has run, so that the memory of prediction
     follows the widest part of a network, and not its depth. What the backward pass reads has a
     buffer to itself."""
@@ -43,7 +43,7 @@ def plan_values(graph: Graph, sizes: Mapping[str, int]) -> Plan:
     )
 
 
-def plan_gradients(graph: Graph, sizes: Mapping[str, int]) -> Plan:
+def plan_gradients(graph: Graph, sizes: Mapping[str, int]) -> BufferPlan:
     """A gradient lives from the backward pass of the value's reader to that of its maker.
 
     The keys are the values' names, and a `View` for each reader of a forked value.
@@ -74,9 +74,9 @@ def _made_at(graph: Graph) -> dict[str, int]:
     return dict.fromkeys((value.name for value in graph.inputs), -1) | made
 
 
-def _plan(lives: Iterable[Life]) -> Plan:
+def _plan(lives: Iterable[Life]) -> BufferPlan:
     """They come in the order of their beginnings."""
-    places, sizes = plan = Plan({}, [])
+    places, sizes = plan = BufferPlan({}, [])
     busy: list[tuple[int, int]] = []
     free: list[int] = []
     for key, size, first, last, shares in lives:

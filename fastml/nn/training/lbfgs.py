@@ -13,7 +13,7 @@ from fastml.nn.network import Network
 from fastml.nn.training.checkpoints import Checkpoint, Checkpoints
 from fastml.nn.training.history import History
 from fastml.nn.training.session import Session
-from fastml.nn.training.trainer import Settings
+from fastml.nn.training.trainer import TrainingSettings
 
 _CHUNK_SAMPLES = 512  # the gradient is summed over chunks, so memory does not grow with the rows
 
@@ -22,7 +22,12 @@ class FullBatchTrainer:
     """As `Trainer`, with an iteration for an epoch. Trial points go into a copy of the network."""
 
     def __init__(
-        self, network: Network, history: History, examples: Examples, settings: Settings, calls: int
+        self,
+        network: Network,
+        history: History,
+        examples: Examples,
+        settings: TrainingSettings,
+        calls: int,
     ) -> None:
         self.checkpoints, self._weights = Checkpoints(network, False), network._weights
         self._history, self._settings, self._calls = history, settings, calls

@@ -29,7 +29,7 @@ _MANY_STEPS = 100  # stands in for an epoch's number of windows, in choosing the
 _SMALLEST_ADAPTIVE_RATE = 1e-6
 
 
-class Settings(NamedTuple):
+class TrainingSettings(NamedTuple):
     optimizer: Optimizer
     epochs: int
     batch_size: int
@@ -64,7 +64,7 @@ class Trainer:
         network: Network,
         history: History,
         examples: Examples,
-        settings: Settings,
+        settings: TrainingSettings,
         validation: Validation | None,
     ) -> None:
         self.network, self.examples, self.settings = network, examples, settings
