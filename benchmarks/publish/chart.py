@@ -41,7 +41,7 @@ CHARTED = {
     "mdp_grid": "Solve a grid world",
     "dqn": "DQN",
     "ppo": "PPO",
-    "sac_wide": "SAC",
+    "sac": "SAC, layers of 64",
 }
 _AHEAD, _BEHIND = "tab:blue", "tab:red"
 

@@ -23,6 +23,8 @@ PART = re.compile(r"(?P<opening><!-- (?P<kind>\w+): (?P<patterns>.+?) -->).*?<!-
 
 Entries = Mapping[str, Entry]
 
+_OWN = {"built_in", "float32"}  # rivals that are fastml itself, with other settings
+
 
 def filled(page: str, journal: Journal) -> str:
     def part(found: re.Match[str]) -> str:
@@ -49,7 +51,7 @@ def _setup(journal: Journal) -> str:
 
 def _summary(entries: Entries) -> list[str]:
     """Every loss, and every other missed target over a peer."""
-    raced = {name: peers for name, entry in entries.items() if (peers := standings(entry))}
+    raced = {name: standings(entry) for name, entry in entries.items() if entry.peers.keys() - _OWN}
     lost = {name: peers[0] for name, peers in raced.items() if peers[0].speedup < 1}
     short = [
         name

@@ -52,6 +52,7 @@ def test_the_summary_names_every_loss_and_miss():
         ridge=raced("ridge", sklearn=9, intel=1.1),
         scaler=raced("scaler", sklearn=9),
         crowded=raced("crowded"),
+        mlp_custom_loss=raced("mlp_custom_loss", built_in=0.9),
     )
     assert "One run on Abacus" in text
     assert "the fastest in 2 of the 3 workloads" in text
