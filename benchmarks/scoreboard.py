@@ -45,7 +45,7 @@ class Scoreboard:
         self.add(name, figure, show(value), f"<= {show(target)}", _VERDICTS[value <= target])
 
     def add(self, name: str, figure: str, measured: str, target: str, verdict: str) -> None:
-        self.entry.figures.append([f"{name:<25}{figure}", measured, target, verdict])
+        self.entry.figures.append([f"{name:<23}  {figure}", measured, target, verdict])
 
 
 Job = Callable[[Scoreboard], None]

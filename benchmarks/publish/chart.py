@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 from benchmarks.journal import Journal
-from benchmarks.publish.standings import machine, standings
+from benchmarks.publish.standings import lacks_figures, machine, standings
 from fastml.bench.catalog import WORKLOADS
 from fastml.bench.table import ratio
 
@@ -43,6 +43,15 @@ CHARTED = {
     "ppo": "PPO",
     "sac": "SAC, layers of 64",
 }
+# The chart has no key, so it names a library in full, and leaves out its setting.
+_LIBRARIES = {
+    "Intel": "scikit-learn-intelex",
+    "JAX scan": "JAX",
+    "JAX step": "JAX",
+    "QuantEcon MPI": "QuantEcon",
+    "cmfrec CG": "cmfrec",
+    "implicit CG": "implicit",
+}
 _AHEAD, _BEHIND = "tab:blue", "tab:red"
 
 
@@ -62,7 +71,9 @@ def chart(journal: Journal) -> Figure:
     for name, (_, peer, speedup, _) in fastest.items():
         title, colour = _title(name), _AHEAD if speedup >= 1 else _BEHIND
         axes.barh(title, speedup - 1, 0.7, left=1, color=colour)
-        axes.text(1.04 * max(speedup, 1), title, f"{ratio(speedup)} {peer}", va="center", size=9)
+        caveat = " (not every peer ran)" * lacks_figures(name, journal.entries[name])
+        label = f"{ratio(speedup)} {_LIBRARIES.get(peer, peer)}{caveat}"
+        axes.text(1.04 * max(speedup, 1), title, label, va="center", size=9)
     axes.set_xscale("log")
     ticks = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100]
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])

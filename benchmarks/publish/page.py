@@ -12,27 +12,32 @@ from fnmatch import fnmatchcase
 
 from benchmarks.jobs import JOBS
 from benchmarks.journal import Entry, Journal
-from benchmarks.publish.standings import machine, standings
+from benchmarks.publish.standings import lacks_figures, machine, standings
 from benchmarks.scoreboard import MISSED
 from benchmarks.speed import scaling_target
 from fastml.bench.catalog import WORKLOADS
 from fastml.bench.table import duration, ratio
 from fastml.bench.trial import Result
+from fastml.bench.workload import Workload
 
-PART = re.compile(r"(?P<opening><!-- (?P<kind>\w+): (?P<patterns>.+?) -->).*?<!-- end -->", re.S)
+PART = re.compile(
+    r"(?P<opening><!-- (?P<kind>\w+): (?P<patterns>.+?) -->).*?(?:<!-- end -->|\Z)", re.S
+)
 
 Entries = Mapping[str, Entry]
 
 _OWN = {"built_in", "float32"}  # rivals that are fastml itself, with other settings
+_TIE = 1.05  # two timings of the same code differ by as much
 
 
 def filled(page: str, journal: Journal) -> str:
     def part(found: re.Match[str]) -> str:
+        _check(found)
         names = jobs_named(found["patterns"])
         entries = {name: journal.entries[name] for name in names if name in journal.entries}
         done = {name: entry for name, entry in entries.items() if entry.status == "done"}
         if found["kind"] == "summary":
-            paragraphs = [_setup(journal), *_summary(done)]
+            paragraphs = [_setup(journal), *_summary(entries)]
         else:
             paragraphs = [*_WRITERS[found["kind"]](done), *_unfinished(names, entries)]
         return "\n\n".join([found["opening"], *filter(None, paragraphs), "<!-- end -->"])
@@ -44,30 +49,40 @@ def jobs_named(patterns: str) -> list[str]:
     return [job for pattern in patterns.split() for job in JOBS if fnmatchcase(job, pattern)]
 
 
+def _check(part: re.Match[str]) -> None:
+    """Filling in a part with a mistake in its comments would lose text, or figures."""
+    opening = part["opening"]
+    if part[0].count("<!--") != 2 or not part[0].endswith("<!-- end -->"):
+        raise ValueError(f"The next comment after {opening} must be <!-- end -->.")
+    if part["kind"] not in ("summary", *_WRITERS):
+        raise ValueError(f"{opening} must begin with one of: summary, {', '.join(_WRITERS)}.")
+    if unknown := [pattern for pattern in part["patterns"].split() if not jobs_named(pattern)]:
+        raise ValueError(f"No job matches {unknown[0]}, in {opening}.")
+
+
 def _setup(journal: Journal) -> str:
     versions = ", ".join(map(" ".join, journal.setup["versions"].items()))
     return _wrapped(f"One run on {machine(journal)}, with {versions}.")
 
 
 def _summary(entries: Entries) -> list[str]:
-    """Every loss, and every other missed target over a peer."""
+    """Every tie and loss, every other missed target over a peer, and what the count lacks."""
     raced = {name: standings(entry) for name, entry in entries.items() if entry.peers.keys() - _OWN}
-    lost = {name: peers[0] for name, peers in raced.items() if peers[0].speedup < 1}
-    short = [
-        name
-        for name, peers in raced.items()
-        if name not in lost and any(each.speedup < each.target for each in peers)
-    ]
-    rows = [
-        [f"`{name}`", loss.peer, ratio(loss.speedup)]
-        for name, loss in sorted(lost.items(), key=lambda item: item[1].speedup)
-    ]
-    lead = f"fastml is the fastest in {len(raced) - len(lost)} of the {len(raced)} workloads"
-    below = f"In {len(short)} more it is ahead, but by less than its target: {_listed(short)}."
+    fastest = sorted((peers[0].speedup, name, peers[0].peer) for name, peers in raced.items())
+    won = {name for speedup, name, _ in fastest if speedup > _TIE}
+    lost = sum(speedup < 1 / _TIE for speedup, *_ in fastest)
+    rows = [[f"`{name}`", peer, ratio(figure)] for figure, name, peer in fastest if name not in won]
+    short = [n for n in raced if n in won and any(each.speedup < each.target for each in raced[n])]
+    partial = [name for name, entry in entries.items() if lacks_figures(name, entry)]
     return [
-        f"{lead} that have a peer.",
-        _table({"Where it loses": "---", "To": "---", "fastml's relative speed": "---:"}, rows),
-        _wrapped(below) if short else "",
+        _wrapped(
+            f"Of the {len(raced)} workloads that have a peer, fastml is the fastest in {len(won)}. "
+            f"It is within {_TIE - 1:.0%} of the fastest peer in {len(rows) - lost}, "
+            f"and slower in {lost}."
+        ),
+        _table({"Tie or loss": "---", "Peer": "---", "fastml's relative speed": "---:"}, rows),
+        _naming("It is ahead, but by less than its target, in", short),
+        _naming("The count may flatter it, since a peer was missing or the job failed in", partial),
     ]
 
 
@@ -90,12 +105,14 @@ def _race(name: str, entry: Entry) -> list[str]:
     others += [f"{peer} not run" for peer in workload.targets if peer not in entry.peers]
     if "reference" in result.rivals:
         others.append(f"NumPy twin {ratio(result.speedup())}")
+    goal = scaling_target(workload, result)
+    scaling = _judged(result.scaling, goal)
     return [
         f"`{name}` ({workload.note})" if workload.note else f"`{name}`",
         duration(result.seconds[-1]),
         *([f"{peers[0].peer}, {duration(peers[0].seconds)}", figures[0]] if peers else ["", ""]),
         "; ".join(others),
-        _judged(result.scaling, scaling_target(workload, result)),
+        scaling if goal == Workload.min_speedup else f"{scaling} ({goal:.2f})",
     ]
 
 
@@ -114,7 +131,7 @@ def _misses(entries: Entries) -> list[str]:
     rows = [row for entry in entries.values() for row in entry.figures]
     missed = [row for row in rows if row[-1] == MISSED]
     count = f"{len(rows) - len(missed)} of the {len(rows)} figures meet their target."
-    return [f"{count} The others:" if missed else count, _table_of_figures(missed)]
+    return [f"{count} The others:" if missed else count, _table_of_figures(missed)] if rows else []
 
 
 def _table_of_figures(figures: Iterable[Sequence[str]]) -> str:
@@ -122,7 +139,7 @@ def _table_of_figures(figures: Iterable[Sequence[str]]) -> str:
         [*re.split(r"\s{2,}", label), f"**{value}**" if verdict == MISSED else value, target]
         for label, value, target, verdict in figures
     ]
-    return _table({"Of": "---", "Figure": "---", "Measured": "---:", "Target": "---:"}, rows)
+    return _table({"Subject": "---", "Figure": "---", "Measured": "---:", "Target": "---:"}, rows)
 
 
 def _unfinished(names: Sequence[str], entries: Entries) -> list[str]:
@@ -133,7 +150,7 @@ def _unfinished(names: Sequence[str], entries: Entries) -> list[str]:
         elif (entry := entries[name]).status != "done":
             reason = entry.reason.splitlines()[0].removesuffix(".")
             by_outcome.setdefault(f"{entry.status.capitalize()} ({reason})", []).append(name)
-    return [_wrapped(f"{outcome}: {_listed(jobs)}.") for outcome, jobs in by_outcome.items()]
+    return [_naming(f"{outcome}:", jobs) for outcome, jobs in by_outcome.items()]
 
 
 def _table(alignments: Mapping[str, str], rows: Sequence[Sequence[str]]) -> str:
@@ -145,8 +162,9 @@ def _judged(value: float, target: float) -> str:
     return ratio(value) if value >= target else f"**{ratio(value)}**"
 
 
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
+def _naming(words: str, names: Sequence[str]) -> str:
+    listed = ", ".join(f"`{name}`" for name in names)
+    return _wrapped(f"{words} {listed}.") if names else ""
 
 
 def _wrapped(text: str) -> str:

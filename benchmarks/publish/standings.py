@@ -28,5 +28,11 @@ def standings(entry: Entry) -> list[Standing]:
     )
 
 
+def lacks_figures(name: str, entry: Entry) -> bool:
+    """Whether a workload with peers failed, or ran without one of them."""
+    peers = WORKLOADS[name].targets if name in WORKLOADS else {}
+    return entry.status != "skipped" and len(entry.peers) < len(peers)
+
+
 def machine(journal: Journal) -> str:
     return "{cpu}, {threads} threads, {instruction set}".format_map(journal.setup)

@@ -42,7 +42,7 @@ def busy_processes(count: int) -> Iterator[list[int]]:
 class Crowded(Training):
     @property
     def note(self) -> str:
-        return "beside one busy process a core"
+        return "another process is busy on every core"
 
     def surroundings(self) -> AbstractContextManager:
         return busy_processes(usable_cores())

@@ -3,12 +3,13 @@ from collections import Counter
 from dataclasses import asdict
 
 import pytest
+from matplotlib.colors import to_rgba
 from matplotlib.image import imread
 
 from benchmarks.jobs import JOBS
 from benchmarks.journal import ROOT, Entry, Journal, current_setup
 from benchmarks.publish.__main__ import publish
-from benchmarks.publish.chart import CHARTED
+from benchmarks.publish.chart import CHARTED, chart
 from benchmarks.publish.page import PART, filled, jobs_named
 from benchmarks.scoreboard import Scoreboard
 from fastml.bench.catalog import WORKLOADS
@@ -45,19 +46,46 @@ def test_a_race_is_judged_by_its_fastest_peer():
     assert "| 1.00 s | intel, 3.00 s | **3.00x** (4) | sklearn 9.00x (1) | 2.00x |" in default
 
 
-def test_the_summary_names_every_loss_and_miss():
+def test_the_summary_names_every_tie_loss_and_miss():
     text = part(
         "summary: *",
         ols=raced("ols", sklearn=9, intel=0.5),
+        pca=raced("pca", sklearn=1.02),
         ridge=raced("ridge", sklearn=9, intel=1.1),
-        scaler=raced("scaler", sklearn=9),
+        lasso_path=raced("lasso_path", sklearn=9),
+        vgg=Entry("failed", "died of SIGKILL"),
         crowded=raced("crowded"),
         mlp_custom_loss=raced("mlp_custom_loss", built_in=0.9),
-    )
+    ).replace("\n", " ")
     assert "One run on Abacus" in text
-    assert "the fastest in 2 of the 3 workloads" in text
-    assert "| `ols` | intel | 0.50x |" in text
-    assert "by less than its target: `ridge`." in text
+    assert "Of the 4 workloads that have a peer, fastml is the fastest in 2." in text
+    assert "fastest peer in 1, and slower in 1." in text
+    assert "| `ols` | intel | 0.50x | | `pca` | sklearn | 1.02x |" in text
+    assert "by less than its target, in `ridge`." in text
+    assert "the job failed in `lasso_path`, `vgg`." in text
+
+
+@pytest.mark.parametrize(
+    ("page", "message"),
+    [
+        ("<!-- races: ols -->\nprose\n<!-- races: pca -->\n<!-- end -->", "must be <!-- end"),
+        ("<!-- races: ols -->\nprose", "must be <!-- end"),
+        ("<!-- note: ols -->\n<!-- end -->", "must begin with one of"),
+        ("<!-- races: ols forest* -->\n<!-- end -->", "No job matches forest"),
+    ],
+)
+def test_a_mistake_in_the_comments_is_refused(page, message):
+    with pytest.raises(ValueError, match=message):
+        filled(page, journal_of())
+
+
+def test_the_chart_shows_the_fastest_peer():
+    entries = {"ols": raced("ols", sklearn=9, intel=0.5), "lasso": raced("lasso", sklearn=3)}
+    (axes,) = chart(journal_of(**entries)).axes
+    assert [bar.get_x() + bar.get_width() for bar in axes.patches] == [0.5, 3]
+    assert [bar.get_facecolor() for bar in axes.patches] == [*map(to_rgba, ("tab:red", "tab:blue"))]
+    labels = [text.get_text() for text in axes.texts]
+    assert labels == ["0.50x intel", "3.00x sklearn (not every peer ran)"]
 
 
 def test_jobs_without_figures_are_named():
