@@ -19,7 +19,7 @@ print(*(each.replace(">=", "==") for each in wanted), sep="\n")
 END
 "$work/bin/pip" install --quiet --disable-pip-version-check --requirement "$work/requirements.txt" \
     hypothesis onnxruntime pandas pillow polars psutil pytest pytest-xdist skops statsmodels \
-    torch==2.13.0 transformers
+    torch==2.13.0 'transformers>=4.45'
 
 [ $# -gt 0 ] || set -- --numprocesses=auto --maxprocesses=4 --dist=worksteal -m "not alone"
-"$work/bin/python" -m pytest "$@"
+PYTHONPATH=$PWD "$work/bin/python" -m pytest "$@"

@@ -32,7 +32,7 @@ def test_product_agrees_with_numpy(dtype, isa, rows, columns, depth, relu):
     expected = a.astype(np.float64) @ b + bias
     actual = multiply(a, b, bias, relu)
     tolerance = 4 * np.finfo(dtype).eps * depth + 1e-15
-    np.testing.assert_allclose(actual, expected.clip(0 if relu else None), 0, tolerance * 4)
+    np.testing.assert_allclose(actual, expected.clip(0 if relu else -np.inf), 0, tolerance * 4)
     np.testing.assert_array_equal(multiply(a[-1:], b, bias, relu), actual[-1:])
 
 
