@@ -125,7 +125,7 @@ def described(text):
 
 def holding(value):
     model = {"type": "object", "class": "Ridge", "arguments": {"alpha": value}, "state": {}}
-    return lambda m, t: (t.clear(), described(json.dumps({"model": model, "tensors": {}}))(m, t))
+    return lambda m, t: described(json.dumps(json.loads(m["description"]) | {"model": model}))(m, t)
 
 
 @pytest.mark.parametrize(
