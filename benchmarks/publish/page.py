@@ -42,7 +42,10 @@ def filled(page: str, journal: Journal) -> str:
             paragraphs = [*_WRITERS[found["kind"]](done), *_unfinished(names, entries)]
         return "\n\n".join([found["opening"], *filter(None, paragraphs), "<!-- end -->"])
 
-    return PART.sub(part, page)
+    text, parts = PART.subn(part, page)
+    if not parts:
+        raise ValueError("The page has no <!-- KIND: PATTERNS --> comment to fill in.")
+    return text
 
 
 def jobs_named(patterns: str) -> list[str]:
@@ -149,6 +152,8 @@ def _unfinished(names: Sequence[str], entries: Entries) -> list[str]:
             by_outcome.setdefault("Not run", []).append(name)
         elif (entry := entries[name]).status != "done":
             reason = entry.reason.splitlines()[0].removesuffix(".")
+            if entry.status == "failed":
+                reason += f", at a peak of {entry.peak_memory / 1e9:.1f} GB"
             by_outcome.setdefault(f"{entry.status.capitalize()} ({reason})", []).append(name)
     return [_naming(f"{outcome}:", jobs) for outcome, jobs in by_outcome.items()]
 

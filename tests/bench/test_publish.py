@@ -70,6 +70,7 @@ def test_the_summary_names_every_tie_loss_and_miss():
     [
         ("<!-- races: ols -->\nprose\n<!-- races: pca -->\n<!-- end -->", "must be <!-- end"),
         ("<!-- races: ols -->\nprose", "must be <!-- end"),
+        ("prose", "no <!-- KIND"),
         ("<!-- note: ols -->\n<!-- end -->", "must begin with one of"),
         ("<!-- races: ols forest* -->\n<!-- end -->", "No job matches forest"),
     ],
@@ -89,8 +90,9 @@ def test_the_chart_shows_the_fastest_peer():
 
 
 def test_jobs_without_figures_are_named():
-    text = part("races: vgg lenet", vgg=Entry("failed", "died of SIGKILL\nits output"))
-    assert "Failed (died of SIGKILL): `vgg`." in text
+    killed = Entry("failed", "died of SIGKILL\nits output", peak_memory=9e9)
+    text = part("races: vgg lenet", vgg=killed)
+    assert "Failed (died of SIGKILL, at a peak of 9.0 GB): `vgg`." in text
     assert "Not run: `lenet`." in text
 
 
